@@ -33,6 +33,7 @@ cc_library(
         "stream_options.h",
         "stream_point.h",
         "timer.h",
+        "virtual_memory.h",
     ],
     visibility = ["//visibility:public"],
     deps = [
@@ -62,6 +63,7 @@ cc_library(
         ":stream_options",
         ":stream_point",
         ":timer",
+        ":virtual_memory",
         "//stream_executor/internal:mutex",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:flat_hash_map",
@@ -116,6 +118,7 @@ cc_library(
         ":launch_config",
         ":memory_kind",
         ":stream_options",
+        ":virtual_memory",
         "@abseil-cpp//absl/functional:any_invocable",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -219,6 +222,7 @@ cc_library(
         ":stream_options",
         ":stream_point",
         ":timer",
+        ":virtual_memory",
         "//stream_executor/internal:block_table",
         "//stream_executor/internal:device",
         "//stream_executor/internal:host_callback",
@@ -507,5 +511,15 @@ cc_test(
         "@abseil-cpp//absl/strings:string_view",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "virtual_memory",
+    hdrs = ["virtual_memory.h"],
+    deps = [
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/types:span",
     ],
 )

@@ -26,6 +26,7 @@
 #include "stream_executor/launch_config.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/stream_options.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice {
 
@@ -86,6 +87,23 @@ class StreamBackend {
   virtual absl::Status Synchronize() = 0;
 };
 
+// The driver's own stream-ordered pool. It keeps freed memory until it is trimmed. It is destroyed
+// only after every block has been freed, and those frees have run.
+class MemoryPoolBackend {
+ public:
+  virtual ~MemoryPoolBackend() = default;
+
+  // Device memory for the later work of `stream`, aligned to kDefaultAlignment. ResourceExhausted
+  // if it is not there.
+  virtual absl::StatusOr<void*> Allocate(uint64_t bytes, StreamBackend& stream) = 0;
+  // Frees the block after the work that `stream` has now. Does not wait.
+  virtual absl::Status Free(void* address, StreamBackend& stream) = 0;
+  // Gives back the memory whose frees are known to have run.
+  virtual absl::Status Trim() = 0;
+  // What the pool holds, whether in use or not.
+  virtual absl::StatusOr<uint64_t> HeldBytes() = 0;
+};
+
 class ExecutorBackend {
  public:
   virtual ~ExecutorBackend() = default;
@@ -95,6 +113,14 @@ class ExecutorBackend {
   virtual absl::StatusOr<void*> Allocate(MemoryKind kind, uint64_t bytes) = 0;
   // No pending work uses the memory. May wait for unrelated work.
   virtual absl::Status Free(MemoryKind kind, void* address, uint64_t bytes) = 0;
+
+  // These two are optional. The VirtualMemory lives as long as this object.
+  virtual absl::StatusOr<VirtualMemory*> GetVirtualMemory() {
+    return absl::UnimplementedError("the device has no virtual memory");
+  }
+  virtual absl::StatusOr<std::unique_ptr<MemoryPoolBackend>> CreateMemoryPool() {
+    return absl::UnimplementedError("the device has no stream-ordered pool");
+  }
 
   virtual absl::StatusOr<std::unique_ptr<StreamBackend>> CreateStream(
       const StreamOptions& options) = 0;

@@ -26,6 +26,7 @@
 #include "stream_executor/stream_options.h"
 #include "stream_executor/stream_point.h"
 #include "stream_executor/timer.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice {
 
@@ -130,6 +131,11 @@ absl::StatusOr<void*> Executor::AllocateRegion(MemoryKind kind, uint64_t bytes) 
 absl::Status Executor::FreeRegion(MemoryKind kind, void* address, uint64_t bytes) {
   SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("FreeRegion"));
   return address == nullptr ? absl::OkStatus() : backend_.Free(kind, address, bytes);
+}
+
+absl::StatusOr<VirtualMemory*> Executor::GetVirtualMemory() {
+  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("GetVirtualMemory"));
+  return backend_.GetVirtualMemory();
 }
 
 absl::StatusOr<bool> Executor::CanAccessPeer(Executor& peer) {

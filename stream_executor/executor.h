@@ -18,6 +18,7 @@
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_options.h"
 #include "stream_executor/timer.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice {
 
@@ -76,6 +77,8 @@ class Executor {
   // work may use a region that is freed, and on CUDA freeing waits for the whole device.
   absl::StatusOr<void*> AllocateRegion(MemoryKind kind, uint64_t bytes);
   absl::Status FreeRegion(MemoryKind kind, void* address, uint64_t bytes);
+  // For allocators. Unimplemented if the device has none. Lives as long as the executor.
+  absl::StatusOr<VirtualMemory*> GetVirtualMemory();
 
   // Whether this device's kernels can be allowed to address `peer`'s memory. Copies never need it.
   absl::StatusOr<bool> CanAccessPeer(Executor& peer);
