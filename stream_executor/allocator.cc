@@ -1,8 +1,10 @@
 #include "stream_executor/allocator.h"
 
 #include <algorithm>
+#include <chrono>
+#include <cstddef>
 #include <cstdint>
-#include <memory>
+#include <thread>
 #include <utility>
 
 #include "absl/functional/any_invocable.h"
@@ -11,16 +13,20 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/time.h"
+#include "stream_executor/allocate_options.h"
 #include "stream_executor/buffer.h"
+#include "stream_executor/device_description.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
-#include "stream_executor/internal/block_table.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/diagnosis.h"
 #include "stream_executor/internal/host_callback.h"
 #include "stream_executor/internal/messages.h"
-#include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/owners.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/observer.h"
+#include "stream_executor/out_of_memory.h"
 #include "stream_executor/source_location.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
@@ -31,6 +37,10 @@ namespace {
 
 using internal::DeviceOf;
 
+// More than any address space.
+constexpr uint64_t kLargestRequest = uint64_t{1} << 57;
+constexpr size_t kReportedOwners = 8;
+
 absl::Status CheckStream(Executor& executor, const Stream& stream) {
   if (&stream.executor() == &executor) return absl::OkStatus();
   return absl::InvalidArgumentError(
@@ -38,47 +48,76 @@ absl::Status CheckStream(Executor& executor, const Stream& stream) {
                    "' is a stream of ", DeviceOf(stream.executor()).label()));
 }
 
-absl::Status NotSharedError() {
+absl::Status CheckShared(const Allocator& allocator) {
+  if (!allocator.weak_from_this().expired()) return absl::OkStatus();
   return absl::FailedPreconditionError("the allocator must be owned by a std::shared_ptr");
+}
+
+absl::Status NotRawError(void* address) {
+  return absl::InvalidArgumentError(
+      absl::StrFormat("no live block from this allocator's AllocateRaw starts at %p: it was freed "
+                      "already, or is a Buffer's or another allocator's",
+                      address));
 }
 
 }  // namespace
 
-absl::StatusOr<void*> Allocator::AllocateRaw(uint64_t bytes, Stream& stream,
-                                             AllocateOptions options, SourceLocation location) {
+absl::StatusOr<internal::UntypedBuffer> Allocator::AllocateArray(
+    uint64_t count, uint64_t element_bytes, uint64_t element_alignment, Stream& stream,
+    const AllocateOptions& options, SourceLocation location) {
+  SLUICE_ASSIGN_OR_RETURN(const uint64_t bytes, internal::ArrayBytes(count, element_bytes));
+  SLUICE_RETURN_IF_ERROR(CheckShared(*this));
+  SLUICE_ASSIGN_OR_RETURN(
+      const Allocation allocation,
+      CheckAndAllocate({bytes, options, location}, element_alignment, stream, Holder::kBuffer));
+  if (bytes == 0) return internal::UntypedBuffer{nullptr, {nullptr, 0, kind_}};
+  return NewBuffer(allocation, bytes, &stream, location);
+}
+
+absl::StatusOr<void*> Allocator::AllocateRawWithLedger(uint64_t bytes, Stream& stream,
+                                                       const AllocateOptions& options,
+                                                       SourceLocation location) {
   SLUICE_ASSIGN_OR_RETURN(const Allocation allocation,
-                          AllocateAndNotify(bytes, 1, stream, options, location));
-  if (bytes == 0) return nullptr;
-  internal::MutexLock lock(raw_mutex_);
-  raw_sizes_[allocation.address] = bytes;
+                          CheckAndAllocate({bytes, options, location}, 1, stream, Holder::kRaw));
   return allocation.address;
 }
 
-absl::Status Allocator::DeallocateRaw(void* address, Stream& stream, SourceLocation location) {
+absl::Status Allocator::DeallocateRawWithLedger(void* address, Stream& stream,
+                                                SourceLocation location) {
   if (address == nullptr) return absl::OkStatus();
   SLUICE_RETURN_IF_ERROR(CheckStream(executor_, stream));
-  internal::Operand block{{address}};
-  {
-    internal::MutexLock lock(raw_mutex_);
-    const auto entry = raw_sizes_.extract(address);
-    if (entry.empty()) {
-      return absl::InvalidArgumentError(
-          absl::StrFormat("no live block from this allocator's AllocateRaw starts at %p: it was "
-                          "freed already, or is a Buffer's or another allocator's",
-                          address));
-    }
-    block.range.bytes = entry.mapped();
+  if (internal::InHostCallback()) SLUICE_RETURN_IF_ERROR(CheckShared(*this));
+  uint64_t bytes = ledger_.Remove(address, Holder::kRaw);
+  if (bytes == 0 && fast_path_ != nullptr) {
+    if (const auto block = fast_path_->Disown(address)) bytes = block->bytes;
   }
-  stream.Notify(OperationKind::kFree, "DeallocateRaw", location, {&block, 1});
-  if (!internal::InHostCallback()) return DoDeallocate(address, {stream.Now()});
+  if (bytes == 0) return NotRawError(address);
 
-  std::shared_ptr<Allocator> self = weak_from_this().lock();
-  if (self == nullptr) return NotSharedError();
+  const internal::Operand block{{address, bytes}};
+  stream.Notify(OperationKind::kFree, "DeallocateRaw", location, {&block, 1});
+  if (!internal::InHostCallback()) return DoDeallocate(address, bytes, {stream.Now()});
   DeviceOf(executor_).reclaimer().RunOutsideCallback(
-      [self = std::move(self), address, last_use = stream.Now()] {
-        internal::LogIfError("DeallocateRaw", self->DoDeallocate(address, {last_use}));
+      [self = shared_from_this(), address, bytes, last_use = stream.Now()] {
+        internal::LogIfError("DeallocateRaw", self->DoDeallocate(address, bytes, {last_use}));
       });
   return absl::OkStatus();
+}
+
+absl::StatusOr<Buffer<std::byte>> internal::BufferFromRaw(Allocator& allocator, void* address) {
+  return allocator.TakeAsBuffer(address);
+}
+
+absl::StatusOr<Buffer<std::byte>> Allocator::TakeAsBuffer(void* address) {
+  SLUICE_RETURN_IF_ERROR(CheckShared(*this));
+  uint64_t bytes = ledger_.Transfer(address, Holder::kRaw, Holder::kBuffer);
+  if (bytes == 0 && fast_path_ != nullptr) {
+    if (const auto block = fast_path_->Disown(address)) {
+      bytes = block->bytes;
+      ledger_.Add(address, bytes, Holder::kBuffer, {}, block->owner);
+    }
+  }
+  if (bytes == 0) return NotRawError(address);
+  return Buffer<std::byte>(NewBuffer({address}, bytes, nullptr, {}), bytes);
 }
 
 absl::Status Allocator::Trim() {
@@ -92,50 +131,106 @@ AllocatorStats Allocator::stats() {
   return GetStats();
 }
 
+absl::StatusOr<Allocator::Allocation> Allocator::AllocateFrom(Allocator& inner,
+                                                              const Request& request,
+                                                              Stream& stream) {
+  return inner.AllocateOrExplain(request, stream, Holder::kAdaptor);
+}
+
+absl::Status Allocator::DeallocateTo(Allocator& inner, void* address,
+                                     const StreamPoints& last_uses) {
+  const uint64_t bytes = inner.ledger_.Remove(address, Holder::kAdaptor);
+  if (bytes != 0) return inner.DoDeallocate(address, bytes, last_uses);
+  return absl::InvalidArgumentError(
+      absl::StrFormat("no live block from AllocateFrom starts at %p in %s", address, inner.name()));
+}
+
 void Allocator::ReleaseAfter(StreamPoints last_uses, uint64_t bytes,
                              absl::AnyInvocable<void() &&> release) {
   DeviceOf(executor_).reclaimer().Retire(std::move(last_uses), bytes, std::move(release));
 }
 
-absl::StatusOr<Allocator::Allocation> Allocator::AllocateAndNotify(uint64_t bytes,
-                                                                   uint64_t type_alignment,
-                                                                   Stream& stream,
-                                                                   AllocateOptions options,
-                                                                   SourceLocation location) {
+absl::StatusOr<Allocator::Allocation> Allocator::CheckAndAllocate(Request request,
+                                                                  uint64_t element_alignment,
+                                                                  Stream& stream, Holder holder) {
   SLUICE_RETURN_IF_ERROR(internal::RefuseInHostCallback("Allocate"));
   SLUICE_RETURN_IF_ERROR(CheckStream(executor_, stream));
-  if (!absl::has_single_bit(options.alignment)) {
+  uint64_t& alignment = request.options.alignment;
+  if (!absl::has_single_bit(alignment)) {
     return absl::InvalidArgumentError(
-        absl::StrCat("the alignment must be a power of two, not ", options.alignment));
+        absl::StrCat("the alignment must be a power of two, not ", alignment));
   }
-  if (bytes == 0) return Allocation{};
-  options.alignment = std::max({options.alignment, type_alignment, kDefaultAlignment});
+  if (request.bytes == 0) return Allocation{};
+  alignment = std::max({alignment, element_alignment, kDefaultAlignment});
 
-  stream.device_.reclaimer().RunDeferred();
-  SLUICE_ASSIGN_OR_RETURN(const Allocation allocation, DoAllocate(bytes, stream, options));
-  const internal::Operand block{{allocation.address, bytes}};
-  stream.Notify(OperationKind::kAllocate, "Allocate", location, {&block, 1});
+  SLUICE_ASSIGN_OR_RETURN(const Allocation allocation, AllocateOrExplain(request, stream, holder));
+  const internal::Operand block{{allocation.address, request.bytes}};
+  stream.Notify(OperationKind::kAllocate, "Allocate", request.location, {&block, 1});
   return allocation;
 }
 
-absl::StatusOr<internal::UntypedBuffer> Allocator::AllocateUntyped(uint64_t bytes,
-                                                                   uint64_t type_alignment,
-                                                                   Stream& stream,
-                                                                   const AllocateOptions& options,
-                                                                   SourceLocation location) {
-  std::shared_ptr<Allocator> self = weak_from_this().lock();
-  if (self == nullptr) return NotSharedError();
-  SLUICE_ASSIGN_OR_RETURN(const Allocation allocation,
-                          AllocateAndNotify(bytes, type_alignment, stream, options, location));
-  if (bytes == 0) return internal::UntypedBuffer{nullptr, {nullptr, 0, kind_}};
+absl::StatusOr<Allocator::Allocation> Allocator::AllocateOrExplain(Request request, Stream& stream,
+                                                                   Holder holder) {
+  const uint64_t extent = std::max(request.bytes, request.options.alignment);
+  if (extent > kLargestRequest) return OutOfMemory(request);
 
-  auto release = [self = std::move(self)](void* address, const StreamPoints& last_uses) {
-    internal::LogIfError("Freeing a buffer", self->DoDeallocate(address, last_uses));
+  // Polls, because nothing signals that a stream has caught up or that the card has room again.
+  absl::Duration& patience = request.options.wait_for_frees;
+  for (absl::Duration pause = absl::Microseconds(50);;
+       pause = std::min(2 * pause, absl::Milliseconds(2))) {
+    const bool may_wait = patience > absl::ZeroDuration();
+    const auto start =
+        may_wait ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
+    stream.device_.reclaimer().RunDeferred();
+    absl::StatusOr<Allocation> allocation = DoAllocate(request, stream);
+    if (allocation.ok()) {
+      ledger_.Add(allocation->address, request.bytes, holder, request.options.tag,
+                  request.location);
+      return allocation;
+    }
+    // An error with a report is an inner allocator's, which has waited already.
+    if (!absl::IsResourceExhausted(allocation.status()) ||
+        GetOutOfMemoryReport(allocation.status()).has_value()) {
+      return allocation;
+    }
+    if (!may_wait || extent > GetStats().limit_bytes) return OutOfMemory(request);
+    std::this_thread::sleep_for(absl::ToChronoNanoseconds(std::min(pause, patience)));
+    patience -= absl::FromChrono(std::chrono::steady_clock::now() - start);
+  }
+}
+
+absl::Status Allocator::OutOfMemory(const Request& request) {
+  const AllocatorStats now = GetStats();
+  const Shortage shortage = GetShortage();
+  const MemoryInfo card = executor_.backend().GetMemoryInfo().value_or(MemoryInfo{});
+  internal::OwnerCensus census;
+  ledger_.Count(census);
+  if (fast_path_ != nullptr) fast_path_->Count(census);
+
+  return internal::Diagnose({.requested_bytes = request.bytes,
+                             .bytes_in_use = now.bytes_in_use,
+                             .pool_bytes = now.pool_bytes,
+                             .limit_bytes = now.limit_bytes,
+                             .largest_free_block_bytes = now.largest_free_block_bytes,
+                             .pending_bytes = shortage.pending_bytes,
+                             .device_free_bytes = card.free_bytes,
+                             .device_total_bytes = card.total_bytes,
+                             .top_owners = census.Largest(kReportedOwners)},
+                            {absl::StrCat(name_, " on ", DeviceOf(executor_).label()), kind_,
+                             request.options.alignment, shortage.headroom_bytes});
+}
+
+internal::UntypedBuffer Allocator::NewBuffer(const Allocation& allocation, uint64_t bytes,
+                                             Stream* stream, SourceLocation location) {
+  auto release = [self = shared_from_this()](void* address, const StreamPoints& last_uses) {
+    const uint64_t size = self->ledger_.Remove(address, Holder::kBuffer);
+    internal::LogIfError("Freeing a buffer", self->DoDeallocate(address, size, last_uses));
   };
-  internal::Block& block = stream.device_.blocks().Insert(
-      {allocation.address, bytes, stream.id(), location, allocation.ready, std::move(release)},
-      &stream.timeline_);
-  return internal::UntypedBuffer{allocation.address, {&block, block.generation(), kind_}};
+  internal::Block& block = DeviceOf(executor_).NewBlock(
+      {allocation.address, bytes, stream != nullptr ? stream->id() : StreamId{}, location,
+       allocation.ready, std::move(release)},
+      stream != nullptr ? &stream->timeline_ : nullptr);
+  return {allocation.address, {&block, block.generation(), kind_}};
 }
 
 }  // namespace sluice

@@ -1,18 +1,23 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <utility>
+#include <vector>
 
-#include "absl/base/thread_annotations.h"
-#include "absl/container/flat_hash_map.h"
+#include "absl/base/optimization.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/time/time.h"
+#include "stream_executor/allocate_options.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/executor.h"
-#include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/fast_path.h"
+#include "stream_executor/internal/ledger.h"
 #include "stream_executor/memory_kind.h"
+#include "stream_executor/out_of_memory.h"
 #include "stream_executor/source_location.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
@@ -20,12 +25,13 @@
 
 namespace sluice {
 
-struct AllocateOptions {
-  // A power of two. Blocks are aligned to at least kDefaultAlignment whatever this says.
-  uint64_t alignment = kDefaultAlignment;
-  // How long a request that does not fit may wait for other threads to free memory.
-  absl::Duration wait_for_frees = absl::ZeroDuration();
-};
+class Allocator;
+
+namespace internal {
+// Makes a live block from AllocateRaw a Buffer that no stream has used yet. Errors are those of
+// DeallocateRaw.
+absl::StatusOr<Buffer<std::byte>> BufferFromRaw(Allocator& allocator, void* address);
+}  // namespace internal
 
 // Sizes are those of the blocks handed out, which may exceed the requests.
 struct AllocatorStats {
@@ -39,6 +45,10 @@ struct AllocatorStats {
   uint64_t pool_bytes = 0;
   uint64_t peak_pool_bytes = 0;
   uint64_t largest_free_block_bytes = 0;
+  // Addresses reserved for pages. Zero if the allocator uses plain regions, and cannot move memory.
+  uint64_t address_space_bytes = 0;
+  // Moved from holes to other addresses so far.
+  uint64_t moved_bytes = 0;
 };
 
 // Hands out one kind of one device's memory in stream order: a block is ready for the work that is
@@ -47,8 +57,9 @@ struct AllocatorStats {
 // got only when a request needs to know, so a freed block may stay busy until the work that its
 // streams had at that later time has finished.
 //
-// Thread-safe. Owned by a std::shared_ptr, of which each Buffer holds a copy. Every method that
-// returns a status is FailedPrecondition in a host callback, except DeallocateRaw.
+// Thread-safe. Owned by a std::shared_ptr, and its Buffers stay valid after the last one is gone.
+// Every method that returns a status is FailedPrecondition in a host callback, except
+// DeallocateRaw.
 class Allocator : public std::enable_shared_from_this<Allocator> {
  public:
   Allocator(const Allocator&) = delete;
@@ -57,27 +68,51 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
 
   Executor& executor() const { return executor_; }
   MemoryKind kind() const { return kind_; }
+  // For messages: "the paged allocator".
+  const std::string& name() const { return name_; }
 
   // `stream` is one of executor()'s. Other streams may use the buffer too; ordering their work
-  // against each other is up to the caller. ResourceExhausted if the request does not fit, which
-  // leaves the allocator usable. A count of zero gives an empty buffer.
+  // against each other is up to the caller. A count of zero gives an empty buffer.
+  //
+  // A request that does not fit is ResourceExhausted, and leaves the allocator usable. The message
+  // gives the figures and the cause, and so does GetOutOfMemoryReport.
   template <typename T>
-  absl::StatusOr<Buffer<T>> Allocate(uint64_t count, Stream& stream, AllocateOptions options = {},
+  absl::StatusOr<Buffer<T>> Allocate(uint64_t count, Stream& stream,
+                                     const AllocateOptions& options = {},
                                      SourceLocation location = SourceLocation::Current()) {
-    SLUICE_ASSIGN_OR_RETURN(const uint64_t bytes, internal::ArrayBytes(count, sizeof(T)));
+    if (alignof(T) <= kDefaultAlignment && fast_path_ != nullptr &&
+        count <= UINT64_MAX / sizeof(T)) {
+      const auto [address, block] =
+          fast_path_->TryAllocate(count * sizeof(T), stream.timeline_, options, location);
+      if (ABSL_PREDICT_TRUE(block != nullptr)) {
+        return Buffer<T>({address, {block, block->generation(), kind_}}, count);
+      }
+    }
     SLUICE_ASSIGN_OR_RETURN(const auto memory,
-                            AllocateUntyped(bytes, alignof(T), stream, options, location));
+                            AllocateArray(count, sizeof(T), alignof(T), stream, options, location));
     return Buffer<T>(memory, count);
   }
 
   // For frameworks that manage lifetimes themselves. Uses of a raw block are not tracked: the
   // caller orders each after the allocating stream, and before the freeing one. Zero bytes give
   // null, and freeing null does nothing. Freeing any other address that is not a live raw block is
-  // InvalidArgument and changes nothing.
-  absl::StatusOr<void*> AllocateRaw(uint64_t bytes, Stream& stream, AllocateOptions options = {},
-                                    SourceLocation location = SourceLocation::Current());
+  // InvalidArgument and changes nothing. Blocks that are never freed go with the allocator.
+  absl::StatusOr<void*> AllocateRaw(uint64_t bytes, Stream& stream,
+                                    const AllocateOptions& options = {},
+                                    SourceLocation location = SourceLocation::Current()) {
+    if (fast_path_ != nullptr) {
+      void* address = fast_path_->TryAllocateRaw(bytes, stream.timeline_, options, location);
+      if (ABSL_PREDICT_TRUE(address != nullptr)) return address;
+    }
+    return AllocateRawWithLedger(bytes, stream, options, location);
+  }
   absl::Status DeallocateRaw(void* address, Stream& stream,
-                             SourceLocation location = SourceLocation::Current());
+                             SourceLocation location = SourceLocation::Current()) {
+    if (fast_path_ != nullptr && fast_path_->TryDeallocateRaw(address, stream.timeline_)) {
+      return absl::OkStatus();
+    }
+    return DeallocateRawWithLedger(address, stream, location);
+  }
 
   // Gives the driver back the memory that is free and that no pending work uses.
   absl::Status Trim();
@@ -85,6 +120,14 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   AllocatorStats stats();
 
  protected:
+  struct Request {
+    // Not zero, and at most 2^57, so that it can be padded and rounded without overflow.
+    uint64_t bytes = 0;
+    // The alignment is a power of two, from kDefaultAlignment to 2^57.
+    AllocateOptions options;
+    SourceLocation location;
+  };
+
   struct Allocation {
     void* address = nullptr;
     // A point on the requesting stream until which the memory's previous user may be running.
@@ -92,40 +135,79 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
     StreamPoint ready;
   };
 
-  Allocator(Executor& executor, MemoryKind kind) : executor_(executor), kind_(kind) {}
+  // What explains a refusal, beyond the statistics.
+  struct Shortage {
+    // Freed, and out of reach until streams have caught up.
+    uint64_t pending_bytes = 0;
+    // Left free on the card on purpose.
+    uint64_t headroom_bytes = 0;
+  };
 
-  // These are never called in a host callback. `bytes` is not zero, `address` is not null, and the
-  // alignment is a power of two of at least kDefaultAlignment.
-  virtual absl::StatusOr<Allocation> DoAllocate(uint64_t bytes, Stream& stream,
-                                                const AllocateOptions& options) = 0;
-  // Work may use the block until every one of `last_uses` has passed.
-  virtual absl::Status DoDeallocate(void* address, const StreamPoints& last_uses) = 0;
+  Allocator(Executor& executor, MemoryKind kind, std::string name)
+      : executor_(executor), kind_(kind), name_(std::move(name)) {}
+
+  // These three are never called in a host callback.
+  //
+  // For a request that does not fit, any ResourceExhausted will do: this class tries again for as
+  // long as `wait_for_frees` says, and then writes the report.
+  virtual absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& stream) = 0;
+  // A live block from DoAllocate, with the size that was asked for. Work may use it until every one
+  // of `last_uses` has passed.
+  virtual absl::Status DoDeallocate(void* address, uint64_t bytes,
+                                    const StreamPoints& last_uses) = 0;
   virtual absl::Status DoTrim() = 0;
   // May be called in a host callback.
   virtual AllocatorStats GetStats() = 0;
+  virtual Shortage GetShortage() { return {}; }
+
+  // For an allocator that is built on another. Observers hear only of the outer one's blocks.
+  static absl::StatusOr<Allocation> AllocateFrom(Allocator& inner, const Request& request,
+                                                 Stream& stream);
+  static absl::Status DeallocateTo(Allocator& inner, void* address, const StreamPoints& last_uses);
 
   // Orders the later work of `stream` after `point`. Observers do not hear of it.
   static absl::Status OrderAfter(Stream& stream, StreamPoint point) {
     return stream.OrderAfter(point);
   }
 
-  // For a destructor, which may run in a host callback or before pending work has finished: runs
-  // `release` outside any callback, once `last_uses` have passed. It gives the driver `bytes`.
+  // Runs `release` outside any host callback, once `last_uses` have passed. It gives the driver
+  // `bytes`. Safe in a destructor, which may run in a callback or before pending work has finished.
   void ReleaseAfter(StreamPoints last_uses, uint64_t bytes, absl::AnyInvocable<void() &&> release);
 
+  // For a destructor: the address and size of each raw block that was never freed.
+  std::vector<std::pair<void*, uint64_t>> LiveBlocks() { return ledger_.List(); }
+
+  // For Sluice's own allocators. `fast_path` outlives this object.
+  void SetFastPath(internal::FastPath& fast_path) { fast_path_ = &fast_path; }
+
  private:
-  absl::StatusOr<Allocation> AllocateAndNotify(uint64_t bytes, uint64_t type_alignment,
-                                               Stream& stream, AllocateOptions options,
-                                               SourceLocation location);
-  absl::StatusOr<internal::UntypedBuffer> AllocateUntyped(uint64_t bytes, uint64_t type_alignment,
-                                                          Stream& stream,
-                                                          const AllocateOptions& options,
-                                                          SourceLocation location);
+  friend absl::StatusOr<Buffer<std::byte>> internal::BufferFromRaw(Allocator& allocator,
+                                                                   void* address);
+  using Holder = internal::Ledger::Holder;
+
+  absl::StatusOr<internal::UntypedBuffer> AllocateArray(uint64_t count, uint64_t element_bytes,
+                                                        uint64_t element_alignment, Stream& stream,
+                                                        const AllocateOptions& options,
+                                                        SourceLocation location);
+  absl::StatusOr<void*> AllocateRawWithLedger(uint64_t bytes, Stream& stream,
+                                              const AllocateOptions& options,
+                                              SourceLocation location);
+  absl::Status DeallocateRawWithLedger(void* address, Stream& stream, SourceLocation location);
+
+  absl::StatusOr<Allocation> CheckAndAllocate(Request request, uint64_t element_alignment,
+                                              Stream& stream, Holder holder);
+  absl::StatusOr<Allocation> AllocateOrExplain(Request request, Stream& stream, Holder holder);
+  absl::Status OutOfMemory(const Request& request);
+  // `stream` is null for a block that belongs to none.
+  internal::UntypedBuffer NewBuffer(const Allocation& allocation, uint64_t bytes, Stream* stream,
+                                    SourceLocation location);
+  absl::StatusOr<Buffer<std::byte>> TakeAsBuffer(void* address);
 
   Executor& executor_;
   const MemoryKind kind_;
-  internal::Mutex raw_mutex_;
-  absl::flat_hash_map<void*, uint64_t> raw_sizes_ ABSL_GUARDED_BY(raw_mutex_);
+  internal::FastPath* fast_path_ = nullptr;
+  const std::string name_;
+  internal::Ledger ledger_;
 };
 
 }  // namespace sluice

@@ -5,12 +5,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "stream_executor/internal/block_table.h"
-#include "stream_executor/internal/device.h"
 
 namespace sluice::internal {
-
-void BlockDeleter::operator()(Block* block) const { block->device().FreeBlock(*block); }
 
 absl::StatusOr<uint64_t> ArrayBytes(uint64_t count, uint64_t element_bytes) {
   uint64_t bytes = 0;

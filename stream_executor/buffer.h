@@ -6,12 +6,13 @@
 
 #include "absl/status/statusor.h"
 #include "stream_executor/device_memory.h"
+#include "stream_executor/internal/block.h"
 
 namespace sluice {
 namespace internal {
 
 struct BlockDeleter {
-  void operator()(Block* block) const;
+  void operator()(Block* block) const { block->owner->Free(*block); }
 };
 
 // A new block, before it has an element type.
@@ -30,12 +31,15 @@ absl::StatusOr<uint64_t> ArrayBytes(uint64_t count, uint64_t element_bytes);
 //
 // Destroying it frees the memory in stream order: nothing else gets it before the work that was
 // given a view of it has finished, on any stream. That is safe on any thread, in a host callback,
-// and after its streams or its allocator's last handle are gone. It must not outlive its Platform.
+// and after its streams or its allocator's last handle are gone. It must not outlive its Platform,
+// or be destroyed while another thread is giving a stream one of its views.
 template <typename T>
 class Buffer : public DeviceMemory<T> {
  public:
   Buffer() = default;
-  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+  Buffer(Buffer&& other) noexcept
+      : DeviceMemory<T>(std::exchange<DeviceMemory<T>>(other, {})),
+        block_(std::move(other.block_)) {}
   Buffer& operator=(Buffer&& other) noexcept {
     DeviceMemory<T>::operator=(std::exchange<DeviceMemory<T>>(other, {}));
     block_ = std::move(other.block_);
@@ -46,7 +50,10 @@ class Buffer : public DeviceMemory<T> {
   DeviceMemory<T> view() const { return *this; }
 
   // Frees the memory now, and leaves the buffer empty.
-  void Reset() { *this = Buffer(); }
+  void Reset() {
+    DeviceMemory<T>::operator=({});
+    block_.reset();
+  }
 
  private:
   friend class Allocator;

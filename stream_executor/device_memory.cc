@@ -4,7 +4,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "stream_executor/internal/block_table.h"
+#include "stream_executor/internal/block.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/observer.h"
 

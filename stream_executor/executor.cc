@@ -13,7 +13,7 @@
 #include "stream_executor/buffer.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/event.h"
-#include "stream_executor/internal/block_table.h"
+#include "stream_executor/internal/block.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/host_callback.h"
 #include "stream_executor/internal/messages.h"
@@ -109,7 +109,7 @@ absl::StatusOr<internal::UntypedBuffer> Executor::AllocateUntyped(uint64_t bytes
   };
   internal::BlockContents contents{address, bytes, StreamId{}, location, {}, release};
   device_->NotifyOfBlock(OperationKind::kAllocate, "Allocate", contents);
-  internal::Block& block = device_->blocks().Insert(std::move(contents), nullptr);
+  internal::Block& block = device_->NewBlock(std::move(contents), nullptr);
   return internal::UntypedBuffer{address, {&block, block.generation(), kind}};
 }
 

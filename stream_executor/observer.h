@@ -23,7 +23,7 @@ struct MemoryAccess {
 // Later releases may add kinds.
 enum class OperationKind : uint8_t {
   // `accesses` holds the block. `stream` is none for Executor::Allocate's buffers. A Buffer's free
-  // has the stream and location of its allocation.
+  // has the stream and location of its allocation, if there was an observer at that time.
   kAllocate,
   kFree,
   // Work enqueued on `stream`.

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 
@@ -19,7 +18,7 @@
 #include "stream_executor/backend.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/event.h"
-#include "stream_executor/internal/block_table.h"
+#include "stream_executor/internal/block.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/host_callback.h"
 #include "stream_executor/internal/messages.h"
@@ -51,8 +50,10 @@ bool IsReady(const Operand& operand, const internal::Device& device,
              const internal::Timeline& timeline) {
   const internal::Block* block = operand.origin.block;
   if (block == nullptr) return operand.range.address != nullptr || operand.range.bytes == 0;
-  return &block->device() == &device && block->IsKnownUser(timeline) &&
-         block->generation() == operand.origin.generation;
+  if (block->generation() != operand.origin.generation) return false;
+  const internal::BlockOwner& owner = *block->owner;
+  return owner.home() == &timeline ||
+         (&owner.device() == &device && (block->user_bits() & timeline.bit()) != 0);
 }
 
 absl::Status OtherPlatformError() {
@@ -121,7 +122,9 @@ absl::Status Stream::OrderAfter(StreamPoint point) {
   if (&point.timeline_->platform() != &device_.platform()) {
     return Explain("WaitFor(stream)", OtherPlatformError());
   }
-  return Explain("WaitFor", point.timeline_->OrderAfter(point.position_, backend_));
+  SLUICE_RETURN_IF_ERROR(
+      Explain("WaitFor", point.timeline_->OrderAfter(point.position_, backend_)));
+  return Explain("WaitFor", timeline_.Checkpoint());
 }
 
 absl::Status Stream::Synchronize(SourceLocation location) {
@@ -159,22 +162,22 @@ absl::Status Stream::Prepare(absl::string_view name, Operands operands, Reach re
 }
 
 absl::Status Stream::AddUser(const internal::Origin& origin, Reach reach) {
-  internal::Device& owner = origin.block->device();
-  const bool is_local = &owner == &device_;
-  if (&owner.platform() != &device_.platform()) return OtherPlatformError();
-  const std::optional<StreamPoint> ready =
-      owner.blocks().ReadyPoint(*origin.block, origin.generation, timeline_);
-  if (!ready.has_value()) {
+  internal::Block& block = *origin.block;
+  if (block.generation() != origin.generation) {
     return absl::FailedPreconditionError("the view is stale: its buffer has been freed");
   }
+  internal::Device& owner = block.owner->device();
+  const bool is_local = &owner == &device_;
+  if (&owner.platform() != &device_.platform()) return OtherPlatformError();
   // A kernel that touched the memory would fault, and take the whole context down.
   if (!is_local && reach == Reach::kPeers && origin.kind == MemoryKind::kDevice &&
       !device_.HasPeer(owner)) {
     return absl::FailedPreconditionError(absl::StrCat(
         "it is on ", owner.label(), ". Copy it here, or call Executor::EnablePeerAccess."));
   }
-  SLUICE_RETURN_IF_ERROR(OrderAfter(*ready));
-  owner.blocks().AddUser(*origin.block, origin.generation, timeline_, is_local);
+  if (owner.blocks().IsUser(block, timeline_, is_local)) return absl::OkStatus();
+  SLUICE_RETURN_IF_ERROR(OrderAfter(block.owner->ReadyPoint(block)));
+  owner.blocks().AddUser(block, timeline_, is_local);
   return absl::OkStatus();
 }
 

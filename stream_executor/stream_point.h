@@ -6,8 +6,14 @@
 #include "absl/status/status.h"
 
 namespace sluice {
+
+class StreamPoint;
+
 namespace internal {
 class Timeline;
+// Null for a point that was made as passed.
+inline Timeline* TimelineOf(StreamPoint point);
+inline uint64_t PositionOf(StreamPoint point);
 }  // namespace internal
 
 // A position in a stream's order, for allocators to tag freed memory with. Programs use Event.
@@ -43,10 +49,15 @@ class StreamPoint {
 
  private:
   friend class Stream;
+  friend internal::Timeline* internal::TimelineOf(StreamPoint point);
+  friend uint64_t internal::PositionOf(StreamPoint point);
 
   internal::Timeline* timeline_ = nullptr;
   uint64_t position_ = 0;
 };
+
+inline internal::Timeline* internal::TimelineOf(StreamPoint point) { return point.timeline_; }
+inline uint64_t internal::PositionOf(StreamPoint point) { return point.position_; }
 
 using StreamPoints = absl::InlinedVector<StreamPoint, 1>;
 

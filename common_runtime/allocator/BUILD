@@ -2,6 +2,8 @@ load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
 load("//stream_executor/testing:defs.bzl", "backend_tests")
 
+package(default_visibility = ["//:internal"])
+
 cc_library(
     name = "bfc_allocator",
     srcs = ["bfc_allocator.cc"],
@@ -27,7 +29,6 @@ cc_library(
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:str_format",
-        "@abseil-cpp//absl/time",
     ],
 )
 
@@ -125,4 +126,61 @@ cc_library(
 backend_tests(
     name = "bfc_allocator_tests",
     cases = ":bfc_allocator_cases",
+)
+
+cc_library(
+    name = "unified_allocator",
+    srcs = ["unified_allocator.cc"],
+    hdrs = ["unified_allocator.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":sub_allocator",
+        "//common_runtime/allocator/paged:pool",
+        "//common_runtime/allocator/paged:region_backing",
+        "//stream_executor:allocator",
+        "//stream_executor:device_description",
+        "//stream_executor:executor",
+        "//stream_executor:memory_kind",
+        "//stream_executor:status_macros",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_library(
+    name = "pinned_allocator",
+    srcs = ["pinned_allocator.cc"],
+    hdrs = ["pinned_allocator.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":sub_allocator",
+        "//common_runtime/allocator/paged:pool",
+        "//common_runtime/allocator/paged:region_backing",
+        "//stream_executor:allocator",
+        "//stream_executor:executor",
+        "//stream_executor:memory_kind",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_library(
+    name = "paged_allocator",
+    srcs = ["paged_allocator.cc"],
+    hdrs = ["paged_allocator.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":sub_allocator",
+        "//common_runtime/allocator/paged:backing",
+        "//common_runtime/allocator/paged:page_backing",
+        "//common_runtime/allocator/paged:pool",
+        "//common_runtime/allocator/paged:region_backing",
+        "//stream_executor:allocator",
+        "//stream_executor:executor",
+        "//stream_executor:memory_kind",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:host_callback",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
 )

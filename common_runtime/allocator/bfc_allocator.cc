@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
@@ -16,7 +15,6 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/time/time.h"
 #include "common_runtime/allocator/address_range.h"
 #include "common_runtime/allocator/busy_ranges.h"
 #include "common_runtime/allocator/chunk_map.h"
@@ -35,20 +33,17 @@ namespace sluice {
 namespace {
 
 using internal::AddressRange;
-using internal::FormatBytes;
+using internal::AlignDown;
+using internal::AlignUp;
 using internal::MutexLock;
+using internal::ToAddress;
+using internal::ToPointer;
 
 constexpr uint64_t kUnit = 256;
 constexpr uint64_t kFirstGrowth = uint64_t{1} << 20;
 constexpr int kMaxAttempts = 4;
 // More than any address space. Below it, no sum or doubling here can overflow.
 constexpr uint64_t kLargestLimit = uint64_t{1} << 60;
-
-uint64_t RoundDown(uint64_t bytes) { return bytes / kUnit * kUnit; }
-uint64_t RoundUp(uint64_t bytes) { return RoundDown(bytes + kUnit - 1); }
-
-void* ToPointer(uint64_t address) { return reinterpret_cast<void*>(address); }
-uint64_t ToAddress(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
 absl::Status NotLiveError(const void* address) {
   return absl::InvalidArgumentError(absl::StrFormat(
@@ -62,7 +57,7 @@ class BfcAllocator::Impl final : public BfcAllocator {
  public:
   Impl(std::unique_ptr<SubAllocator> sub_allocator, const BfcOptions& options)
       : BfcAllocator(sub_allocator->executor(), sub_allocator->kind()),
-        limit_(RoundDown(std::min(options.limit_bytes, kLargestLimit))),
+        limit_(AlignDown(std::min(options.limit_bytes, kLargestLimit), kUnit)),
         garbage_collection_(options.garbage_collection),
         sub_allocator_(std::move(sub_allocator)),
         next_region_bytes_(options.allow_growth ? kFirstGrowth : limit_) {
@@ -75,7 +70,7 @@ class BfcAllocator::Impl final : public BfcAllocator {
   std::vector<Bin> GetBins() override;
 
  private:
-  struct Request {
+  struct Need {
     // A region of this size can serve it, wherever the region starts.
     uint64_t region_bytes() const { return rounded_bytes + alignment - kUnit; }
 
@@ -92,27 +87,24 @@ class BfcAllocator::Impl final : public BfcAllocator {
     StreamPoints pending;
   };
 
-  absl::StatusOr<Allocation> DoAllocate(uint64_t bytes, Stream& stream,
-                                        const AllocateOptions& options) override;
-  absl::Status DoDeallocate(void* address, const StreamPoints& last_uses) override;
+  absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& stream) override;
+  absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override;
   absl::Status DoTrim() override;
   AllocatorStats GetStats() override;
 
   // These give no claim, and no error, when the request does not fit.
-  std::optional<Claim> ClaimIdle(const Request& request);
-  std::optional<Claim> ClaimEvenIfBusy(const Request& request);
-  absl::StatusOr<std::optional<Claim>> ClaimSlowly(const Request& request);
-  absl::StatusOr<std::optional<Claim>> ClaimAfterGrowing(const Request& request);
-  Claim Take(AddressRange range, const Request& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::optional<Claim> ClaimIdle(const Need& need);
+  std::optional<Claim> ClaimEvenIfBusy(const Need& need);
+  absl::StatusOr<std::optional<Claim>> ClaimSlowly(const Need& need);
+  absl::StatusOr<std::optional<Claim>> ClaimAfterGrowing(const Need& need);
+  Claim Take(AddressRange range, const Need& need) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  absl::StatusOr<Allocation> HandOver(const Claim& claim, const Request& request, Stream& stream);
-  void AwaitFree(absl::Duration at_most);
-  absl::Status OutOfMemory(uint64_t bytes, const Request* request);
+  absl::StatusOr<Allocation> HandOver(const Claim& claim, const Need& need, Stream& stream);
 
-  // Sends the driver what could make room for `request`, and waits for other threads doing so.
-  absl::Status MakeRoomFor(const Request& request);
-  // The earlier uses of the unused regions, if releasing those would make room for `request`.
-  std::optional<StreamPoints> CollectableFor(const Request& request);
+  // Sends the driver what could make room for `need`, and waits for other threads doing so.
+  absl::Status MakeRoomFor(const Need& need);
+  // The earlier uses of the unused regions, if releasing those would make room for `need`.
+  std::optional<StreamPoints> CollectableFor(const Need& need);
   StreamPoints UsesOfUnusedRegions() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status ReleaseIdleRegions();
 
@@ -162,73 +154,65 @@ BfcAllocator::Impl::~Impl() {
                });
 }
 
-absl::StatusOr<Allocator::Allocation> BfcAllocator::Impl::DoAllocate(
-    uint64_t bytes, Stream& stream, const AllocateOptions& options) {
-  if (bytes > limit_ || options.alignment > kLargestLimit) return OutOfMemory(bytes, nullptr);
-  const Request request{bytes, RoundUp(bytes), options.alignment,
-                        kind() == MemoryKind::kDevice ? stream.Now() : StreamPoint()};
-  if (const std::optional<Claim> claim = ClaimIdle(request)) {
-    return HandOver(*claim, request, stream);
+absl::StatusOr<Allocator::Allocation> BfcAllocator::Impl::DoAllocate(const Request& request,
+                                                                     Stream& stream) {
+  if (request.bytes > limit_) return absl::ResourceExhaustedError("over the limit");
+  const Need need{request.bytes, AlignUp(request.bytes, kUnit), request.options.alignment,
+                  kind() == MemoryKind::kDevice ? stream.Now() : StreamPoint()};
+  std::optional<Claim> claim = ClaimIdle(need);
+  if (!claim.has_value()) {
+    SLUICE_ASSIGN_OR_RETURN(claim, ClaimSlowly(need));
   }
-
-  const auto start = std::chrono::steady_clock::now();
-  while (true) {
-    SLUICE_ASSIGN_OR_RETURN(const std::optional<Claim> claim, ClaimSlowly(request));
-    if (claim.has_value()) return HandOver(*claim, request, stream);
-    const absl::Duration left =
-        options.wait_for_frees - absl::FromChrono(std::chrono::steady_clock::now() - start);
-    if (left <= absl::ZeroDuration()) return OutOfMemory(bytes, &request);
-    AwaitFree(left);
-  }
+  if (!claim.has_value()) return absl::ResourceExhaustedError("no chunk fits");
+  return HandOver(*claim, need, stream);
 }
 
-std::optional<BfcAllocator::Impl::Claim> BfcAllocator::Impl::ClaimIdle(const Request& request) {
+std::optional<BfcAllocator::Impl::Claim> BfcAllocator::Impl::ClaimIdle(const Need& need) {
   // If a better fit looks busy, ask its streams before settling for a worse one.
   for (bool polled = false;; polled = true) {
     StreamPoints blockers;
     {
       MutexLock lock(mutex_);
       auto obstacle = [&](AddressRange candidate) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-        return busy_.FindObstacle(candidate, request.own, blockers);
+        return busy_.FindObstacle(candidate, need.own, blockers);
       };
       const std::optional<AddressRange> range =
-          chunks_.Find(request.rounded_bytes, request.alignment, obstacle);
+          chunks_.Find(need.rounded_bytes, need.alignment, obstacle);
       if (blockers.empty() || polled) {
-        return range.has_value() ? std::optional(Take(*range, request)) : std::nullopt;
+        return range.has_value() ? std::optional(Take(*range, need)) : std::nullopt;
       }
     }
     for (const StreamPoint blocker : blockers) blocker.HasPassed();
   }
 }
 
-std::optional<BfcAllocator::Impl::Claim> BfcAllocator::Impl::ClaimEvenIfBusy(
-    const Request& request) {
+std::optional<BfcAllocator::Impl::Claim> BfcAllocator::Impl::ClaimEvenIfBusy(const Need& need) {
   MutexLock lock(mutex_);
   const std::optional<AddressRange> range =
-      chunks_.Find(request.rounded_bytes, request.alignment, [](AddressRange) { return 0; });
-  return range.has_value() ? std::optional(Take(*range, request)) : std::nullopt;
+      chunks_.Find(need.rounded_bytes, need.alignment, [](AddressRange) { return 0; });
+  return range.has_value() ? std::optional(Take(*range, need)) : std::nullopt;
 }
 
 absl::StatusOr<std::optional<BfcAllocator::Impl::Claim>> BfcAllocator::Impl::ClaimSlowly(
-    const Request& request) {
+    const Need& need) {
   device().reclaimer().Poll();
   auto released = [&] { return released_bytes_ + device().reclaimer().released_bytes(); };
   // Tries again if memory has gone back to the driver meanwhile, whichever thread sent it.
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
     const uint64_t released_before = released();
-    if (auto claim = ClaimAfterGrowing(request); !claim.ok() || claim->has_value()) return claim;
-    if (auto claim = ClaimEvenIfBusy(request)) return claim;
-    SLUICE_RETURN_IF_ERROR(MakeRoomFor(request));
+    if (auto claim = ClaimAfterGrowing(need); !claim.ok() || claim->has_value()) return claim;
+    if (auto claim = ClaimEvenIfBusy(need)) return claim;
+    SLUICE_RETURN_IF_ERROR(MakeRoomFor(need));
     if (released() == released_before) break;
   }
   return std::nullopt;
 }
 
-absl::Status BfcAllocator::Impl::MakeRoomFor(const Request& request) {
-  if (request.region_bytes() <= limit_ - GetStats().pool_bytes) {
-    device().ReclaimFor(kind(), request.region_bytes());
+absl::Status BfcAllocator::Impl::MakeRoomFor(const Need& need) {
+  if (need.region_bytes() <= limit_ - GetStats().pool_bytes) {
+    device().ReclaimFor(kind(), need.region_bytes());
   }
-  if (const std::optional<StreamPoints> uses = CollectableFor(request)) {
+  if (const std::optional<StreamPoints> uses = CollectableFor(need)) {
     for (const StreamPoint use : *uses) SLUICE_RETURN_IF_ERROR(use.Wait());
     SLUICE_RETURN_IF_ERROR(ReleaseIdleRegions());
   }
@@ -238,18 +222,18 @@ absl::Status BfcAllocator::Impl::MakeRoomFor(const Request& request) {
 }
 
 absl::StatusOr<std::optional<BfcAllocator::Impl::Claim>> BfcAllocator::Impl::ClaimAfterGrowing(
-    const Request& request) {
+    const Need& need) {
   MutexLock growing(growth_mutex_);
   // Another thread may have grown the pool meanwhile.
-  if (std::optional<Claim> claim = ClaimIdle(request)) return claim;
+  if (std::optional<Claim> claim = ClaimIdle(need)) return claim;
 
   const uint64_t room = limit_ - GetStats().pool_bytes;
-  const uint64_t needed = request.region_bytes();
+  const uint64_t needed = need.region_bytes();
   uint64_t planned = next_region_bytes_;
   while (planned < needed) planned *= 2;
 
   for (uint64_t bytes = std::min(planned, room); bytes >= needed;
-       bytes = RoundDown(bytes / 10 * 9)) {
+       bytes = AlignDown(bytes / 10 * 9, kUnit)) {
     const absl::StatusOr<void*> region = sub_allocator_->Allocate(bytes);
     if (absl::IsResourceExhausted(region.status())) continue;
     SLUICE_RETURN_IF_ERROR(region.status());
@@ -261,17 +245,17 @@ absl::StatusOr<std::optional<BfcAllocator::Impl::Claim>> BfcAllocator::Impl::Cla
     stats_.pool_bytes += bytes;
     stats_.peak_pool_bytes = std::max(stats_.peak_pool_bytes, stats_.pool_bytes);
     const std::optional<AddressRange> range =
-        chunks_.Find(request.rounded_bytes, request.alignment, [&](AddressRange candidate) {
+        chunks_.Find(need.rounded_bytes, need.alignment, [&](AddressRange candidate) {
           return candidate.start - added.start < added.bytes ? 0 : UINT64_MAX;
         });
-    if (range.has_value()) return Take(*range, request);
+    if (range.has_value()) return Take(*range, need);
     return absl::InternalError("the sub-allocator gave a region that is not aligned to 256 bytes");
   }
   return std::nullopt;
 }
 
-BfcAllocator::Impl::Claim BfcAllocator::Impl::Take(AddressRange range, const Request& request) {
-  chunks_.Take(range, request.requested_bytes, ++stats_.allocations);
+BfcAllocator::Impl::Claim BfcAllocator::Impl::Take(AddressRange range, const Need& need) {
+  chunks_.Take(range, need.requested_bytes, ++stats_.allocations);
   stats_.bytes_in_use += range.bytes;
   stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
   stats_.largest_allocation_bytes = std::max(stats_.largest_allocation_bytes, range.bytes);
@@ -279,18 +263,18 @@ BfcAllocator::Impl::Claim BfcAllocator::Impl::Take(AddressRange range, const Req
 }
 
 absl::StatusOr<Allocator::Allocation> BfcAllocator::Impl::HandOver(const Claim& claim,
-                                                                   const Request& request,
+                                                                   const Need& need,
                                                                    Stream& stream) {
   Allocation allocation{ToPointer(claim.range.start)};
   bool waited = false;
   for (const StreamPoint use : claim.pending) {
-    if (use.IsOnSameStreamAs(request.own)) {
+    if (use.IsOnSameStreamAs(need.own)) {
       allocation.ready = use;
       continue;
     }
     absl::Status status = kind() == MemoryKind::kDevice ? OrderAfter(stream, use) : use.Wait();
     if (!status.ok()) {
-      DoDeallocate(allocation.address, claim.pending).IgnoreError();
+      DoDeallocate(allocation.address, need.requested_bytes, claim.pending).IgnoreError();
       return status;
     }
     waited |= !use.IsKnownToHavePassed();
@@ -299,42 +283,13 @@ absl::StatusOr<Allocator::Allocation> BfcAllocator::Impl::HandOver(const Claim& 
   return allocation;
 }
 
-void BfcAllocator::Impl::AwaitFree(absl::Duration at_most) {
-  {
-    // Briefly, because nothing signals a free in a host callback, or by another user of the card.
-    MutexLock lock(mutex_);
-    lock.WaitFor(freed_, absl::ToChronoNanoseconds(std::min(at_most, absl::Milliseconds(5))));
-  }
-  device().reclaimer().RunDeferred();
-}
-
-absl::Status BfcAllocator::Impl::OutOfMemory(uint64_t bytes, const Request* request) {
-  const AllocatorStats now = GetStats();
-  const char* cause = "The request is larger than the limit.";
-  if (request != nullptr) {
-    if (request->region_bytes() <= limit_ - now.pool_bytes) {
-      cause = "The limit leaves room, but the driver has no more memory to give.";
-    } else if (request->region_bytes() <= limit_ - now.bytes_in_use) {
-      cause = "Enough is free, but not in one piece.";
-    } else {
-      cause = "Free some memory, or raise the limit.";
-    }
-  }
-  return absl::ResourceExhaustedError(absl::StrFormat(
-      "cannot allocate %s of %v memory on %s: %s is in use in a pool of %s, the limit is %s, and "
-      "the largest free block is %s. %s",
-      FormatBytes(bytes), kind(), device().label(), FormatBytes(now.bytes_in_use),
-      FormatBytes(now.pool_bytes), FormatBytes(now.limit_bytes),
-      FormatBytes(now.largest_free_block_bytes), cause));
-}
-
-absl::Status BfcAllocator::Impl::DoDeallocate(void* address, const StreamPoints& last_uses) {
+absl::Status BfcAllocator::Impl::DoDeallocate(void* address, uint64_t /*bytes*/,
+                                              const StreamPoints& last_uses) {
   MutexLock lock(mutex_);
   const uint64_t bytes = chunks_.Release(ToAddress(address));
   if (bytes == 0) return NotLiveError(address);
   busy_.Add({ToAddress(address), bytes}, last_uses);
   stats_.bytes_in_use -= bytes;
-  freed_.notify_all();
   return absl::OkStatus();
 }
 
@@ -348,12 +303,12 @@ absl::Status BfcAllocator::Impl::DoTrim() {
   return ReleaseIdleRegions();
 }
 
-std::optional<StreamPoints> BfcAllocator::Impl::CollectableFor(const Request& request) {
+std::optional<StreamPoints> BfcAllocator::Impl::CollectableFor(const Need& need) {
   MutexLock lock(mutex_);
   uint64_t unused = 0;
   for (const AddressRange region : chunks_.UnusedRegions()) unused += region.bytes;
   if (!garbage_collection_ || unused == 0 ||
-      request.region_bytes() > limit_ - stats_.pool_bytes + unused) {
+      need.region_bytes() > limit_ - stats_.pool_bytes + unused) {
     return std::nullopt;
   }
   return UsesOfUnusedRegions();

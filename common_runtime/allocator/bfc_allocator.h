@@ -63,7 +63,8 @@ class BfcAllocator : public Allocator {
  private:
   class Impl;
 
-  BfcAllocator(Executor& executor, MemoryKind kind) : Allocator(executor, kind) {}
+  BfcAllocator(Executor& executor, MemoryKind kind)
+      : Allocator(executor, kind, "the BFC allocator") {}
 };
 
 }  // namespace sluice

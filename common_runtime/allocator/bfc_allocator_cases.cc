@@ -8,7 +8,6 @@
 #include <memory>
 #include <thread>
 #include <tuple>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -86,8 +85,7 @@ TEST_F(BfcTest, TheLimitHoldsAndAFailureChangesNothing) {
   EXPECT_ERROR(
       bfc_->Allocate<uint8_t>(4 * kMiB, *stream_, {.wait_for_frees = absl::InfiniteDuration()}),
       kResourceExhausted, "larger than the limit");
-  EXPECT_ERROR(bfc_->Allocate<uint8_t>(kMiB, *stream_), kResourceExhausted,
-               "256 B is in use in a pool of 1.00 MiB");
+  EXPECT_ERROR(bfc_->Allocate<uint8_t>(kMiB, *stream_), kResourceExhausted, "256 B in 1 block");
   EXPECT_THAT(Summary(*bfc_), FieldsAre(1, 256, 256, 256));
   EXPECT_EQ(bfc_->stats().limit_bytes, kMiB);
   EXPECT_FALSE(Bytes(kMiB - 256).empty());

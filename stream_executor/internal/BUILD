@@ -7,14 +7,16 @@ cc_library(
     srcs = ["block_table.cc"],
     hdrs = ["block_table.h"],
     deps = [
+        ":block",
         ":mutex",
+        ":slab",
         ":timeline",
-        "//stream_executor:observer",
         "//stream_executor:stream_point",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:inlined_vector",
-        "@abseil-cpp//absl/functional:any_invocable",
+        "@abseil-cpp//absl/numeric:bits",
     ],
 )
 
@@ -23,6 +25,7 @@ cc_library(
     srcs = ["device.cc"],
     hdrs = ["device.h"],
     deps = [
+        ":block",
         ":block_table",
         ":host_callback",
         ":mutex",
@@ -33,9 +36,12 @@ cc_library(
         "//stream_executor:device_description",
         "//stream_executor:memory_kind",
         "//stream_executor:observer",
+        "//stream_executor:source_location",
         "//stream_executor:stream_point",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/functional:any_invocable",
+        "@abseil-cpp//absl/memory",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
     ],
@@ -61,6 +67,7 @@ cc_library(
         "@abseil-cpp//absl/log:absl_log",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:cord",
         "@abseil-cpp//absl/strings:str_format",
         "@abseil-cpp//absl/strings:string_view",
     ],
@@ -127,6 +134,7 @@ cc_library(
         "//stream_executor:backend",
         "//stream_executor:status_macros",
         "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
     ],
@@ -144,4 +152,78 @@ cc_library(
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
     ],
+)
+
+cc_library(
+    name = "spin_lock",
+    srcs = ["spin_lock.cc"],
+    hdrs = ["spin_lock.h"],
+    deps = ["@abseil-cpp//absl/base:core_headers"],
+)
+
+cc_library(
+    name = "slab",
+    hdrs = ["slab.h"],
+)
+
+cc_library(
+    name = "owners",
+    srcs = ["owners.cc"],
+    hdrs = ["owners.h"],
+    deps = [
+        "//stream_executor:out_of_memory",
+        "//stream_executor:source_location",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/container:node_hash_set",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "ledger",
+    srcs = ["ledger.cc"],
+    hdrs = ["ledger.h"],
+    deps = [
+        ":mutex",
+        ":owners",
+        "//stream_executor:source_location",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "fast_path",
+    hdrs = ["fast_path.h"],
+    deps = [
+        ":block",
+        ":owners",
+        "//stream_executor:allocate_options",
+        "//stream_executor:source_location",
+    ],
+)
+
+cc_library(
+    name = "diagnosis",
+    srcs = ["diagnosis.cc"],
+    hdrs = ["diagnosis.h"],
+    deps = [
+        ":messages",
+        "//stream_executor:memory_kind",
+        "//stream_executor:out_of_memory",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "block",
+    hdrs = ["block.h"],
+    deps = ["//stream_executor:stream_point"],
 )

@@ -1,52 +1,71 @@
 #include "stream_executor/internal/block_table.h"
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
-#include <optional>
-#include <utility>
 
 #include "absl/algorithm/container.h"
+#include "absl/numeric/bits.h"
+#include "stream_executor/internal/block.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/slab.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
 
-Block& BlockTable::Insert(BlockContents contents, Timeline* first_user) {
+void BlockTable::Lend(size_t count, BlockList& list) {
   MutexLock lock(mutex_);
-  if (unused_.empty()) unused_.push_back(&blocks_.emplace_back(device_));
-  Block& block = *unused_.back();
-  unused_.pop_back();
-  block.contents_ = std::move(contents);
-  if (first_user != nullptr) {
-    block.users_.push_back(first_user);
-    block.user_bits_.store(first_user->bit(), std::memory_order_release);
+  for (; count > 0; --count) {
+    if (unused_.empty()) {
+      for (Block& block : slabs_.emplace_back(Slab<Block>::SizeAfter(slabs_.size()))) {
+        unused_.Push(block);
+      }
+    }
+    list.Push(unused_.Pop());
   }
-  return block;
 }
 
-BlockContents BlockTable::Erase(Block& block, StreamPoints& last_uses) {
+void BlockTable::TakeBack(BlockList& list) {
   MutexLock lock(mutex_);
-  block.generation_.store(block.generation() + 1, std::memory_order_relaxed);
-  block.user_bits_.store(0, std::memory_order_relaxed);
-  for (Timeline* user : block.users_) last_uses.emplace_back(user, user->Now());
-  block.users_.clear();
-  unused_.push_back(&block);
-  return std::move(block.contents_);
+  while (!list.empty()) unused_.Push(list.Pop());
 }
 
-std::optional<StreamPoint> BlockTable::ReadyPoint(Block& block, uint32_t generation,
-                                                  Timeline& user) {
+bool BlockTable::IsUser(const Block& block, const Timeline& user, bool is_local) {
+  if (block.owner->home() == &user) return true;
+  if (is_local && user.bit() != 0) return (block.user_bits() & user.bit()) != 0;
   MutexLock lock(mutex_);
-  if (block.generation() != generation) return std::nullopt;
-  return absl::c_linear_search(block.users_, &user) ? StreamPoint() : block.contents_.ready;
+  const auto it = other_users_.find(&block);
+  return it != other_users_.end() && absl::c_linear_search(it->second, &user);
 }
 
-void BlockTable::AddUser(Block& block, uint32_t generation, Timeline& user, bool is_local) {
-  MutexLock lock(mutex_);
-  if (block.generation() != generation || absl::c_linear_search(block.users_, &user)) return;
-  block.users_.push_back(&user);
-  if (is_local) block.user_bits_.fetch_or(user.bit(), std::memory_order_release);
+void BlockTable::AddUser(Block& block, Timeline& user, bool is_local) {
+  uint32_t bit = is_local ? user.bit() : 0;
+  if (bit != 0) {
+    timelines_[user.index()].store(&user, std::memory_order_relaxed);
+  } else {
+    bit = Block::kOtherUsers;
+    MutexLock lock(mutex_);
+    auto& users = other_users_[&block];
+    if (!absl::c_linear_search(users, &user)) users.push_back(&user);
+  }
+  block.state_.fetch_or(bit, std::memory_order_release);
+}
+
+StreamPoints BlockTable::Expire(Block& block) {
+  StreamPoints points;
+  auto add = [&](Timeline* user) { points.emplace_back(user, user->Now()); };
+  if (block.owner->home() != nullptr) add(block.owner->home());
+  for (uint32_t bits = block.user_bits() & ~Block::kOtherUsers; bits != 0; bits &= bits - 1) {
+    add(timelines_[absl::countr_zero(bits)].load(std::memory_order_relaxed));
+  }
+  if ((block.user_bits() & Block::kOtherUsers) != 0) {
+    MutexLock lock(mutex_);
+    const auto users = other_users_.extract(&block);
+    absl::c_for_each(users.mapped(), add);
+  }
+  block.Expire();
+  return points;
 }
 
 }  // namespace sluice::internal

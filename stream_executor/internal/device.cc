@@ -6,10 +6,12 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
+#include "absl/memory/memory.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/device_description.h"
+#include "stream_executor/internal/block.h"
 #include "stream_executor/internal/block_table.h"
 #include "stream_executor/internal/host_callback.h"
 #include "stream_executor/internal/mutex.h"
@@ -18,6 +20,38 @@
 #include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
+namespace {
+
+// Deletes itself with its one block.
+class SoleOwner final : public BlockOwner {
+ public:
+  SoleOwner(Device& device, Timeline* home, BlockContents contents)
+      : BlockOwner(device, home), contents_(std::move(contents)) {}
+
+  StreamPoint ReadyPoint(const Block& /*block*/) override { return contents_.ready; }
+
+  void Free(Block& block) override {
+    auto self = absl::WrapUnique(this);
+    const StreamPoints last_uses = device().blocks().Expire(block);
+    BlockList slot;
+    slot.Push(block);
+    device().blocks().TakeBack(slot);
+    device().NotifyOfBlock(OperationKind::kFree, "~Buffer", contents_);
+    // The common case skips the closure, which would allocate.
+    if (!InHostCallback()) return Release(last_uses);
+    Reclaimer& reclaimer = device().reclaimer();
+    reclaimer.RunOutsideCallback([self = std::move(self), last_uses] { self->Release(last_uses); });
+  }
+
+ private:
+  void Release(const StreamPoints& last_uses) {
+    std::move(contents_.release)(contents_.address, last_uses);
+  }
+
+  BlockContents contents_;
+};
+
+}  // namespace
 
 Device::Device(Platform& platform, std::string label, DeviceDescription description,
                std::unique_ptr<ExecutorBackend> backend)
@@ -26,8 +60,7 @@ Device::Device(Platform& platform, std::string label, DeviceDescription descript
       description_(std::move(description)),
       backend_(std::move(backend)),
       timelines_(platform, *backend_),
-      reclaimer_(timelines_),
-      blocks_(*this) {}
+      reclaimer_(timelines_) {}
 
 void Device::AddPeer(const Device& peer) {
   MutexLock lock(mutex_);
@@ -47,15 +80,12 @@ void Device::NotifyOfBlock(OperationKind kind, const char* name, const BlockCont
   observers_.Notify(operation);
 }
 
-void Device::FreeBlock(Block& block) {
-  StreamPoints last_uses;
-  BlockContents contents = blocks_.Erase(block, last_uses);
-  NotifyOfBlock(OperationKind::kFree, "~Buffer", contents);
-  // The common case skips the closure, which would allocate.
-  if (!InHostCallback()) return std::move(contents.release)(contents.address, last_uses);
-  reclaimer_.RunOutsideCallback([contents = std::move(contents), last_uses]() mutable {
-    std::move(contents.release)(contents.address, last_uses);
-  });
+Block& Device::NewBlock(BlockContents contents, Timeline* home) {
+  BlockList slot;
+  blocks_.Lend(1, slot);
+  Block& block = slot.Pop();
+  block.owner = new SoleOwner(*this, home, std::move(contents));
+  return block;
 }
 
 void Device::ReclaimFor(MemoryKind kind, uint64_t bytes) {

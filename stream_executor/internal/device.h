@@ -6,9 +6,11 @@
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/device_description.h"
+#include "stream_executor/internal/block.h"
 #include "stream_executor/internal/block_table.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/observer_list.h"
@@ -16,8 +18,23 @@
 #include "stream_executor/internal/timeline_pool.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/observer.h"
+#include "stream_executor/source_location.h"
+#include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
+
+// The memory behind a Buffer that has an owner to itself.
+struct BlockContents {
+  void* address = nullptr;
+  uint64_t bytes = 0;
+  StreamId stream{};
+  SourceLocation location;
+  // Until this has passed, the memory's previous user may still be running.
+  StreamPoint ready;
+  // Gives the memory back, given the point after its last use on each stream. It is not called in
+  // a host callback.
+  absl::AnyInvocable<void(void*, const StreamPoints&) &&> release;
+};
 
 // The state that an Executor shares with its streams, events, modules and buffers. Thread-safe.
 class Device {
@@ -39,8 +56,8 @@ class Device {
   bool HasPeer(const Device& peer);
 
   void NotifyOfBlock(OperationKind kind, const char* name, const BlockContents& block);
-  // Ends a Buffer's life. Safe on any thread, and in a host callback.
-  void FreeBlock(Block& block);
+  // `home` is null or one of this device's timelines.
+  Block& NewBlock(BlockContents contents, Timeline* home);
   // For a request that the driver has refused: waits for dropped memory to go back to the driver,
   // unless there is too little of it to make room.
   void ReclaimFor(MemoryKind kind, uint64_t bytes);

@@ -5,6 +5,7 @@
 
 #include "absl/log/absl_log.h"
 #include "absl/status/status.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/string_view.h"
@@ -21,7 +22,10 @@ std::string FormatBytes(uint64_t bytes) {
 
 absl::Status WithContext(absl::string_view context, const absl::Status& status) {
   if (status.ok()) return status;
-  return absl::Status(status.code(), absl::StrCat(context, ": ", status.message()));
+  absl::Status result(status.code(), absl::StrCat(context, ": ", status.message()));
+  status.ForEachPayload(
+      [&](absl::string_view name, const absl::Cord& payload) { result.SetPayload(name, payload); });
+  return result;
 }
 
 void LogIfError(absl::string_view context, const absl::Status& status) {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/backend.h"
@@ -28,6 +29,7 @@ bool Timeline::TryOpen(std::unique_ptr<StreamBackend>& stream) {
   if (stream_ != nullptr || !DropPassedMarks().ok() || !marks_.empty()) return false;
   SetPassed(++marked_);
   stream_ = std::move(stream);
+  detached_ = false;
   return true;
 }
 
@@ -35,7 +37,7 @@ void Timeline::Close() {
   StreamBackend* unmarked = nullptr;
   {
     MutexLock lock(mutex_);
-    if (AddMark().ok()) {
+    if (detached_ || AddMark().ok()) {
       closed_stream_ = std::move(stream_);
       return DropPassedMarks().IgnoreError();
     }
@@ -49,19 +51,46 @@ void Timeline::Close() {
   stream_.reset();
 }
 
-bool Timeline::HasPassed(uint64_t position) {
-  {
-    MutexLock lock(mutex_);
-    if (!DropPassedMarks().ok()) return false;
-    if (marks_.size() >= kMaxMarksForPolls) return IsKnownToHavePassed(position);
+absl::Status Timeline::Detach() {
+  MutexLock lock(mutex_);
+  return detached_.exchange(true) ? absl::OkStatus() : AddMark();
+}
+
+void Timeline::Attach() {
+  MutexLock lock(mutex_);
+  detached_ = false;
+}
+
+absl::Status Timeline::RecordCheckpoint() {
+  MutexLock lock(mutex_);
+  const uint64_t position = ++marked_;
+  if (marks_.empty() || !marks_.back().is_movable) {
+    SLUICE_RETURN_IF_ERROR(RecordMark(position));
+    marks_.back().is_movable = true;
+    return absl::OkStatus();
   }
-  const absl::StatusOr<Mark> mark = MarkCovering(position);
-  return mark.ok() && mark->event == nullptr;
+  SLUICE_RETURN_IF_ERROR(stream_->Record(*marks_.back().event));
+  marks_.back().position = position;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Timeline::TryEnqueue(absl::FunctionRef<absl::Status(StreamBackend&)> enqueue) {
+  MutexLock lock(mutex_);
+  if (!CanUseStream()) return false;
+  SLUICE_RETURN_IF_ERROR(enqueue(*stream_));
+  return true;
+}
+
+bool Timeline::HasPassed(uint64_t position) {
+  MutexLock lock(mutex_);
+  if (!DropPassedMarks().ok()) return false;
+  if (marks_.size() < kMaxMarksForPolls) FindOrAddMark(position).IgnoreError();
+  return IsKnownToHavePassed(position);
 }
 
 bool Timeline::IsIdle() {
   MutexLock lock(mutex_);
-  if (stream_ != nullptr) return stream_->IsIdle().value_or(false);
+  if (CanUseStream()) return stream_->IsIdle().value_or(false);
   return DropPassedMarks().ok() && marks_.empty();
 }
 
@@ -89,18 +118,24 @@ absl::Status Timeline::Synchronize(StreamBackend& stream) {
 absl::StatusOr<Timeline::Mark> Timeline::MarkCovering(uint64_t position) {
   MutexLock lock(mutex_);
   SLUICE_RETURN_IF_ERROR(DropPassedMarks());
+  return FindOrAddMark(position);
+}
+
+absl::StatusOr<Timeline::Mark> Timeline::FindOrAddMark(uint64_t position) {
   if (!IsKnownToHavePassed(position) && (marks_.empty() || marks_.back().position < position)) {
-    if (stream_ != nullptr) {
+    if (CanUseStream()) {
       SLUICE_RETURN_IF_ERROR(AddMark());
     } else if (marks_.empty()) {
       SetPassed(++marked_);
     } else {
-      marks_.back().position = ++marked_;  // Nothing follows a closed stream's last mark.
+      marks_.back().position = ++marked_;  // Nothing that counts follows the last mark.
     }
   }
   if (IsKnownToHavePassed(position)) return Mark{position, nullptr};
-  return *std::partition_point(marks_.begin(), marks_.end(),
-                               [&](const Mark& mark) { return mark.position < position; });
+  Mark& covering = *std::partition_point(
+      marks_.begin(), marks_.end(), [&](const Mark& mark) { return mark.position < position; });
+  covering.is_movable = false;
+  return covering;
 }
 
 absl::Status Timeline::AddMark() {
@@ -111,6 +146,10 @@ absl::Status Timeline::AddMark() {
     SetPassed(position);
     return absl::OkStatus();
   }
+  return RecordMark(position);
+}
+
+absl::Status Timeline::RecordMark(uint64_t position) {
   if (spare_events_.empty()) {
     SLUICE_ASSIGN_OR_RETURN(SharedEvent event, device_.CreateEvent(/*timing=*/false));
     spare_events_.push_back(std::move(event));

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <memory>
 #include <vector>
 
+#include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/backend.h"
@@ -27,21 +30,40 @@ namespace sluice::internal {
 // count, and a driver's reuse of a stream handle cannot confuse it.
 //
 // Thread-safe. No lock is held while waiting.
-class Timeline {
+class alignas(ABSL_CACHELINE_SIZE) Timeline {
  public:
-  // `index` is unique among the device's timelines.
-  Timeline(const Platform& platform, ExecutorBackend& device, uint64_t index)
-      : platform_(platform), device_(device), bit_(index < 64 ? uint64_t{1} << index : 0) {}
+  static constexpr size_t kBitCount = 31;
+
+  // `index` counts the device's timelines from zero.
+  Timeline(const Platform& platform, ExecutorBackend& device, size_t index)
+      : platform_(platform),
+        device_(device),
+        index_(index),
+        bit_(index < kBitCount ? uint32_t{1} << index : 0) {}
 
   const Platform& platform() const { return platform_; }
-  // This timeline's bit in a set of the device's timelines. Zero past the first 64.
-  uint64_t bit() const { return bit_; }
+  size_t index() const { return index_; }
+  // This timeline's bit in a set of the device's timelines. Zero past the first kBitCount.
+  uint32_t bit() const { return bit_; }
 
   // Takes `stream` unless an earlier one is still open or running.
   bool TryOpen(std::unique_ptr<StreamBackend>& stream);
   // Does not wait for the stream's work. The stream is destroyed by the first call that sees that
   // work done: under compute-sanitizer, destroying a busy one would block.
   void Close();
+
+  // For a stream that its owner may destroy, or begin to capture, at any time. Between these two
+  // calls the timeline leaves the stream alone, and a position covers only the work before the
+  // latest Checkpoint, which the stream's user calls before each free. The stream is usable during
+  // Detach and Checkpoint. Checkpoint does nothing on an attached timeline.
+  absl::Status Detach();
+  void Attach();
+  absl::Status Checkpoint() {
+    return detached_.load(std::memory_order_relaxed) ? RecordCheckpoint() : absl::OkStatus();
+  }
+
+  // Lets `enqueue` add work to the stream. False if it is closed or detached.
+  absl::StatusOr<bool> TryEnqueue(absl::FunctionRef<absl::Status(StreamBackend&)> enqueue);
 
   // The position after all work enqueued so far.
   uint64_t Now() const { return marked_.load(std::memory_order_acquire) + 1; }
@@ -65,23 +87,34 @@ class Timeline {
   struct Mark {
     uint64_t position;
     SharedEvent event;
+    // Until somebody asks about it, a checkpoint may move later, so that frees share one event.
+    bool is_movable = false;
   };
 
   // The earliest mark that covers `position`, made now if need be. Its event is null if the
   // position has passed.
   absl::StatusOr<Mark> MarkCovering(uint64_t position);
+  absl::StatusOr<Mark> FindOrAddMark(uint64_t position) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status AddMark() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status RecordMark(uint64_t position) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status RecordCheckpoint();
+  bool CanUseStream() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return stream_ != nullptr && !detached_;
+  }
   absl::Status DropPassedMarks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SetPassed(uint64_t position);
 
   const Platform& platform_;
   ExecutorBackend& device_;
-  const uint64_t bit_;
+  const size_t index_;
+  const uint32_t bit_;
 
   // Raised before the mark is enqueued: whoever still reads the old value enqueued their work
   // earlier, so the mark covers it.
   std::atomic<uint64_t> marked_{0};
   std::atomic<uint64_t> passed_{0};
+  // Written under `mutex_`.
+  std::atomic<bool> detached_{false};
 
   Mutex mutex_;
   std::unique_ptr<StreamBackend> stream_ ABSL_GUARDED_BY(mutex_);

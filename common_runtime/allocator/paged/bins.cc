@@ -1,0 +1,34 @@
+#include "common_runtime/allocator/paged/bins.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "absl/numeric/bits.h"
+#include "common_runtime/allocator/paged/chunk.h"
+
+namespace sluice::internal {
+
+Chunk* Bins::Search(uint64_t bytes, absl::FunctionRef<bool(const Chunk&)> visit) const {
+  for (size_t bin = NextOccupied(BinOf(bytes)); bin < kCount; bin = NextOccupied(bin + 1)) {
+    for (Chunk* chunk = heads_[bin]; chunk != &end_; chunk = chunk->next) {
+      if (chunk->bytes >= bytes && visit(*chunk)) return chunk;
+    }
+  }
+  return nullptr;
+}
+
+uint64_t Bins::LargestBytes() const {
+  constexpr int kMostToCompare = 64;
+  if (occupied_words_ == 0) return 0;
+  const size_t word = absl::bit_width(occupied_words_) - 1;
+  const Chunk* chunk = heads_[word * 64 + absl::bit_width(occupied_[word]) - 1];
+  uint64_t largest = 0;
+  for (int i = 0; i < kMostToCompare && chunk != &end_; ++i, chunk = chunk->next) {
+    largest = std::max(largest, chunk->bytes);
+  }
+  return largest;
+}
+
+}  // namespace sluice::internal

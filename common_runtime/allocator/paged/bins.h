@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "absl/base/optimization.h"
+#include "absl/functional/function_ref.h"
+#include "absl/numeric/bits.h"
+#include "common_runtime/allocator/paged/chunk.h"
+
+namespace sluice::internal {
+
+// Free chunks by size. Each power of two is cut into 32 bins, and a two-level bitmap finds the next
+// one that has a chunk, so every operation takes constant time. Not thread-safe.
+class Bins {
+ public:
+  // Sizes are below this.
+  static constexpr uint64_t kSizeLimit = uint64_t{1} << 47;
+
+  Bins() { heads_.fill(&end_); }
+  Bins(const Bins&) = delete;
+  Bins& operator=(const Bins&) = delete;
+
+  void Insert(Chunk& chunk) {
+    const size_t bin = BinOf(chunk.bytes);
+    chunk.bin = bin;
+    chunk.link = &heads_[bin];
+    chunk.next = std::exchange(heads_[bin], &chunk);
+    chunk.next->link = &chunk.next;
+    occupied_[bin / 64] |= uint64_t{1} << bin % 64;
+    occupied_words_ |= uint64_t{1} << bin / 64;
+  }
+
+  // Has no branch, because whether a bin empties is as good as random.
+  void Erase(const Chunk& chunk) {
+    const size_t bin = chunk.bin;
+    *chunk.link = chunk.next;
+    chunk.next->link = chunk.link;
+    const uint64_t word = occupied_[bin / 64] ^= uint64_t{heads_[bin] == &end_} << bin % 64;
+    occupied_words_ ^= uint64_t{word == 0} << bin / 64;
+  }
+
+  // A chunk of at least `bytes` that is within a bin of the best fit, or null. It looks at only the
+  // newest chunk of the request's own bin, so it may miss one that is barely large enough.
+  Chunk* Find(uint64_t bytes) const {
+    const size_t own = BinOf(bytes);
+    const size_t bin = NextOccupied(own + (heads_[own]->bytes < bytes ? 1 : 0));
+    return ABSL_PREDICT_TRUE(bin < kCount) ? heads_[bin] : nullptr;
+  }
+
+  // Visits the chunks of at least `bytes`, smaller bins first, until `visit` returns true. Returns
+  // that chunk, or null.
+  Chunk* Search(uint64_t bytes, absl::FunctionRef<bool(const Chunk&)> visit) const;
+  // Exact unless many chunks share the highest bin, and then within a bin's width.
+  uint64_t LargestBytes() const;
+
+ private:
+  static constexpr int kSplitBits = 5;
+  static constexpr size_t kCount = (47 - 8 - kSplitBits + 1) << kSplitBits;
+
+  static size_t BinOf(uint64_t bytes) {
+    const uint64_t units = bytes / kChunkUnit;
+    const int shift = 63 - kSplitBits - absl::countl_zero(units | uint64_t{1} << kSplitBits);
+    return (static_cast<size_t>(shift) << kSplitBits) + (units >> shift);
+  }
+
+  // The first bin from `bin` on that has a chunk, or kCount.
+  size_t NextOccupied(size_t bin) const {
+    const size_t word = bin / 64;
+    if (const uint64_t rest = occupied_[word] >> bin % 64) return bin + absl::countr_zero(rest);
+    const uint64_t later_words = occupied_words_ & ~uint64_t{1} << word;
+    if (ABSL_PREDICT_FALSE(later_words == 0)) return kCount;
+    const size_t later = absl::countr_zero(later_words);
+    return later * 64 + absl::countr_zero(occupied_[later]);
+  }
+
+  // Ends every list, so that linking needs no test for null.
+  Chunk end_;
+  uint64_t occupied_words_ = 0;
+  std::array<uint64_t, kCount / 64 + 1> occupied_{};
+  std::array<Chunk*, kCount> heads_;
+};
+
+}  // namespace sluice::internal

@@ -1,0 +1,89 @@
+#include "common_runtime/allocator/paged/heap.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/functional/function_ref.h"
+#include "common_runtime/allocator/address_range.h"
+#include "common_runtime/allocator/paged/chunk.h"
+#include "stream_executor/internal/slab.h"
+
+namespace sluice::internal {
+
+Chunk* Heap::TakeAligned(uint64_t bytes, uint64_t alignment) {
+  // Tries first for a chunk that fits wherever it starts, which takes no search.
+  const uint64_t ample = bytes + alignment - kChunkUnit;
+  Chunk* chunk = ample < Bins::kSizeLimit ? bins_.Find(ample) : nullptr;
+  if (chunk == nullptr) {
+    chunk = bins_.Search(bytes, [&](const Chunk& candidate) {
+      return AlignUp(candidate.address, alignment) + bytes <= candidate.range().end();
+    });
+  }
+  if (chunk == nullptr) return nullptr;
+  bins_.Erase(*chunk);
+  if (const uint64_t skipped = AlignUp(chunk->address, alignment) - chunk->address) {
+    Chunk& rest = SplitOff(*chunk, skipped);
+    bins_.Insert(*std::exchange(chunk, &rest));
+  }
+  if (chunk->bytes != bytes) bins_.Insert(SplitOff(*chunk, bytes));
+  return chunk;
+}
+
+Chunk& Heap::Add(AddressRange range, bool may_join_below, bool may_join_above) {
+  Chunk* below = may_join_below ? DropFence(run_ends_, range.start, &Chunk::below) : nullptr;
+  Chunk* above = may_join_above ? DropFence(run_starts_, range.end(), &Chunk::above) : nullptr;
+  Chunk& chunk = NewChunk();
+  chunk.address = range.start;
+  chunk.bytes = range.bytes;
+  Link(below != nullptr ? *below : AddFence(run_starts_, range.start), chunk);
+  Link(chunk, above != nullptr ? *above : AddFence(run_ends_, range.end()));
+  return chunk;
+}
+
+void Heap::Remove(Chunk& chunk) {
+  if (chunk.is_free()) bins_.Erase(chunk);
+  const AddressRange range = chunk.range();
+  if (DropFence(run_starts_, range.start, &Chunk::above) == nullptr) {
+    Link(*chunk.below, AddFence(run_ends_, range.start));
+  }
+  if (DropFence(run_ends_, range.end(), &Chunk::below) == nullptr) {
+    Link(AddFence(run_starts_, range.end()), *chunk.above);
+  }
+  Recycle(chunk);
+}
+
+std::vector<Chunk*> Heap::FreeEdges() const {
+  std::vector<Chunk*> edges;
+  for (const auto& [address, fence] : run_starts_) {
+    if (fence->above->is_free()) edges.push_back(fence->above);
+  }
+  for (const auto& [address, fence] : run_ends_) {
+    Chunk* last = fence->below;
+    if (last->is_free() && last->below->state != Chunk::State::kFence) edges.push_back(last);
+  }
+  return edges;
+}
+
+void Heap::ForEach(absl::FunctionRef<void(const Chunk&)> visit) const {
+  for (const Slab<Chunk>& slab : slabs_) absl::c_for_each(slab, visit);
+}
+
+void Heap::AddSlab() {
+  const Slab<Chunk>& slab = slabs_.emplace_back(Slab<Chunk>::SizeAfter(slabs_.size()));
+  for (size_t i = slab.size(); i-- > 0;) Recycle(slab[i]);
+}
+
+Chunk& Heap::AddFence(Fences& fences, uint64_t address) { return *(fences[address] = &NewChunk()); }
+
+Chunk* Heap::DropFence(Fences& fences, uint64_t address, Chunk* Chunk::* inward) {
+  const auto entry = fences.extract(address);
+  if (entry.empty()) return nullptr;
+  Chunk* neighbour = entry.mapped()->*inward;
+  Recycle(*entry.mapped());
+  return neighbour;
+}
+
+}  // namespace sluice::internal

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "absl/base/attributes.h"
+#include "absl/base/optimization.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "common_runtime/allocator/address_range.h"
+#include "common_runtime/allocator/paged/bins.h"
+#include "common_runtime/allocator/paged/chunk.h"
+#include "stream_executor/internal/slab.h"
+
+namespace sluice::internal {
+
+// The placement part of the paged allocator: constant-time segregated fit with coalescing, over
+// plain addresses. It never touches a device. Ranges can be added and free ones removed, so its
+// memory is a set of runs, each between two fences. Addresses and sizes are multiples of
+// kChunkUnit, and sizes are neither zero nor as large as Bins::kSizeLimit. Not thread-safe.
+class Heap {
+ public:
+  // Takes the low end of a good fit, or gives null. The caller sets a taken chunk's state.
+  ABSL_ATTRIBUTE_ALWAYS_INLINE Chunk* Take(uint64_t bytes) {
+    Chunk* chunk = bins_.Find(bytes);
+    if (ABSL_PREDICT_FALSE(chunk == nullptr)) return nullptr;
+    bins_.Erase(*chunk);
+    if (chunk->bytes != bytes) bins_.Insert(SplitOff(*chunk, bytes));
+    return chunk;
+  }
+  // The same, but it misses no chunk that fits, and honours a larger alignment.
+  Chunk* TakeAligned(uint64_t bytes, uint64_t alignment);
+
+  // Frees a chunk that was taken. It and its free neighbours become one, with the latest position.
+  ABSL_ATTRIBUTE_ALWAYS_INLINE void Free(Chunk& chunk, uint64_t position) {
+    if (Chunk& above = *chunk.above; above.is_free()) {
+      position = std::max(position, above.position);
+      chunk.bytes += above.bytes;
+      Drop(above);
+    }
+    if (Chunk& below = *chunk.below; below.is_free()) {
+      position = std::max(position, below.position);
+      chunk.address = below.address;
+      chunk.bytes += below.bytes;
+      Drop(below);
+    }
+    chunk.position = position;
+    chunk.state = Chunk::State::kFree;
+    bins_.Insert(chunk);
+  }
+
+  // Adds memory, as a chunk that is taken. It joins a run that ends at its start, or starts at its
+  // end, where allowed.
+  Chunk& Add(AddressRange range, bool may_join_below, bool may_join_above);
+  // Takes a free or taken chunk out of the heap altogether.
+  void Remove(Chunk& chunk);
+
+  const Bins& bins() const { return bins_; }
+  // The free chunks at the ends of runs: those that memory from elsewhere could extend.
+  std::vector<Chunk*> FreeEdges() const;
+  // Visits every chunk, and also records that are spare, which look like fences.
+  void ForEach(absl::FunctionRef<void(const Chunk&)> visit) const;
+
+ private:
+  Chunk& NewChunk() {
+    if (ABSL_PREDICT_FALSE(spare_ == nullptr)) AddSlab();
+    return *std::exchange(spare_, spare_->next);
+  }
+  void Recycle(Chunk& chunk) {
+    chunk.state = Chunk::State::kFence;
+    chunk.next = std::exchange(spare_, &chunk);
+  }
+  static void Link(Chunk& below, Chunk& above) {
+    below.above = &above;
+    above.below = &below;
+  }
+  // Forgets a free chunk whose bytes a neighbour has taken.
+  void Drop(Chunk& chunk) {
+    bins_.Erase(chunk);
+    Link(*chunk.below, *chunk.above);
+    Recycle(chunk);
+  }
+  // Cuts `chunk` to `bytes`, and returns the rest: free, but in no bin.
+  Chunk& SplitOff(Chunk& chunk, uint64_t bytes) {
+    Chunk& rest = NewChunk();
+    rest.address = chunk.address + bytes;
+    rest.bytes = std::exchange(chunk.bytes, bytes) - bytes;
+    rest.position = chunk.position;
+    rest.state = Chunk::State::kFree;
+    Link(rest, *chunk.above);
+    Link(chunk, rest);
+    return rest;
+  }
+
+  using Fences = absl::flat_hash_map<uint64_t, Chunk*>;
+
+  void AddSlab();
+  Chunk& AddFence(Fences& fences, uint64_t address);
+  // Removes the fence at `address` and returns the chunk beside it, or null if there is none.
+  Chunk* DropFence(Fences& fences, uint64_t address, Chunk* Chunk::* inward);
+
+  Chunk* spare_ = nullptr;
+  Bins bins_;
+  // By address.
+  Fences run_starts_;
+  Fences run_ends_;
+  std::vector<Slab<Chunk>> slabs_;
+};
+
+}  // namespace sluice::internal

@@ -1,0 +1,225 @@
+#include "common_runtime/allocator/paged/lane.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "absl/base/attributes.h"
+#include "absl/base/optimization.h"
+#include "common_runtime/allocator/address_range.h"
+#include "common_runtime/allocator/busy_ranges.h"
+#include "common_runtime/allocator/paged/chunk.h"
+#include "common_runtime/allocator/paged/stock.h"
+#include "stream_executor/internal/block.h"
+#include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fast_path.h"
+#include "stream_executor/internal/owners.h"
+#include "stream_executor/internal/spin_lock.h"
+#include "stream_executor/observer.h"
+#include "stream_executor/stream_point.h"
+
+namespace sluice::internal {
+
+Lane::~Lane() { device().blocks().TakeBack(slots_); }
+
+std::optional<FastPath::RawBlock> Lane::Disown(void* address) {
+  SpinLockHolder lock(lock_);
+  Chunk* chunk = index_.Find(ToAddress(address));
+  if (chunk == nullptr || chunk->state != Chunk::State::kRaw) return std::nullopt;
+  chunk->state = Chunk::State::kInLedger;
+  return FastPath::RawBlock{chunk->bytes - chunk->padding, {chunk->owner_text, chunk->owner_line}};
+}
+
+void Lane::Count(OwnerCensus& census) {
+  SpinLockHolder lock(lock_);
+  heap_.ForEach([&](const Chunk& chunk) {
+    if (chunk.state != Chunk::State::kBuffer && chunk.state != Chunk::State::kRaw) return;
+    census.Add({chunk.owner_text, chunk.owner_line}, chunk.bytes - chunk.padding);
+  });
+}
+
+// A chunk's own range and position do not change while it is taken, so reading them needs no lock.
+StreamPoint Lane::ReadyPoint(const Block& block) {
+  return StreamPoint(home(), static_cast<const Chunk*>(block.detail)->position);
+}
+
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline bool Lane::RecycleSlot(Block& block) {
+  counters_.bytes_in_use -= static_cast<Chunk*>(block.detail)->bytes;
+  slots_.Push(block);
+  --buffers_;
+  return ABSL_PREDICT_FALSE(pool_ != nullptr) && buffers_ == 0;
+}
+
+void Lane::Free(Block& block) {
+  if (ABSL_PREDICT_FALSE(block.user_bits() != 0 || host_can_touch_) ||
+      device().observers().active()) {
+    return FreeSlowly(block);
+  }
+  Chunk& chunk = *static_cast<Chunk*>(block.detail);
+  lock_.Lock();
+  block.Expire();
+  const bool was_last = RecycleSlot(block);
+  heap_.Free(chunk, home()->Now());
+  lock_.Unlock();
+  if (was_last) DropPool();
+}
+
+ABSL_ATTRIBUTE_NOINLINE void Lane::FreeSlowly(Block& block) {
+  Chunk& chunk = *static_cast<Chunk*>(block.detail);
+  const StreamPoints last_uses = device().blocks().Expire(block);
+  device().NotifyOfBlock(OperationKind::kFree, "~Buffer",
+                         {ToPointer(chunk.address), chunk.bytes - chunk.padding});
+  lock_.Lock();
+  const bool was_last = RecycleSlot(block);
+  FreeOrPark(chunk, last_uses);
+  lock_.Unlock();
+  if (was_last) DropPool();
+}
+
+ABSL_ATTRIBUTE_NOINLINE void Lane::DropPool() {
+  std::shared_ptr<void> pool;  // May destroy this lane, so it goes after the lock.
+  SpinLockHolder lock(lock_);
+  pool.swap(pool_);
+}
+
+void Lane::KeepWhileInUse(const std::shared_ptr<void>& pool) {
+  SpinLockHolder lock(lock_);
+  if (buffers_ > 0) pool_ = pool;
+}
+
+std::optional<Lane::Taken> Lane::Take(Need need) {
+  SpinLockHolder lock(lock_);
+  Chunk* chunk = need.alignment == kChunkUnit ? heap_.Take(need.bytes) : nullptr;
+  if (chunk == nullptr) chunk = heap_.TakeAligned(need.bytes, need.alignment);
+  return chunk != nullptr ? std::optional(EnterInLedger(*chunk)) : std::nullopt;
+}
+
+Lane::Taken Lane::TakeNew(AddressRange range, Joins joins, uint64_t position) {
+  SpinLockHolder lock(lock_);
+  Chunk& chunk = heap_.Add(range, joins.below, joins.above);
+  chunk.position = position;
+  return EnterInLedger(chunk);
+}
+
+Lane::Taken Lane::EnterInLedger(Chunk& chunk) {
+  chunk.state = Chunk::State::kInLedger;
+  index_.Insert(chunk);
+  CountTaken(chunk);
+  return {ToPointer(chunk.address), StreamPoint(home(), chunk.position)};
+}
+
+bool Lane::Release(void* address, const StreamPoints& last_uses) {
+  SpinLockHolder lock(lock_);
+  Chunk*& link = index_.Find(ToAddress(address));
+  if (link == nullptr) return false;
+  Chunk& chunk = index_.Erase(link);
+  counters_.bytes_in_use -= chunk.bytes;
+  // A block that no stream has used is still waiting for its previous user.
+  StreamPoints uses = last_uses;
+  KeepLatest(uses, StreamPoint(home(), chunk.position));
+  FreeOrPark(chunk, uses);
+  return true;
+}
+
+std::optional<uint64_t> Lane::ReusableAt(const StreamPoints& uses) const {
+  uint64_t position = 0;
+  for (const StreamPoint use : uses) {
+    if (use.IsKnownToHavePassed()) continue;
+    if (host_can_touch_ || TimelineOf(use) != home()) return std::nullopt;
+    position = std::max(position, PositionOf(use));
+  }
+  return position;
+}
+
+void Lane::FreeOrPark(Chunk& chunk, const StreamPoints& uses) {
+  if (const std::optional<uint64_t> position = ReusableAt(uses))
+    return heap_.Free(chunk, *position);
+  chunk.state = Chunk::State::kParked;
+  parked_.push_back({&chunk, uses});
+}
+
+StreamPoints Lane::ParkedUses() {
+  StreamPoints latest;
+  SpinLockHolder lock(lock_);
+  for (const Parked& parked : parked_) {
+    for (const StreamPoint use : parked.uses) KeepLatest(latest, use);
+  }
+  return latest;
+}
+
+void Lane::Unpark() {
+  SpinLockHolder lock(lock_);
+  for (const Parked& parked : std::exchange(parked_, {})) FreeOrPark(*parked.chunk, parked.uses);
+}
+
+uint64_t Lane::BusyBytes() {
+  uint64_t bytes = 0;
+  SpinLockHolder lock(lock_);
+  heap_.ForEach([&](const Chunk& chunk) {
+    if (chunk.state == Chunk::State::kParked || (chunk.is_free() && !IsIdle(chunk)))
+      bytes += chunk.bytes;
+  });
+  return bytes;
+}
+
+void Lane::Withdraw(Chunk& chunk, Lane& destination, Stock& stock) {
+  stock.Add({chunk.range(), {StreamPoint(home(), chunk.position)}, &destination});
+  heap_.Remove(chunk);
+}
+
+bool Lane::WithdrawFit(Need need, bool idle_only, Lane& destination, Stock& stock) {
+  SpinLockHolder lock(lock_);
+  Chunk* fit = heap_.bins().Search(need.bytes, [&](const Chunk& chunk) {
+    return (!idle_only || IsIdle(chunk)) &&
+           AlignUp(chunk.address, need.alignment) + need.bytes <= chunk.range().end();
+  });
+  if (fit != nullptr) Withdraw(*fit, destination, stock);
+  return fit != nullptr;
+}
+
+void Lane::WithdrawEdges(bool idle_only, Lane& destination, Stock& stock) {
+  SpinLockHolder lock(lock_);
+  for (Chunk* edge : heap_.FreeEdges()) {
+    if (!idle_only || IsIdle(*edge)) Withdraw(*edge, destination, stock);
+  }
+}
+
+void Lane::WithdrawAllFor(uint64_t page_bytes, Stock& stock) {
+  SpinLockHolder lock(lock_);
+  // These first: taking them out makes edges of their free neighbours.
+  for (Parked& parked : std::exchange(parked_, {})) {
+    stock.Add({parked.chunk->range(), std::move(parked.uses), this});
+    heap_.Remove(*parked.chunk);
+  }
+  for (Chunk* edge : heap_.FreeEdges()) Withdraw(*edge, *this, stock);
+  while (Chunk* large = heap_.bins().Search(page_bytes, [](const Chunk&) { return true; })) {
+    Withdraw(*large, *this, stock);
+  }
+}
+
+void Lane::Deposit(const Stock::Piece& piece, Joins joins) {
+  SpinLockHolder lock(lock_);
+  FreeOrPark(heap_.Add(piece.range, joins.below, joins.above), piece.uses);
+}
+
+Lane::Counters Lane::ReadCounters() {
+  SpinLockHolder lock(lock_);
+  Counters counters = counters_;
+  counters.largest_free_bytes = heap_.bins().LargestBytes();
+  counters_.peak_bytes_in_use = counters_.bytes_in_use;
+  return counters;
+}
+
+uint64_t Lane::activity() {
+  SpinLockHolder lock(lock_);
+  return counters_.allocations + counters_.bytes_in_use;
+}
+
+bool Lane::HasFreeMemory() {
+  SpinLockHolder lock(lock_);
+  return !parked_.empty() || heap_.bins().Find(kChunkUnit) != nullptr;
+}
+
+}  // namespace sluice::internal

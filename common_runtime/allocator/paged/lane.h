@@ -1,0 +1,210 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/base/attributes.h"
+#include "absl/base/optimization.h"
+#include "absl/base/thread_annotations.h"
+#include "common_runtime/allocator/address_range.h"
+#include "common_runtime/allocator/paged/chunk.h"
+#include "common_runtime/allocator/paged/chunk_index.h"
+#include "common_runtime/allocator/paged/heap.h"
+#include "common_runtime/allocator/paged/stock.h"
+#include "stream_executor/allocator.h"
+#include "stream_executor/internal/block.h"
+#include "stream_executor/internal/block_table.h"
+#include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fast_path.h"
+#include "stream_executor/internal/owners.h"
+#include "stream_executor/internal/spin_lock.h"
+#include "stream_executor/internal/timeline.h"
+#include "stream_executor/source_location.h"
+#include "stream_executor/stream_point.h"
+
+namespace sluice::internal {
+
+// The stream-order part of the paged allocator: the memory that one stream has at hand. Whatever is
+// free in a lane's heap, its stream may use at once, so a routine call asks nothing about streams,
+// and threads with a stream each share no cache line. A freed block that other streams may still
+// be using is parked until they have caught up. Lanes own nothing for good: the pool moves free
+// memory to whichever needs it.
+//
+// Thread-safe. Makes no driver call, so all of it is safe in a host callback.
+class Lane final : public BlockOwner {
+ public:
+  struct Taken {
+    void* address = nullptr;
+    StreamPoint ready;
+  };
+
+  struct Counters {
+    uint64_t allocations = 0;
+    uint64_t bytes_in_use = 0;
+    // Since the last ReadCounters.
+    uint64_t peak_bytes_in_use = 0;
+    uint64_t largest_allocation_bytes = 0;
+    uint64_t largest_free_bytes = 0;
+  };
+
+  // Whether a range may join what lies below it and above it.
+  struct Joins {
+    bool below = false;
+    bool above = false;
+  };
+
+  // If the host can touch the memory, not even the lane's own stream may reuse it early.
+  Lane(Device& device, Timeline& timeline, bool host_can_touch)
+      : BlockOwner(device, &timeline), host_can_touch_(host_can_touch) {}
+  ~Lane();
+
+  // As in FastPath. `bytes` is not zero and is below Bins::kSizeLimit when rounded.
+  FastPath::NewBlock TryAllocate(uint64_t bytes, const AllocateOptions& options,
+                                 const SourceLocation& location);
+  void* TryAllocateRaw(uint64_t bytes, const AllocateOptions& options,
+                       const SourceLocation& location);
+  bool TryDeallocateRaw(void* address);
+  std::optional<FastPath::RawBlock> Disown(void* address);
+  void Count(OwnerCensus& census);
+
+  StreamPoint ReadyPoint(const Block& block) override;
+  void Free(Block& block) override;
+
+  // Blocks for the allocator's ledger: from the heap, or from memory that the lane did not have.
+  std::optional<Taken> Take(Need need);
+  Taken TakeNew(AddressRange range, Joins joins, uint64_t position);
+  // False if this lane has no such block.
+  bool Release(void* address, const StreamPoints& last_uses);
+
+  // The latest point on each stream that a parked block waits for.
+  StreamPoints ParkedUses();
+  // Frees the parked blocks whose uses are known to have passed.
+  void Unpark();
+  // A point after every free so far.
+  StreamPoint LatestFree() const { return StreamPoint(home(), home()->Now()); }
+  // Parked, or free but not known to be finished with.
+  uint64_t BusyBytes();
+
+  // These move free memory into `stock`, labelled with `destination`.
+  //
+  // One chunk that fits and, if `idle_only`, is known to be finished with. False if there is none.
+  bool WithdrawFit(Need need, bool idle_only, Lane& destination, Stock& stock);
+  // The chunks that memory from elsewhere could extend.
+  void WithdrawEdges(bool idle_only, Lane& destination, Stock& stock);
+  // All that could help to make up a page: edges, chunks that large, and parked blocks.
+  void WithdrawAllFor(uint64_t page_bytes, Stock& stock);
+  void Deposit(const Stock::Piece& piece, Joins joins);
+
+  Counters ReadCounters();
+  // Changes with each allocation, and nearly each free.
+  uint64_t activity();
+  bool HasFreeMemory();
+
+  // Keeps `pool` alive for as long as this lane has Buffers.
+  void KeepWhileInUse(const std::shared_ptr<void>& pool);
+
+  // For the pool: the threads that are queueing to refill this lane.
+  std::atomic<int> refills_waiting{0};
+
+ private:
+  struct Parked {
+    Chunk* chunk;
+    StreamPoints uses;
+  };
+
+  Chunk* TakeRoutinely(uint64_t bytes, const AllocateOptions& options,
+                       const SourceLocation& location, Chunk::State state)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void CountTaken(const Chunk& chunk) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Taken EnterInLedger(Chunk& chunk) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void FreeSlowly(Block& block);
+  // Returns whether that was the last Buffer of an allocator that is gone.
+  bool RecycleSlot(Block& block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void DropPool();
+  void FreeOrPark(Chunk& chunk, const StreamPoints& uses) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  // The position to free a chunk at, or nothing if it has to stay parked.
+  std::optional<uint64_t> ReusableAt(const StreamPoints& uses) const;
+  void Withdraw(Chunk& chunk, Lane& destination, Stock& stock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  bool IsIdle(const Chunk& chunk) const { return home()->IsKnownToHavePassed(chunk.position); }
+
+  const bool host_can_touch_;
+  SpinLock lock_;
+  Counters counters_ ABSL_GUARDED_BY(lock_);
+  uint64_t buffers_ ABSL_GUARDED_BY(lock_) = 0;
+  std::shared_ptr<void> pool_ ABSL_GUARDED_BY(lock_);
+  BlockList slots_ ABSL_GUARDED_BY(lock_);
+  // Raw blocks, and those in the ledger.
+  ChunkIndex index_ ABSL_GUARDED_BY(lock_);
+  Heap heap_ ABSL_GUARDED_BY(lock_);
+  std::vector<Parked> parked_ ABSL_GUARDED_BY(lock_);
+  TagTable tags_ ABSL_GUARDED_BY(lock_);
+};
+
+// The routine calls are here so that the pool's entry points can inline them.
+
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline void Lane::CountTaken(const Chunk& chunk) {
+  ++counters_.allocations;
+  counters_.bytes_in_use += chunk.bytes;
+  counters_.peak_bytes_in_use = std::max(counters_.peak_bytes_in_use, counters_.bytes_in_use);
+  counters_.largest_allocation_bytes = std::max(counters_.largest_allocation_bytes, chunk.bytes);
+}
+
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline Chunk* Lane::TakeRoutinely(uint64_t bytes,
+                                                               const AllocateOptions& options,
+                                                               const SourceLocation& location,
+                                                               Chunk::State state) {
+  const uint64_t rounded = AlignUp(bytes, kChunkUnit);
+  Chunk* chunk = ABSL_PREDICT_TRUE(options.alignment <= kChunkUnit)
+                     ? heap_.Take(rounded)
+                     : heap_.TakeAligned(rounded, options.alignment);
+  if (ABSL_PREDICT_FALSE(chunk == nullptr)) return nullptr;
+  const Owner owner = tags_.OwnerFor(options.tag, location);
+  chunk->owner_text = owner.file;
+  chunk->owner_line = owner.line;
+  chunk->padding = rounded - bytes;
+  chunk->state = state;
+  CountTaken(*chunk);
+  return chunk;
+}
+
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline FastPath::NewBlock Lane::TryAllocate(
+    uint64_t bytes, const AllocateOptions& options, const SourceLocation& location) {
+  constexpr size_t kSlotsAtOnce = 64;
+  SpinLockHolder lock(lock_);
+  Chunk* chunk = TakeRoutinely(bytes, options, location, Chunk::State::kBuffer);
+  if (ABSL_PREDICT_FALSE(chunk == nullptr)) return {};
+  if (ABSL_PREDICT_FALSE(slots_.empty())) device().blocks().Lend(kSlotsAtOnce, slots_);
+  Block& block = slots_.Pop();
+  block.owner = this;
+  block.detail = chunk;
+  ++buffers_;
+  return {ToPointer(chunk->address), &block};
+}
+
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline void* Lane::TryAllocateRaw(uint64_t bytes,
+                                                               const AllocateOptions& options,
+                                                               const SourceLocation& location) {
+  SpinLockHolder lock(lock_);
+  Chunk* chunk = TakeRoutinely(bytes, options, location, Chunk::State::kRaw);
+  if (ABSL_PREDICT_FALSE(chunk == nullptr)) return nullptr;
+  index_.Insert(*chunk);
+  return ToPointer(chunk->address);
+}
+
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline bool Lane::TryDeallocateRaw(void* address) {
+  if (ABSL_PREDICT_FALSE(host_can_touch_)) return false;
+  SpinLockHolder lock(lock_);
+  Chunk*& link = index_.Find(ToAddress(address));
+  if (ABSL_PREDICT_FALSE(link == nullptr || link->state != Chunk::State::kRaw)) return false;
+  Chunk& chunk = index_.Erase(link);
+  counters_.bytes_in_use -= chunk.bytes;
+  heap_.Free(chunk, home()->Now());
+  return true;
+}
+
+}  // namespace sluice::internal

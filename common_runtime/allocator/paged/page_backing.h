@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "common_runtime/allocator/paged/backing.h"
+#include "stream_executor/executor.h"
+
+namespace sluice::internal {
+
+// Pages of device memory in reserved addresses, which it moves from holes to where they are needed.
+//
+// The driver's cost is per page, whatever its size, and the memory that live blocks keep from
+// moving is also per page. So a page is a small share of both what the pool holds and what it could
+// hold: growth on an empty card is quick, and a pool in tight room stays fine-grained.
+//
+// A move never waits. The page is mapped at its new address first, where stream order protects it
+// like any freed memory, and the old address is unmapped once the work that used it has finished.
+//
+// Fails if the device has no virtual memory, if the limit is less than a page, or if not even the
+// limit's worth of addresses can be reserved. `largest_page_bytes` is rounded to the granularity.
+absl::StatusOr<std::unique_ptr<Backing>> NewPageBacking(Executor& executor, Backing::Limits limits,
+                                                        uint64_t largest_page_bytes);
+
+}  // namespace sluice::internal

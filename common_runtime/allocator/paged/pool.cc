@@ -1,0 +1,281 @@
+#include "common_runtime/allocator/paged/pool.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_format.h"
+#include "common_runtime/allocator/address_range.h"
+#include "common_runtime/allocator/busy_ranges.h"
+#include "common_runtime/allocator/paged/backing.h"
+#include "common_runtime/allocator/paged/chunk.h"
+#include "common_runtime/allocator/paged/lane.h"
+#include "common_runtime/allocator/paged/lanes.h"
+#include "common_runtime/allocator/paged/refill.h"
+#include "common_runtime/allocator/paged/stock.h"
+#include "stream_executor/allocator.h"
+#include "stream_executor/executor.h"
+#include "stream_executor/internal/device.h"
+#include "stream_executor/internal/mutex.h"
+#include "stream_executor/memory_kind.h"
+#include "stream_executor/status_macros.h"
+#include "stream_executor/stream.h"
+#include "stream_executor/stream_point.h"
+
+namespace sluice::internal {
+namespace {
+
+// Past this much over twice the peak in use, holes are moved and the pool does not grow.
+constexpr uint64_t kToleratedWasteBytes = uint64_t{64} << 20;
+// How long to watch another thread's lane before taking its memory.
+constexpr std::chrono::microseconds kWatchTime(5);
+
+// What Buffers need, and so what outlives the allocator while there are any.
+struct Memory {
+  Memory(Device& owner, MemoryKind kind, std::unique_ptr<Backing> source)
+      : device(owner), lanes(owner, kind != MemoryKind::kDevice), backing(std::move(source)) {}
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+
+  ~Memory() {
+    // Raw blocks that were never freed may be in use on any of this device's streams. Parked ones
+    // may be in use on other devices' too.
+    const uint64_t bytes = backing->held_bytes();
+    StreamPoints uses = bytes > 0 ? device.timelines().Now() : StreamPoints();
+    for (Lane* lane : lanes.All()) {
+      for (const StreamPoint use : lane->ParkedUses()) KeepLatest(uses, use);
+    }
+    device.reclaimer().Retire(std::move(uses), bytes,
+                              [held = std::move(backing)]() mutable { held.reset(); });
+  }
+
+  Device& device;
+  Lanes lanes;
+  std::unique_ptr<Backing> backing;
+};
+
+class Pool final : public Allocator {
+ public:
+  Pool(Executor& executor, std::unique_ptr<Backing> backing, PoolOptions options)
+      : Allocator(executor, options.kind, std::move(options.name)),
+        prefers_waiting_(options.prefers_waiting),
+        memory_(std::make_shared<Memory>(DeviceOf(executor), options.kind, std::move(backing))),
+        lanes_(memory_->lanes),
+        backing_(*memory_->backing),
+        reclaimer_(DeviceOf(executor).reclaimer()) {
+    SetFastPath(lanes_);
+  }
+
+  ~Pool() override {
+    for (Lane* lane : lanes_.All()) lane->KeepWhileInUse(memory_);
+  }
+
+ private:
+  absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& stream) override;
+  absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override;
+  absl::Status DoTrim() override { return ReleaseIdleUnits(/*least_bytes=*/0); }
+  AllocatorStats GetStats() override;
+  Shortage GetShortage() override;
+
+  absl::StatusOr<std::optional<Lane::Taken>> TakeAfterRefill(Need need, Lane& lane, Stream& stream);
+  Lanes::List QuietLanes(const Lane& needy, const Lanes::List& all)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Sends the driver what could make room for `need`, and waits for other threads doing so.
+  absl::Status MakeRoomFor(Need need);
+  // Releases nothing unless it can release that much.
+  absl::Status ReleaseIdleUnits(uint64_t least_bytes);
+
+  const bool prefers_waiting_;
+  const std::shared_ptr<Memory> memory_;
+  Lanes& lanes_;
+  Backing& backing_;
+  Reclaimer& reclaimer_;
+
+  // Guards the backing, and makes threads refill one at a time. No free takes it, and it is never
+  // held over a call that may wait for the device.
+  Mutex mutex_;
+  // The thread that last refilled each lane.
+  absl::flat_hash_map<const Lane*, std::thread::id> threads_ ABSL_GUARDED_BY(mutex_);
+  int threads_releasing_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::condition_variable released_;
+  std::atomic<uint64_t> released_bytes_{0};
+};
+
+absl::StatusOr<Allocator::Allocation> Pool::DoAllocate(const Request& request, Stream& stream) {
+  if (std::max(request.bytes, request.options.alignment) > backing_.limits().limit_bytes) {
+    return absl::ResourceExhaustedError("over the limit");
+  }
+  const Need need{AlignUp(request.bytes, kChunkUnit), request.options.alignment};
+  Lane& lane = lanes_.For(*TimelineOf(stream.Now()));
+  std::optional<Lane::Taken> taken = lane.Take(need);
+  if (!taken.has_value()) {
+    PollParked(lane);
+    taken = lane.Take(need);
+  }
+  // Tries again for as long as memory goes back to the driver, whichever thread sends it.
+  auto released = [&] { return released_bytes_ + reclaimer_.released_bytes(); };
+  for (int attempts_left = 4; !taken.has_value(); --attempts_left) {
+    reclaimer_.Poll();
+    const uint64_t released_before = released();
+    SLUICE_ASSIGN_OR_RETURN(taken, TakeAfterRefill(need, lane, stream));
+    if (taken.has_value()) break;
+    SLUICE_RETURN_IF_ERROR(MakeRoomFor(need));
+    if (released() == released_before || attempts_left == 1)
+      return absl::ResourceExhaustedError("nothing fits");
+  }
+  return Allocation{taken->address, taken->ready};
+}
+
+absl::StatusOr<std::optional<Lane::Taken>> Pool::TakeAfterRefill(Need need, Lane& lane,
+                                                                 Stream& stream) {
+  ++lane.refills_waiting;
+  MutexLock lock(mutex_);
+  --lane.refills_waiting;
+  // Another thread on the same stream may have refilled it meanwhile.
+  if (std::optional<Lane::Taken> taken = lane.Take(need)) return taken;
+  threads_[&lane] = std::this_thread::get_id();
+  SLUICE_RETURN_IF_ERROR(backing_.Tidy());
+
+  const Lane::Counters counters = lanes_.ReadCounters();
+  const uint64_t peak = std::max(counters.peak_bytes_in_use, counters.bytes_in_use + need.bytes);
+  const bool is_wasteful = backing_.held_bytes() + need.bytes > 2 * peak + kToleratedWasteBytes;
+  const Lanes::List all = lanes_.All();
+  const Lanes::List quiet = QuietLanes(lane, all);
+  auto wait_for = [&](StreamPoint point) { return OrderAfter(stream, point); };
+  return Refill(need, lane, quiet, all, backing_,
+                {.may_wait = kind() == MemoryKind::kDevice,
+                 .prefers_waiting = prefers_waiting_,
+                 .prefers_moving = is_wasteful && backing_.can_move(),
+                 .wait_for = wait_for})
+      .Run();
+}
+
+// A lane that another thread is using right now would soon take its memory back, and the two would
+// spend their time here. Leaving it alone lets each lane grow to what it needs, once.
+Lanes::List Pool::QuietLanes(const Lane& needy, const Lanes::List& all) {
+  Lanes::List quiet;
+  absl::InlinedVector<std::pair<Lane*, uint64_t>, 16> watched;
+  for (Lane* lane : all) {
+    if (lane == &needy || lane->refills_waiting > 0 || !lane->HasFreeMemory()) continue;
+    if (threads_[lane] == std::this_thread::get_id()) {
+      quiet.push_back(lane);
+    } else {
+      watched.emplace_back(lane, lane->activity());
+    }
+  }
+  if (watched.empty()) return quiet;
+  const auto end = std::chrono::steady_clock::now() + kWatchTime;
+  while (std::chrono::steady_clock::now() < end) {
+  }
+  for (const auto& [lane, activity] : watched) {
+    if (lane->activity() == activity && lane->refills_waiting == 0) quiet.push_back(lane);
+  }
+  return quiet;
+}
+
+absl::Status Pool::MakeRoomFor(Need need) {
+  if (need.bytes > backing_.limits().limit_bytes - lanes_.ReadCounters().bytes_in_use)
+    return absl::OkStatus();
+  // Freeing a region or a dropped buffer waits for the device, so it is done only if it could help.
+  SLUICE_ASSIGN_OR_RETURN(const uint64_t room, backing_.Room());
+  const uint64_t shortfall = need.bytes - std::min(need.bytes, room);
+  if (!backing_.can_move()) SLUICE_RETURN_IF_ERROR(ReleaseIdleUnits(shortfall));
+  const uint64_t dropped = reclaimer_.pending_bytes();
+  const AllocatorStats now = GetStats();
+  if (dropped > 0 && room < now.limit_bytes - now.pool_bytes &&
+      dropped + now.pool_bytes >= now.bytes_in_use + shortfall) {
+    reclaimer_.ReleasePassed();
+  }
+  MutexLock lock(mutex_);
+  while (threads_releasing_ > 0) lock.Wait(released_);
+  return absl::OkStatus();
+}
+
+absl::Status Pool::ReleaseIdleUnits(uint64_t least_bytes) {
+  absl::Status status;
+  std::vector<Backing::Unit> units;
+  {
+    MutexLock lock(mutex_);
+    Stock stock;
+    for (Lane* lane : lanes_.All()) {
+      Poll(*lane);
+      lane->WithdrawAllFor(backing_.smallest_unit_bytes(), stock);
+    }
+    status = backing_.Tidy();
+    const std::vector<AddressRange> runs =
+        stock.Runs([](StreamPoint use) { return use.IsKnownToHavePassed(); },
+                   [&](uint64_t address) { return backing_.Joins(address); });
+    uint64_t idle_bytes = 0;
+    for (const AddressRange run : runs) {
+      for (const Backing::Unit& unit : backing_.UnitsIn(run)) idle_bytes += unit.range.bytes;
+    }
+    if (idle_bytes >= least_bytes) {
+      for (const AddressRange run : runs)
+        absl::c_copy(backing_.Detach(run), std::back_inserter(units));
+    }
+    for (const Backing::Unit& unit : units) stock.Cut(unit.range);
+    ReturnToLanes(stock, backing_);
+    ++threads_releasing_;
+  }
+  for (const Backing::Unit& unit : units) {
+    const absl::Status released = backing_.Release(unit);
+    status.Update(released);
+    if (!released.ok()) continue;
+    MutexLock lock(mutex_);
+    backing_.Forget(unit);
+    released_bytes_ += unit.range.bytes;
+  }
+  MutexLock lock(mutex_);
+  if (--threads_releasing_ == 0) released_.notify_all();
+  return status;
+}
+
+absl::Status Pool::DoDeallocate(void* address, uint64_t /*bytes*/, const StreamPoints& last_uses) {
+  if (lanes_.Release(address, last_uses)) return absl::OkStatus();
+  return absl::InternalError(absl::StrFormat("no lane has the block at %p", address));
+}
+
+AllocatorStats Pool::GetStats() {
+  const Lane::Counters counters = lanes_.ReadCounters();
+  return {.allocations = counters.allocations,
+          .bytes_in_use = counters.bytes_in_use,
+          .peak_bytes_in_use = std::min(counters.peak_bytes_in_use, backing_.peak_held_bytes()),
+          .largest_allocation_bytes = counters.largest_allocation_bytes,
+          .limit_bytes = backing_.limits().limit_bytes,
+          .pool_bytes = backing_.held_bytes(),
+          .peak_pool_bytes = backing_.peak_held_bytes(),
+          .largest_free_block_bytes = counters.largest_free_bytes,
+          .address_space_bytes = backing_.address_space_bytes(),
+          .moved_bytes = backing_.moved_bytes()};
+}
+
+Allocator::Shortage Pool::GetShortage() {
+  Shortage shortage{.headroom_bytes = backing_.limits().headroom_bytes};
+  if (kind() == MemoryKind::kDevice) shortage.pending_bytes = reclaimer_.pending_bytes();
+  // Pages are within reach even while they are busy.
+  if (backing_.can_move()) return shortage;
+  for (Lane* lane : lanes_.All()) shortage.pending_bytes += lane->BusyBytes();
+  return shortage;
+}
+
+}  // namespace
+
+std::shared_ptr<Allocator> NewPool(Executor& executor, std::unique_ptr<Backing> backing,
+                                   PoolOptions options) {
+  return std::make_shared<Pool>(executor, std::move(backing), std::move(options));
+}
+
+}  // namespace sluice::internal

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "common_runtime/allocator/address_range.h"
+#include "common_runtime/allocator/paged/backing.h"
+#include "common_runtime/allocator/paged/lane.h"
+#include "common_runtime/allocator/paged/stock.h"
+#include "stream_executor/stream_point.h"
+
+namespace sluice::internal {
+
+// Asks the streams that `lane`'s parked blocks wait for, and frees the blocks that can be.
+void PollParked(Lane& lane);
+// The same, and asks the lane's own stream about its free memory.
+void Poll(Lane& lane);
+
+// Gives each piece in `stock` to its lane.
+void ReturnToLanes(const Stock& stock, const Backing& backing);
+
+// One search for memory for a lane that has none that fits, cheapest source first. It is made under
+// the pool's lock, and never waits for a stream on the host.
+class Refill {
+ public:
+  struct Options {
+    // Whether the stream may be made to wait for memory that other streams are still using.
+    bool may_wait = false;
+    // Whether that is better than taking more from the driver.
+    bool prefers_waiting = false;
+    // Whether moving pages is better than that.
+    bool prefers_moving = false;
+    // Orders the stream after a point.
+    absl::FunctionRef<absl::Status(StreamPoint)> wait_for;
+  };
+
+  // Memory is taken from `quiet_lanes` freely, and from the rest of `all_lanes` only at need.
+  Refill(Need need, Lane& lane, absl::Span<Lane* const> quiet_lanes,
+         absl::Span<Lane* const> all_lanes, Backing& backing, const Options& options)
+      : need_(need),
+        lane_(lane),
+        quiet_lanes_(quiet_lanes),
+        all_lanes_(all_lanes),
+        backing_(backing),
+        options_(options) {}
+  Refill(const Refill&) = delete;
+  Refill& operator=(const Refill&) = delete;
+  ~Refill() { ReturnToLanes(stock_, backing_); }
+
+  // Nothing if the request does not fit.
+  absl::StatusOr<std::optional<Lane::Taken>> Run();
+
+ private:
+  // Which of the stock counts: what the stream can use at once, or also what it must wait for.
+  enum class Reach : uint8_t { kReady, kBusyToo };
+  using Found = absl::StatusOr<std::optional<AddressRange>>;
+
+  Found Search();
+  void WithdrawEverything();
+  std::vector<AddressRange> Runs(Reach reach) const;
+  std::optional<AddressRange> Fit(Reach reach) const { return BestFit(Runs(reach), need_); }
+  Found Extend(Reach reach, Backing::Moves moves);
+
+  const Need need_;
+  Lane& lane_;
+  const absl::Span<Lane* const> quiet_lanes_;
+  const absl::Span<Lane* const> all_lanes_;
+  Backing& backing_;
+  const Options options_;
+  Stock stock_;
+  bool has_everything_ = false;
+};
+
+}  // namespace sluice::internal

@@ -1,0 +1,50 @@
+#include "common_runtime/allocator/paged_allocator.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "common_runtime/allocator/paged/backing.h"
+#include "common_runtime/allocator/paged/page_backing.h"
+#include "common_runtime/allocator/paged/pool.h"
+#include "common_runtime/allocator/paged/region_backing.h"
+#include "common_runtime/allocator/sub_allocator.h"
+#include "stream_executor/allocator.h"
+#include "stream_executor/executor.h"
+#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/messages.h"
+#include "stream_executor/memory_kind.h"
+#include "stream_executor/status_macros.h"
+
+namespace sluice {
+
+absl::StatusOr<std::shared_ptr<Allocator>> CreatePagedAllocator(Executor& executor,
+                                                                const PagedOptions& options) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseInHostCallback("CreatePagedAllocator"));
+  const uint64_t card_bytes =
+      std::min(executor.description().memory_bytes, internal::kLargestPoolBytes);
+  if (options.headroom_bytes >= card_bytes) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "PagedOptions::headroom_bytes is ", internal::FormatBytes(options.headroom_bytes),
+        ", which leaves nothing of the card's ", internal::FormatBytes(card_bytes)));
+  }
+  const internal::Backing::Limits limits{
+      options.limit_bytes == 0 ? card_bytes : std::min(options.limit_bytes, card_bytes),
+      options.headroom_bytes};
+  auto backing = internal::NewPageBacking(executor, limits,
+                                          std::min(options.largest_page_bytes, limits.limit_bytes));
+  if (!backing.ok()) {
+    backing =
+        internal::NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kDevice), limits);
+  }
+  return internal::NewPool(
+      executor, *std::move(backing),
+      {.name = "the paged allocator",
+       .prefers_waiting = options.cross_stream_reuse == CrossStreamReuse::kBehindWait});
+}
+
+}  // namespace sluice

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "common_runtime/allocator/sub_allocator.h"
+#include "stream_executor/allocator.h"
+#include "stream_executor/executor.h"
+
+namespace sluice {
+
+struct PinnedOptions {
+  // The most that it pins. Zero means a quarter of the machine's memory.
+  uint64_t limit_bytes = 0;
+  RegionVisitors visitors;
+};
+
+// Pools pinned host memory, for asynchronous copies. A large request pins at most 2 MiB more than
+// it asks for. A freed block is reused only once its uses have finished: at the limit, set
+// AllocateOptions::wait_for_frees to wait for that. On CUDA, Trim waits for the device if it has
+// anything to unpin, and so does a request that has to unpin idle regions to fit under the limit.
+absl::StatusOr<std::shared_ptr<Allocator>> CreatePinnedAllocator(Executor& executor,
+                                                                 PinnedOptions options = {});
+
+}  // namespace sluice

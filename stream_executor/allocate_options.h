@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "stream_executor/memory_kind.h"
+
+namespace sluice {
+
+struct AllocateOptions {
+  // A power of two. Blocks are aligned to at least kDefaultAlignment whatever this says.
+  uint64_t alignment = kDefaultAlignment;
+  // How long a request that does not fit may wait for other threads, and for streams, to free
+  // memory.
+  absl::Duration wait_for_frees = absl::ZeroDuration();
+  // Names the block's owner in an out-of-memory report, in place of the call site. It is copied,
+  // up to 100 bytes. Past 4,096 different tags, new ones are counted together.
+  absl::string_view tag;
+};
+
+}  // namespace sluice
