@@ -35,12 +35,15 @@ cc_library(
     deps = [
         ":host_memory",
         ":host_stream",
+        ":host_virtual_memory",
+        ":memory_budget",
         ":work_queue",
         "//stream_executor:backend",
         "//stream_executor:device_description",
         "//stream_executor:memory_kind",
         "//stream_executor:status_macros",
         "//stream_executor:stream_options",
+        "//stream_executor:virtual_memory",
         "//stream_executor/internal:mutex",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:flat_hash_map",
@@ -87,9 +90,40 @@ cc_library(
 )
 
 cc_library(
+    name = "host_virtual_memory",
+    srcs = ["host_virtual_memory.cc"],
+    hdrs = ["host_virtual_memory.h"],
+    deps = [
+        ":memory_budget",
+        "//stream_executor:status_macros",
+        "//stream_executor:virtual_memory",
+        "//stream_executor/internal:mutex",
+        "//stream_executor/internal:unique_id",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/strings:string_view",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_library(
     name = "launch_limits",
     hdrs = ["launch_limits.h"],
     deps = ["//stream_executor:launch_config"],
+)
+
+cc_library(
+    name = "memory_budget",
+    hdrs = ["memory_budget.h"],
+    deps = [
+        "//stream_executor:device_description",
+        "//stream_executor/internal:mutex",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/status",
+    ],
 )
 
 cc_library(
@@ -118,6 +152,20 @@ cc_test(
         "//stream_executor/host/blas",
         "//stream_executor/testing:status_matchers",
         "@abseil-cpp//absl/status",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "host_virtual_memory_test",
+    size = "small",
+    srcs = ["host_virtual_memory_test.cc"],
+    deps = [
+        ":host_virtual_memory",
+        ":memory_budget",
+        "//stream_executor:virtual_memory",
+        "//stream_executor/testing:status_matchers",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],

@@ -13,11 +13,14 @@
 #include "stream_executor/device_description.h"
 #include "stream_executor/host/host_memory.h"
 #include "stream_executor/host/host_stream.h"
+#include "stream_executor/host/host_virtual_memory.h"
+#include "stream_executor/host/memory_budget.h"
 #include "stream_executor/host/work_queue.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream_options.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice::host {
 namespace {
@@ -26,19 +29,18 @@ using internal::MutexLock;
 
 class HostExecutor final : public ExecutorBackend {
  public:
-  explicit HostExecutor(uint64_t memory_bytes) : total_(memory_bytes), free_(memory_bytes) {}
+  explicit HostExecutor(uint64_t memory_bytes) : budget_(memory_bytes) {}
 
-  absl::StatusOr<MemoryInfo> GetMemoryInfo() override {
-    MutexLock lock(mutex_);
-    return MemoryInfo{free_, total_};
-  }
+  absl::StatusOr<MemoryInfo> GetMemoryInfo() override { return budget_.info(); }
 
   absl::StatusOr<void*> Allocate(MemoryKind kind, uint64_t bytes) override {
-    MutexLock lock(mutex_);
-    if (Charge(kind, bytes) > free_) return absl::ResourceExhaustedError("out of memory");
+    SLUICE_RETURN_IF_ERROR(budget_.Charge(Charge(kind, bytes)));
     void* address = AllocateHostMemory(bytes);
-    if (address == nullptr) return absl::ResourceExhaustedError("the system is out of memory");
-    free_ -= Charge(kind, bytes);
+    if (address == nullptr) {
+      budget_.Refund(Charge(kind, bytes));
+      return absl::ResourceExhaustedError("the system is out of memory");
+    }
+    MutexLock lock(mutex_);
     regions_[address] = {kind, bytes};
     return address;
   }
@@ -51,11 +53,13 @@ class HostExecutor final : public ExecutorBackend {
         return absl::InvalidArgumentError("this device has no such region to free");
       }
       regions_.erase(region);
-      free_ += Charge(kind, bytes);
     }
+    budget_.Refund(Charge(kind, bytes));
     FreeHostMemory(address, bytes);
     return absl::OkStatus();
   }
+
+  absl::StatusOr<VirtualMemory*> GetVirtualMemory() override { return &virtual_memory_; }
 
   absl::StatusOr<std::unique_ptr<StreamBackend>> CreateStream(
       const StreamOptions& options) override {
@@ -98,9 +102,9 @@ class HostExecutor final : public ExecutorBackend {
     return kind == MemoryKind::kPinned ? 0 : bytes;
   }
 
-  const uint64_t total_;
+  MemoryBudget budget_;
+  HostVirtualMemory virtual_memory_{budget_};
   internal::Mutex mutex_;
-  uint64_t free_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<void*, std::pair<MemoryKind, uint64_t>> regions_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<void*, NativeStream> streams_ ABSL_GUARDED_BY(mutex_);
 };

@@ -1,0 +1,220 @@
+#include "stream_executor/host/host_virtual_memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/types.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <limits>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/unique_id.h"
+#include "stream_executor/status_macros.h"
+#include "stream_executor/virtual_memory.h"
+
+namespace sluice::host {
+namespace {
+
+using internal::MutexLock;
+
+constexpr uint64_t kGranularity = HostVirtualMemory::kGranularity;
+
+absl::Status CheckSize(uint64_t bytes) {
+  if (bytes != 0 && bytes % kGranularity == 0) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "%d bytes is not a positive multiple of the granularity, %d", bytes, kGranularity));
+}
+
+// For the system call that has just failed.
+absl::Status SystemRefusal(absl::string_view what) {
+  return absl::ResourceExhaustedError(absl::ErrnoToStatus(errno, what).message());
+}
+
+// Addresses that fault when touched. Given an `address`, they replace whatever is there.
+void* MapNothing(void* address, uint64_t bytes) {
+  const int placement = address != nullptr ? MAP_FIXED : 0;
+  return mmap(address, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | placement,
+              -1, 0);
+}
+
+void ReturnAddresses(uintptr_t start, uintptr_t end) {
+  if (start != end) munmap(reinterpret_cast<void*>(start), end - start);
+}
+
+}  // namespace
+
+HostVirtualMemory::~HostVirtualMemory() {
+  for (const auto& [start, bytes] : reserved_bytes_) ReturnAddresses(start, start + bytes);
+  if (file_ >= 0) close(file_);
+}
+
+absl::StatusOr<void*> HostVirtualMemory::Reserve(uint64_t bytes) {
+  SLUICE_RETURN_IF_ERROR(CheckSize(bytes));
+  // mmap aligns only to the system's pages, so ask for more and give back both ends.
+  const uint64_t padded_bytes = bytes + kGranularity;
+  if (padded_bytes < bytes) return absl::ResourceExhaustedError("out of addresses");
+  void* const padded = MapNothing(nullptr, padded_bytes);
+  if (padded == MAP_FAILED) return SystemRefusal("out of addresses");
+  const auto first = reinterpret_cast<uintptr_t>(padded);
+  const uintptr_t start = (first + kGranularity - 1) / kGranularity * kGranularity;
+  ReturnAddresses(first, start);
+  ReturnAddresses(start + bytes, first + padded_bytes);
+
+  MutexLock lock(mutex_);
+  reserved_bytes_[start] = bytes;
+  return reinterpret_cast<void*>(start);
+}
+
+absl::Status HostVirtualMemory::Unreserve(void* address, uint64_t bytes) {
+  const auto start = reinterpret_cast<uintptr_t>(address);
+  MutexLock lock(mutex_);
+  const auto reservation = reserved_bytes_.find(start);
+  if (reservation == reserved_bytes_.end() || reservation->second != bytes) {
+    return absl::InvalidArgumentError("the range is not a whole reservation");
+  }
+  if (AnyMapped(start, start + bytes)) {
+    return absl::InvalidArgumentError("a page is still mapped in the reservation");
+  }
+  reserved_bytes_.erase(reservation);
+  ReturnAddresses(start, start + bytes);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<PhysicalPage> HostVirtualMemory::CreatePage(uint64_t bytes) {
+  SLUICE_RETURN_IF_ERROR(CheckSize(bytes));
+  SLUICE_RETURN_IF_ERROR(budget_.Charge(bytes));
+  MutexLock lock(mutex_);
+  const absl::StatusOr<uint64_t> offset = GrowFile(bytes);
+  if (!offset.ok()) {
+    budget_.Refund(bytes);
+    return offset.status();
+  }
+  const uint64_t handle = internal::NextId<Page>();
+  pages_[handle] = {*offset, bytes};
+  return PhysicalPage{handle, bytes};
+}
+
+absl::Status HostVirtualMemory::ReleasePage(PhysicalPage page) {
+  MutexLock lock(mutex_);
+  SLUICE_RETURN_IF_ERROR(CheckLive(page));
+  const Page& live = pages_.at(page.handle);
+  if (live.mappings > 0) return absl::InvalidArgumentError("the page is still mapped");
+  if (fallocate(file_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(live.offset),
+                static_cast<off_t>(live.bytes)) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot give the page's memory back");
+  }
+  pages_.erase(page.handle);
+  budget_.Refund(page.bytes);
+  return absl::OkStatus();
+}
+
+absl::Status HostVirtualMemory::Map(void* address, absl::Span<const PhysicalPage> pages) {
+  const auto start = reinterpret_cast<uintptr_t>(address);
+  MutexLock lock(mutex_);
+  SLUICE_RETURN_IF_ERROR(CheckMappable(start, pages));
+
+  // One mmap for each run of pages that are neighbours in the file.
+  uintptr_t next = start;
+  for (size_t i = 0; i < pages.size();) {
+    const uint64_t offset = pages_.at(pages[i].handle).offset;
+    uint64_t bytes = 0;
+    while (i < pages.size() && pages_.at(pages[i].handle).offset == offset + bytes) {
+      bytes += pages[i++].bytes;
+    }
+    if (mmap(reinterpret_cast<void*>(next), bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+             file_, static_cast<off_t>(offset)) == MAP_FAILED) {
+      absl::Status refusal = SystemRefusal("cannot map a page (see vm.max_map_count)");
+      MapNothing(address, next + bytes - start);
+      return refusal;
+    }
+    next += bytes;
+  }
+
+  next = start;
+  for (const PhysicalPage& page : pages) {
+    mappings_[next] = page;
+    ++pages_.at(page.handle).mappings;
+    next += page.bytes;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status HostVirtualMemory::Unmap(void* address, uint64_t bytes) {
+  SLUICE_RETURN_IF_ERROR(CheckSize(bytes));
+  const auto start = reinterpret_cast<uintptr_t>(address);
+  MutexLock lock(mutex_);
+  const auto first = mappings_.find(start);
+  auto last = first;
+  uint64_t covered = 0;
+  for (; covered < bytes && last != mappings_.end() && last->first == start + covered; ++last) {
+    covered += last->second.bytes;
+  }
+  if (covered != bytes) {
+    return absl::InvalidArgumentError("the range is not made of whole mapped pages");
+  }
+  if (MapNothing(address, bytes) == MAP_FAILED) {
+    return SystemRefusal("cannot unmap a page (see vm.max_map_count)");
+  }
+  for (auto it = first; it != last; ++it) --pages_.at(it->second.handle).mappings;
+  mappings_.erase(first, last);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> HostVirtualMemory::GrowFile(uint64_t bytes) {
+  if (file_ < 0) file_ = memfd_create("sluice pages", MFD_CLOEXEC);
+  if (file_ < 0) return SystemRefusal("cannot create the file that holds pages");
+  if (bytes > std::numeric_limits<off_t>::max() - file_bytes_) {
+    return absl::ResourceExhaustedError("the file that holds pages cannot be that large");
+  }
+  if (ftruncate(file_, static_cast<off_t>(file_bytes_ + bytes)) != 0) {
+    return SystemRefusal("cannot grow the file that holds pages");
+  }
+  file_bytes_ += bytes;
+  return file_bytes_ - bytes;
+}
+
+absl::Status HostVirtualMemory::CheckLive(PhysicalPage page) const {
+  const auto live = pages_.find(page.handle);
+  if (live != pages_.end() && live->second.bytes == page.bytes) return absl::OkStatus();
+  return absl::InvalidArgumentError("this device has no such page");
+}
+
+absl::Status HostVirtualMemory::CheckMappable(uintptr_t start,
+                                              absl::Span<const PhysicalPage> pages) const {
+  if (pages.empty()) return absl::InvalidArgumentError("there are no pages to map");
+  if (start % kGranularity != 0) {
+    return absl::InvalidArgumentError("the address is not a multiple of the granularity");
+  }
+  uintptr_t limit = 0;
+  if (auto after = reserved_bytes_.upper_bound(start); after != reserved_bytes_.begin()) {
+    limit = std::prev(after)->first + std::prev(after)->second;
+  }
+  uintptr_t end = start;
+  for (const PhysicalPage& page : pages) {
+    SLUICE_RETURN_IF_ERROR(CheckLive(page));
+    if (end > limit || page.bytes > limit - end) {
+      return absl::InvalidArgumentError("the range is not inside a reservation");
+    }
+    end += page.bytes;
+  }
+  if (!AnyMapped(start, end)) return absl::OkStatus();
+  return absl::InvalidArgumentError("a page is already mapped in the range");
+}
+
+bool HostVirtualMemory::AnyMapped(uintptr_t start, uintptr_t end) const {
+  const auto after = mappings_.lower_bound(end);
+  if (after == mappings_.begin()) return false;
+  const auto& [address, page] = *std::prev(after);
+  return address + page.bytes > start;
+}
+
+}  // namespace sluice::host

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "stream_executor/host/memory_budget.h"
+#include "stream_executor/internal/mutex.h"
+#include "stream_executor/virtual_memory.h"
+
+namespace sluice::host {
+
+// Virtual memory in the process's own address space. Pages are ranges of one sparse file in memory,
+// so they take physical memory only where they are touched. A call that breaks VirtualMemory's
+// rules is InvalidArgument and changes nothing.
+class HostVirtualMemory final : public VirtualMemory {
+ public:
+  // A GPU's.
+  static constexpr uint64_t kGranularity = uint64_t{2} << 20;
+
+  // Pages are charged to `budget`, which outlives this object.
+  explicit HostVirtualMemory(MemoryBudget& budget) : budget_(budget) {}
+  HostVirtualMemory(const HostVirtualMemory&) = delete;
+  HostVirtualMemory& operator=(const HostVirtualMemory&) = delete;
+  ~HostVirtualMemory() override;
+
+  uint64_t granularity() const override { return kGranularity; }
+  absl::StatusOr<void*> Reserve(uint64_t bytes) override;
+  absl::Status Unreserve(void* address, uint64_t bytes) override;
+  absl::StatusOr<PhysicalPage> CreatePage(uint64_t bytes) override;
+  absl::Status ReleasePage(PhysicalPage page) override;
+  absl::Status Map(void* address, absl::Span<const PhysicalPage> pages) override;
+  absl::Status Unmap(void* address, uint64_t bytes) override;
+
+ private:
+  struct Page {
+    uint64_t offset = 0;
+    uint64_t bytes = 0;
+    int mappings = 0;
+  };
+
+  // Adds `bytes` to the end of the file, and returns their offset.
+  absl::StatusOr<uint64_t> GrowFile(uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckLive(PhysicalPage page) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckMappable(uintptr_t start, absl::Span<const PhysicalPage> pages) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool AnyMapped(uintptr_t start, uintptr_t end) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  MemoryBudget& budget_;
+  internal::Mutex mutex_;
+  // Opened for the first page. Offsets are not reused: a hole costs nothing.
+  int file_ ABSL_GUARDED_BY(mutex_) = -1;
+  uint64_t file_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  // By handle.
+  absl::flat_hash_map<uint64_t, Page> pages_ ABSL_GUARDED_BY(mutex_);
+  // Both by first address.
+  std::map<uintptr_t, uint64_t> reserved_bytes_ ABSL_GUARDED_BY(mutex_);
+  std::map<uintptr_t, PhysicalPage> mappings_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace sluice::host
