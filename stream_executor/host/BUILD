@@ -34,6 +34,7 @@ cc_library(
     hdrs = ["host_executor.h"],
     deps = [
         ":host_memory",
+        ":host_memory_pool",
         ":host_stream",
         ":host_virtual_memory",
         ":memory_budget",
@@ -60,6 +61,23 @@ cc_library(
     deps = [
         "//stream_executor:memory_kind",
         "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_library(
+    name = "host_memory_pool",
+    srcs = ["host_memory_pool.cc"],
+    hdrs = ["host_memory_pool.h"],
+    deps = [
+        ":host_memory",
+        ":memory_budget",
+        "//stream_executor:backend",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:mutex",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
     ],
 )
 

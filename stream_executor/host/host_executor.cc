@@ -12,6 +12,7 @@
 #include "stream_executor/backend.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/host/host_memory.h"
+#include "stream_executor/host/host_memory_pool.h"
 #include "stream_executor/host/host_stream.h"
 #include "stream_executor/host/host_virtual_memory.h"
 #include "stream_executor/host/memory_budget.h"
@@ -60,6 +61,10 @@ class HostExecutor final : public ExecutorBackend {
   }
 
   absl::StatusOr<VirtualMemory*> GetVirtualMemory() override { return &virtual_memory_; }
+
+  absl::StatusOr<std::unique_ptr<MemoryPoolBackend>> CreateMemoryPool() override {
+    return NewMemoryPool(budget_);
+  }
 
   absl::StatusOr<std::unique_ptr<StreamBackend>> CreateStream(
       const StreamOptions& options) override {
