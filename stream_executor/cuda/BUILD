@@ -90,6 +90,27 @@ cc_library(
 )
 
 cc_library(
+    name = "cuda_memory_pools",
+    srcs = ["cuda_memory_pools.cc"],
+    hdrs = ["cuda_memory_pools.h"],
+    target_compatible_with = REQUIRES_CUDA,
+    deps = [
+        ":call",
+        ":context",
+        ":driver",
+        ":memory_request",
+        "//stream_executor:backend",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:mutex",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_set",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_library(
     name = "cuda_module",
     srcs = ["cuda_module.cc"],
     hdrs = ["cuda_module.h"],
@@ -141,6 +162,28 @@ cc_library(
 )
 
 cc_library(
+    name = "cuda_virtual_memory",
+    srcs = ["cuda_virtual_memory.cc"],
+    hdrs = ["cuda_virtual_memory.h"],
+    target_compatible_with = REQUIRES_CUDA,
+    deps = [
+        ":activation",
+        ":call",
+        ":context",
+        ":driver",
+        ":memory_request",
+        "//stream_executor:status_macros",
+        "//stream_executor:virtual_memory",
+        "//stream_executor/internal:mutex",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_library(
     name = "driver",
     srcs = ["driver.cc"],
     hdrs = ["driver.h"],
@@ -164,14 +207,18 @@ cc_library(
     deps = [
         ":call",
         ":context",
+        ":cuda_memory_pools",
         ":cuda_module",
         ":cuda_stream",
+        ":cuda_virtual_memory",
         ":driver",
+        ":memory_request",
         "//stream_executor:backend",
         "//stream_executor:device_description",
         "//stream_executor:memory_kind",
         "//stream_executor:status_macros",
         "//stream_executor:stream_options",
+        "//stream_executor:virtual_memory",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -205,6 +252,16 @@ cc_library(
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "memory_request",
+    hdrs = ["memory_request.h"],
+    target_compatible_with = REQUIRES_CUDA,
+    deps = [
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/status",
     ],
 )
 
@@ -295,6 +352,7 @@ gpu_test(
         ":test_cubin",
         ":test_fatbin",
         ":test_ptx",
+        "//stream_executor:virtual_memory",
         "//stream_executor/testing:device_fixture",
         "//stream_executor/testing:on_gpu",
         "//stream_executor/testing:status_matchers",
@@ -302,6 +360,45 @@ gpu_test(
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "cuda_memory_pools_test",
+    size = "small",
+    srcs = ["cuda_memory_pools_test.cc"],
+    tags = ["fake"],
+    target_compatible_with = REQUIRES_CUDA,
+    deps = [
+        "//stream_executor:device_memory",
+        "//stream_executor/cuda/fake",
+        "//stream_executor/testing:fake_fixture",
+        "//stream_executor/testing:status_matchers",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/status",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "cuda_virtual_memory_test",
+    size = "small",
+    srcs = ["cuda_virtual_memory_test.cc"],
+    tags = ["fake"],
+    target_compatible_with = REQUIRES_CUDA,
+    deps = [
+        ":activation",
+        ":test_fatbin",
+        "//stream_executor:device_memory",
+        "//stream_executor:virtual_memory",
+        "//stream_executor/cuda/fake",
+        "//stream_executor/testing:fake_fixture",
+        "//stream_executor/testing:status_matchers",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/status",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],

@@ -62,6 +62,11 @@ class ContextOwner : public ExecutorBackend {
 
 absl::Status NotCudaError(const Executor& executor);
 
+// For giving memory back: OK if the driver has shut down, because its memory is gone already.
+inline absl::Status IgnoreShutdown(absl::Status status) {
+  return absl::IsCancelled(status) ? absl::OkStatus() : std::move(status);
+}
+
 // For destructors: logs a failure, unless it only means that the process is exiting.
 void LogCleanupError(const absl::Status& status);
 

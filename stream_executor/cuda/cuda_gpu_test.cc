@@ -1,6 +1,8 @@
 // What only the real driver can show.
 
 #include <cstdint>
+#include <cstdlib>
+#include <iostream>
 #include <string>
 
 #include "absl/status/status.h"
@@ -18,6 +20,7 @@
 #include "stream_executor/cuda/test_ptx.h"
 #include "stream_executor/testing/device_fixture.h"
 #include "stream_executor/testing/status_matchers.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice::cuda {
 namespace {
@@ -115,6 +118,32 @@ TEST_F(CudaGpuTest, FillsAndCopiesMoreThanFourGibibytes) {
   for (uint64_t offset = 0; offset < kCount; offset = 2 * offset + 1) {
     EXPECT_THAT(Download(*destination.Slice(kCount - 1 - offset, 1)), ElementsAre(0.1)) << offset;
   }
+}
+
+using CudaGpuDeathTest = CudaGpuTest;
+
+// In a process of its own, because the error lasts as long as the process.
+TEST_F(CudaGpuDeathTest, AKernelThatTouchesAnUnmappedPageGivesAnError) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto found = executor_->GetVirtualMemory();
+  if (absl::IsUnimplemented(found.status())) GTEST_SKIP() << found.status().message();
+  ASSERT_OK_AND_ASSIGN(VirtualMemory* const memory, found);
+  auto touch = [&] {
+    const uint64_t bytes = memory->granularity();
+    ASSERT_OK_AND_ASSIGN(const Module module, executor_->LoadModule(TestFatbin()));
+    ASSERT_OK_AND_ASSIGN(const auto store, module.GetKernel<int*, int>("Store"));
+    ASSERT_OK_AND_ASSIGN(void* const address, memory->Reserve(bytes));
+    ASSERT_OK_AND_ASSIGN(const PhysicalPage page, memory->CreatePage(bytes));
+    const auto value = DeviceMemory<int>::Adopt(static_cast<int*>(address), 1);
+    ASSERT_OK(memory->Map(address, {page}));
+    ASSERT_OK(stream_->Launch(store, {1, 1}, value, 7));
+    ASSERT_OK(stream_->Synchronize());
+    ASSERT_OK(memory->Unmap(address, bytes));
+    ASSERT_OK(stream_->Launch(store, {1, 1}, value, 8));
+    std::cerr << stream_->Synchronize() << '\n';
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(touch(), testing::ExitedWithCode(0), "CUDA_ERROR_ILLEGAL_ADDRESS");
 }
 
 }  // namespace

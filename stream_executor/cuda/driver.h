@@ -39,12 +39,28 @@
   X(GetErrorString, 6000)               \
   X(Init, 2000)                         \
   X(LaunchKernel, 4000)                 \
+  X(MemAddressFree, 10020)              \
+  X(MemAddressReserve, 10020)           \
   X(MemAlloc, 3020)                     \
+  X(MemAllocFromPoolAsync, 11020)       \
   X(MemAllocManaged, 6000)              \
+  X(MemCreate, 10020)                   \
   X(MemFree, 3020)                      \
+  X(MemFreeAsync, 11020)                \
   X(MemFreeHost, 2000)                  \
+  X(MemGetAllocationGranularity, 10020) \
   X(MemGetInfo, 3020)                   \
   X(MemHostAlloc, 2020)                 \
+  X(MemMap, 10020)                      \
+  X(MemPoolCreate, 11020)               \
+  X(MemPoolDestroy, 11020)              \
+  X(MemPoolGetAttribute, 11020)         \
+  X(MemPoolSetAccess, 11020)            \
+  X(MemPoolSetAttribute, 11020)         \
+  X(MemPoolTrimTo, 11020)               \
+  X(MemRelease, 10020)                  \
+  X(MemSetAccess, 10020)                \
+  X(MemUnmap, 10020)                    \
   X(MemcpyAsync, 4000)                  \
   X(MemsetD16Async, 3020)               \
   X(MemsetD2D32Async, 3020)             \

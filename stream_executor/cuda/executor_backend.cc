@@ -12,13 +12,17 @@
 #include "stream_executor/backend.h"
 #include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/context.h"
+#include "stream_executor/cuda/cuda_memory_pools.h"
 #include "stream_executor/cuda/cuda_module.h"
 #include "stream_executor/cuda/cuda_stream.h"
+#include "stream_executor/cuda/cuda_virtual_memory.h"
 #include "stream_executor/cuda/driver.h"
+#include "stream_executor/cuda/memory_request.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream_options.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice::cuda {
 namespace {
@@ -36,8 +40,7 @@ class CudaExecutorBackend final : public ContextOwner {
   }
 
   absl::StatusOr<void*> Allocate(MemoryKind kind, uint64_t bytes) override {
-    // Sizes near 2^64 wrap when the driver rounds them up. No address space is this large.
-    if (bytes >= uint64_t{1} << 57) return absl::ResourceExhaustedError("out of memory");
+    SLUICE_RETURN_IF_ERROR(CheckRequestSize(bytes));
     if (kind == MemoryKind::kPinned) {
       void* address = nullptr;
       SLUICE_RETURN_IF_ERROR(Call(context(), &Driver::MemHostAlloc, &address, bytes,
@@ -53,12 +56,19 @@ class CudaExecutorBackend final : public ContextOwner {
   }
 
   absl::Status Free(MemoryKind kind, void* address, uint64_t /*bytes*/) override {
-    const absl::Status status =
+    return IgnoreShutdown(
         kind == MemoryKind::kPinned
             ? Call(context(), &Driver::MemFreeHost, address)
-            : Call(context(), &Driver::MemFree, reinterpret_cast<CUdeviceptr>(address));
-    // The driver has shut down, and its memory is gone already.
-    return absl::IsCancelled(status) ? absl::OkStatus() : status;
+            : Call(context(), &Driver::MemFree, reinterpret_cast<CUdeviceptr>(address)));
+  }
+
+  absl::StatusOr<VirtualMemory*> GetVirtualMemory() override {
+    SLUICE_RETURN_IF_ERROR(virtual_memory_.Initialize());
+    return &virtual_memory_;
+  }
+
+  absl::StatusOr<std::unique_ptr<MemoryPoolBackend>> CreateMemoryPool() override {
+    return pools_.Create();
   }
 
   absl::StatusOr<std::unique_ptr<StreamBackend>> CreateStream(
@@ -79,22 +89,25 @@ class CudaExecutorBackend final : public ContextOwner {
   }
 
   absl::StatusOr<bool> CanAccessPeer(ExecutorBackend& peer) override {
+    const CUdevice other = static_cast<ContextOwner&>(peer).context().device();
     int possible = 0;
     SLUICE_RETURN_IF_ERROR(context().driver().Call(&Driver::DeviceCanAccessPeer, &possible,
-                                                   context().device(), PeerContext(peer).device()));
+                                                   context().device(), other));
     return possible != 0;
   }
 
   absl::Status EnablePeerAccess(ExecutorBackend& peer) override {
-    return Ask(context(), CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, &Driver::CtxEnablePeerAccess,
-               PeerContext(peer).handle(), 0)
-        .status();
+    auto& owner = static_cast<CudaExecutorBackend&>(peer);
+    SLUICE_RETURN_IF_ERROR(Ask(context(), CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED,
+                               &Driver::CtxEnablePeerAccess, owner.context().handle(), 0)
+                               .status());
+    SLUICE_RETURN_IF_ERROR(owner.virtual_memory_.ShareWith(context().device()));
+    return owner.pools_.ShareWith(context().device());
   }
 
  private:
-  static const Context& PeerContext(ExecutorBackend& peer) {
-    return static_cast<ContextOwner&>(peer).context();
-  }
+  CudaVirtualMemory virtual_memory_{context()};
+  CudaMemoryPools pools_{context()};
 };
 
 }  // namespace

@@ -90,7 +90,7 @@ cublasStatus_t GetStream(cublasHandle_t handle, cudaStream_t* stream) {
 cublasStatus_t SetWorkspace(cublasHandle_t handle, void* workspace, size_t bytes) {
   return OnHandle("cublasSetWorkspace", handle, [&](Call& call, BlasHandle& blas) {
     const auto address = reinterpret_cast<CUdeviceptr>(workspace);
-    if (address % 256 != 0 || bytes > call.state().FindAllocation(address).second) {
+    if (address % 256 != 0 || !call.state().CanAccess(blas.context, address, bytes)) {
       return call.Misuse(CUDA_ERROR_INVALID_VALUE, "the workspace is misaligned or not allocated");
     }
     blas.workspace = workspace;
@@ -186,8 +186,7 @@ cublasStatus_t GemmEx(cublasHandle_t handle, cublasOperation_t a_operation,
       return CUDA_ERROR_NOT_SUPPORTED;
     }
     // The real one falls back to a pool of its own, which no allocator's statistics would show.
-    if (call.state().FindAllocation(reinterpret_cast<CUdeviceptr>(blas.workspace)).first ==
-        nullptr) {
+    if (!call.state().CanAccess(blas.context, reinterpret_cast<CUdeviceptr>(blas.workspace), 1)) {
       return call.Misuse(CUDA_ERROR_INVALID_VALUE, "the handle has no live workspace");
     }
     return call.WithStream(blas.stream, [&](Stream& stream) {

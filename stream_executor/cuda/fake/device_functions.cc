@@ -11,6 +11,7 @@
 #include "absl/strings/string_view.h"
 #include "cuda.h"
 #include "stream_executor/cuda/fake/call.h"
+#include "stream_executor/cuda/fake/fake_cuda_options.h"
 #include "stream_executor/cuda/fake/functions.h"
 #include "stream_executor/cuda/fake/state.h"
 #include "stream_executor/host/launch_limits.h"
@@ -120,15 +121,18 @@ CUresult DeviceTotalMem(size_t* bytes, CUdevice device) {
 }
 
 CUresult DeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
-  constexpr std::pair<CUdevice_attribute, int> kAttributes[] = {
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
-      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, host::kMaxSharedBytes},
-      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, host::kMaxThreadsPerBlock},
-      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
-  };
-  return OnDevice("cuDeviceGetAttribute", device, [&](Call&, Context&) {
-    for (const auto& [known, known_value] : kAttributes) {
+  return OnDevice("cuDeviceGetAttribute", device, [&](Call& call, Context&) {
+    const FakeCudaOptions& options = call.state().options;
+    const std::pair<CUdevice_attribute, int> attributes[] = {
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, host::kMaxSharedBytes},
+        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, host::kMaxThreadsPerBlock},
+        {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, options.memory_pools ? 1 : 0},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
+        {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, options.virtual_memory ? 1 : 0},
+    };
+    for (const auto& [known, known_value] : attributes) {
       if (known != attribute) continue;
       *value = known_value;
       return CUDA_SUCCESS;
@@ -169,16 +173,12 @@ void Reset(Call& call, Context& context) {
 
   int allocations = 0;
   for (auto it = state.allocations.begin(); it != state.allocations.end();) {
-    if (owned(it->second)) {
-      call.Keep(it->second.memory);
-      it = state.allocations.erase(it);
-      ++allocations;
-    } else {
-      ++it;
-    }
+    const auto& [address, allocation] = *it++;
+    if (!owned(allocation)) continue;
+    call.Keep(state.Deallocate(address).memory);
+    ++allocations;
   }
   report(allocations, "allocations");
-  context.allocated_bytes = 0;
   context.failure = CUDA_SUCCESS;
   context.peers.clear();
 }

@@ -37,8 +37,9 @@ using internal::MutexLock;
 const std::vector<fake::Export>& Exports() {
   static const absl::NoDestructor<std::vector<fake::Export>> exports([] {
     std::vector<fake::Export> all;
-    for (const auto& area : {fake::DeviceFunctions(), fake::MemoryFunctions(),
-                             fake::StreamFunctions(), fake::ModuleFunctions()}) {
+    for (const auto& area :
+         {fake::DeviceFunctions(), fake::MemoryFunctions(), fake::VirtualMemoryFunctions(),
+          fake::PoolFunctions(), fake::StreamFunctions(), fake::ModuleFunctions()}) {
       all.insert(all.end(), area.begin(), area.end());
     }
     return all;
@@ -92,10 +93,17 @@ FakeCuda::~FakeCuda() {
 
 absl::Status FakeCuda::Finish() {
   platform_.reset();
-  const int contexts = resources().contexts;
+  const Resources live = resources();
   MutexLock lock(state_->mutex);
   std::vector<std::string> problems = state_->misuses;
-  if (contexts > 0) problems.push_back(absl::StrCat("leaked ", contexts, " contexts"));
+  auto report = [&](int count, absl::string_view what) {
+    if (count > 0) problems.push_back(absl::StrCat("leaked ", count, " ", what));
+  };
+  // What no context owns. The rest was reported when its context was released.
+  report(live.contexts, "contexts");
+  report(live.pages, "pages");
+  report(live.reservations, "reservations");
+  report(live.pools, "pools");
   if (problems.empty()) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrJoin(problems, "\n"));
 }
@@ -152,6 +160,9 @@ FakeCuda::Resources FakeCuda::resources() const {
   live.modules = state_->modules.size();
   live.allocations = static_cast<int>(state_->allocations.size());
   live.cublas_handles = state_->blas_handles.size();
+  live.pages = static_cast<int>(state_->pages.size());
+  live.reservations = static_cast<int>(state_->reservations.size());
+  live.pools = state_->pools.size();
   return live;
 }
 

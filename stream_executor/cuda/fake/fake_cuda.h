@@ -25,6 +25,7 @@ struct State;
 // handle values are reused. It refuses what the real driver refuses, and also what that leaves
 // undefined: a call under the wrong context, from a host callback, or with a dead handle. As the
 // real one does, it waits for the device when memory is freed or a module is loaded or unloaded.
+// It does not wait to unmap a page, and a kernel that touches an address with no page crashes.
 //
 // Thread-safe. The driver's interface has no instance argument, so only one exists at a time.
 class FakeCuda {
@@ -49,6 +50,9 @@ class FakeCuda {
     int modules = 0;
     int allocations = 0;
     int cublas_handles = 0;
+    int pages = 0;
+    int reservations = 0;
+    int pools = 0;
   };
 
   // FailedPrecondition if another one exists.

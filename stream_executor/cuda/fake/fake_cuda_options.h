@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,11 @@ struct FakeCudaOptions {
   bool peer_access = true;
   // Functions that the driver lacks: "cuFuncGetParamInfo".
   std::vector<std::string> missing_functions;
+  // Whether the devices support cuMemMap and its kin, and stream-ordered pools.
+  bool virtual_memory = true;
+  bool memory_pools = true;
+  // A larger cuMemAddressReserve runs out of memory.
+  uint64_t largest_reservation_bytes = std::numeric_limits<uint64_t>::max();
 };
 
 }  // namespace sluice::cuda

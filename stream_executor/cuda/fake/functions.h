@@ -22,6 +22,8 @@ struct Export {
 
 std::vector<Export> DeviceFunctions();
 std::vector<Export> MemoryFunctions();
+std::vector<Export> VirtualMemoryFunctions();
+std::vector<Export> PoolFunctions();
 std::vector<Export> StreamFunctions();
 std::vector<Export> ModuleFunctions();
 

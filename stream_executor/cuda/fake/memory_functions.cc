@@ -3,8 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <memory>
-#include <utility>
+#include <optional>
 #include <vector>
 
 #include "absl/strings/string_view.h"
@@ -20,23 +19,9 @@ namespace {
 
 constexpr size_t kRememberedFrees = 16;
 
-// Unified memory is not charged, so that tests can oversubscribe it.
-uint64_t Charge(MemoryKind kind, uint64_t bytes) { return kind == MemoryKind::kDevice ? bytes : 0; }
-
 CUresult Allocate(absl::string_view function, MemoryKind kind, size_t bytes, CUdeviceptr* address) {
   return Call::Run(function, Needs::kContext, [&](Call& call) {
-    Context& context = *call.context();
-    if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
-    if (Charge(kind, bytes) > call.state().options.memory_bytes - context.allocated_bytes) {
-      return CUDA_ERROR_OUT_OF_MEMORY;
-    }
-    void* memory = host::AllocateHostMemory(bytes);
-    if (memory == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
-    context.allocated_bytes += Charge(kind, bytes);
-    *address = reinterpret_cast<CUdeviceptr>(memory);
-    call.state().allocations[*address] = {
-        &context, kind, bytes, {memory, [bytes](void* p) { host::FreeHostMemory(p, bytes); }}};
-    return CUDA_SUCCESS;
+    return call.state().Allocate({call.context(), kind, bytes}, address);
   });
 }
 
@@ -51,13 +36,11 @@ CUresult Free(absl::string_view function, bool pinned, CUdeviceptr address) {
     if (allocation.context != call.context()) {
       return call.Misuse(CUDA_ERROR_INVALID_CONTEXT, "the memory belongs to another context");
     }
-    allocation.context->allocated_bytes -= Charge(allocation.kind, allocation.bytes);
     call.AwaitContext(*allocation.context);
     call.Keep(allocation.memory);
     auto& freed = call.state().freed;
-    freed.push_back(allocation);
+    freed.push_back(call.state().Deallocate(address));
     if (freed.size() > kRememberedFrees) freed.pop_front();
-    call.state().allocations.erase(it);
     return CUDA_SUCCESS;
   });
 }
@@ -86,7 +69,7 @@ CUresult MemFreeHost(void* pointer) {
 CUresult MemGetInfo(size_t* free, size_t* total) {
   return Call::Run("cuMemGetInfo", Needs::kContext, [&](Call& call) {
     *total = call.state().options.memory_bytes;
-    *free = *total - call.context()->allocated_bytes;
+    *free = call.state().FreeBytes(*call.context());
     return CUDA_SUCCESS;
   });
 }
@@ -97,19 +80,20 @@ CUresult MemcpyAsync(CUdeviceptr destination, CUdeviceptr source, size_t bytes, 
       if (call.state().WasFreed(destination) || call.state().WasFreed(source)) {
         return call.Misuse(CUDA_ERROR_INVALID_VALUE, "the memory has been freed");
       }
-      // An address in no allocation is pageable memory.
-      const auto [to, to_room] = call.state().FindAllocation(destination);
-      const auto [from, from_room] = call.state().FindAllocation(source);
-      if (destination == 0 || source == 0 || (to != nullptr && bytes > to_room) ||
-          (from != nullptr && bytes > from_room)) {
-        return call.Misuse(CUDA_ERROR_INVALID_VALUE, "the copy passes the end of an allocation");
+      const std::optional<MemoryKind> to = call.state().KindAt(destination);
+      const std::optional<MemoryKind> from = call.state().KindAt(source);
+      if (destination == 0 || source == 0 ||
+          (to.has_value() && !call.state().CanAccess(nullptr, destination, bytes)) ||
+          (from.has_value() && !call.state().CanAccess(nullptr, source, bytes))) {
+        return call.Misuse(CUDA_ERROR_INVALID_VALUE,
+                           "the copy passes the end of an allocation or of the accessible pages");
       }
       stream.Run([=] {
         std::memmove(reinterpret_cast<void*>(destination), reinterpret_cast<void*>(source), bytes);
       });
       // A pageable source is read as late as the manual allows: when the copy runs.
-      const bool from_host = from == nullptr || from->kind == MemoryKind::kPinned;
-      if (to == nullptr || (to->kind == MemoryKind::kPinned && from_host)) {
+      const bool from_host = !from.has_value() || from == MemoryKind::kPinned;
+      if (!to.has_value() || (to == MemoryKind::kPinned && from_host)) {
         call.Await(stream.queue->Tail());
       }
       return CUDA_SUCCESS;
@@ -127,9 +111,10 @@ CUresult Memset(absl::string_view function, CUdeviceptr destination, size_t pitc
       if (destination % sizeof(Word) != 0 || pitch % sizeof(Word) != 0) {
         return call.Misuse(CUDA_ERROR_INVALID_VALUE, "the memset is not aligned to its word");
       }
-      if (pitch * (height - 1) + width * sizeof(Word) >
-          call.state().FindAllocation(destination).second) {
-        return call.Misuse(CUDA_ERROR_INVALID_VALUE, "the memset is not inside an allocation");
+      const size_t bytes = pitch * (height - 1) + width * sizeof(Word);
+      if (!call.state().CanAccess(stream.context, destination, bytes)) {
+        return call.Misuse(CUDA_ERROR_INVALID_VALUE,
+                           "the memset is not inside memory that the device can access");
       }
       stream.Run([=] {
         for (size_t row = 0; row < height; ++row) {

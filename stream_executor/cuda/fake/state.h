@@ -5,20 +5,24 @@
 #include <atomic>
 #include <cstdint>
 #include <deque>
+#include <limits>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/any_invocable.h"
+#include "absl/types/span.h"
 #include "cublas_v2.h"
 #include "cuda.h"
 #include "stream_executor/cuda/fake/fake_cuda_options.h"
 #include "stream_executor/cuda/fake/handle_table.h"
 #include "stream_executor/host/event_record.h"
+#include "stream_executor/host/host_virtual_memory.h"
+#include "stream_executor/host/memory_budget.h"
 #include "stream_executor/host/work_queue.h"
 #include "stream_executor/host_function.h"
 #include "stream_executor/internal/mutex.h"
@@ -72,11 +76,40 @@ struct Function {
   int max_shared_bytes = kDefaultSharedBytes;
 };
 
+// The devices that may read and write some memory.
+using Users = absl::flat_hash_set<const Context*>;
+
+struct Pool {
+  Context* context = nullptr;
+  Users users;
+  uint64_t held_bytes = 0;
+};
+
 struct Allocation {
   Context* context = nullptr;
   MemoryKind kind = MemoryKind::kDevice;
   uint64_t bytes = 0;
+  // Null unless this is a pool's block.
+  Pool* pool = nullptr;
   std::shared_ptr<void> memory;
+};
+
+struct Reservation {
+  uint64_t bytes = 0;
+};
+
+struct Page {
+  Context* context = nullptr;
+  uint64_t bytes = 0;
+  // One for each mapping, and one until it is released.
+  int references = 1;
+  bool released = false;
+};
+
+struct Mapping {
+  CUmemGenericAllocationHandle page = 0;
+  uint64_t bytes = 0;
+  Users users;
 };
 
 struct BlasHandle {
@@ -99,10 +132,24 @@ struct State {
 
   // Null if there is no such device or context.
   Context* FindDevice(CUdevice device);
+  Context* FindDevice(const CUmemLocation& location);
   Context* FindContext(CUcontext handle);
-  // The allocation that holds `address`, and the bytes from there to its end; or null.
-  std::pair<const Allocation*, uint64_t> FindAllocation(CUdeviceptr address) const;
+
+  uint64_t FreeBytes(const Context& device) const;
+  // Finds memory for `allocation`, which has none yet, and charges its device and its pool.
+  CUresult Allocate(Allocation allocation, CUdeviceptr* address);
+  // Undoes that for a live allocation. Its memory lasts as long as the result.
+  Allocation Deallocate(CUdeviceptr address);
+  // Adds to `users`, who share `owner`'s memory, as cuMemSetAccess or cuMemPoolSetAccess asks.
+  CUresult Grant(const Context& owner, absl::Span<const CUmemAccessDesc> access, Users& users);
+
+  // Nothing for pageable memory, which is in no allocation and no reservation.
+  std::optional<MemoryKind> KindAt(CUdeviceptr address) const;
+  // Whether the range is inside one allocation, or inside adjacent mappings, that `user` can
+  // access. A null `user` is a copy engine, for which any device's access will do.
+  bool CanAccess(const Context* user, CUdeviceptr address, uint64_t bytes) const;
   bool WasFreed(CUdeviceptr address) const;
+
   // Complete once all work that the context has now is.
   std::vector<host::WorkQueue::Fence> PendingWork(const Context& context) const;
 
@@ -118,10 +165,18 @@ struct State {
   HandleTable<CUmodule, Module> modules{0x3000'0000};
   HandleTable<CUfunction, Function> functions{0x4000'0000};
   HandleTable<cublasHandle_t, BlasHandle> blas_handles{0x5000'0000};
+  HandleTable<CUmemoryPool, Pool> pools{0x6000'0000};
   std::map<CUdeviceptr, Allocation> allocations;
   // The latest frees, oldest first. Their addresses are kept from reuse so that a use is caught.
   std::deque<Allocation> freed;
   absl::flat_hash_map<std::string, HostFunction> twins;
+
+  // One address space for all devices. Pages are charged to their contexts, not to this budget.
+  host::MemoryBudget no_limit{std::numeric_limits<uint64_t>::max()};
+  host::HostVirtualMemory virtual_memory{no_limit};
+  std::map<CUdeviceptr, Reservation> reservations;
+  absl::flat_hash_map<CUmemGenericAllocationHandle, Page> pages;
+  std::map<CUdeviceptr, Mapping> mappings;
 
   absl::flat_hash_map<std::string, int64_t> call_counts;
   std::vector<PlannedFailure> planned_failures;

@@ -1,0 +1,126 @@
+#include "stream_executor/cuda/cuda_virtual_memory.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "cuda.h"
+#include "stream_executor/cuda/activation.h"
+#include "stream_executor/cuda/call.h"
+#include "stream_executor/cuda/context.h"
+#include "stream_executor/cuda/driver.h"
+#include "stream_executor/cuda/memory_request.h"
+#include "stream_executor/internal/mutex.h"
+#include "stream_executor/status_macros.h"
+#include "stream_executor/virtual_memory.h"
+
+namespace sluice::cuda {
+
+using internal::MutexLock;
+
+CudaVirtualMemory::CudaVirtualMemory(const Context& context)
+    : context_(context), users_{FullAccessFor(context.device())} {
+  page_properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  page_properties_.location = LocationOf(context.device());
+}
+
+absl::Status CudaVirtualMemory::Initialize() {
+  MutexLock lock(mutex_);
+  if (granularity_ != 0) return absl::OkStatus();
+  int supported = 0;
+  SLUICE_RETURN_IF_ERROR(context_.driver().Call(
+      &Driver::DeviceGetAttribute, &supported,
+      CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, context_.device()));
+  if (supported == 0) return absl::UnimplementedError("the device has no virtual memory");
+  size_t granularity = 0;
+  SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemGetAllocationGranularity, &granularity,
+                              &page_properties_, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+  granularity_ = granularity;
+  return absl::OkStatus();
+}
+
+absl::Status CudaVirtualMemory::ShareWith(CUdevice peer) {
+  MutexLock lock(mutex_);
+  for (const CUmemAccessDesc& user : users_) {
+    if (user.location.id == peer) return absl::OkStatus();
+  }
+  const CUmemAccessDesc access = FullAccessFor(peer);
+  for (const auto& [start, end] : mapped_) {
+    SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemSetAccess, start, end - start, &access, 1));
+  }
+  users_.push_back(access);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<void*> CudaVirtualMemory::Reserve(uint64_t bytes) {
+  SLUICE_RETURN_IF_ERROR(CheckRequestSize(bytes));
+  CUdeviceptr address = 0;
+  SLUICE_RETURN_IF_ERROR(
+      Call(context_, &Driver::MemAddressReserve, &address, bytes, granularity_, 0, 0));
+  return reinterpret_cast<void*>(address);
+}
+
+absl::Status CudaVirtualMemory::Unreserve(void* address, uint64_t bytes) {
+  return IgnoreShutdown(
+      Call(context_, &Driver::MemAddressFree, reinterpret_cast<CUdeviceptr>(address), bytes));
+}
+
+absl::StatusOr<PhysicalPage> CudaVirtualMemory::CreatePage(uint64_t bytes) {
+  SLUICE_RETURN_IF_ERROR(CheckRequestSize(bytes));
+  CUmemGenericAllocationHandle handle = 0;
+  SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemCreate, &handle, bytes, &page_properties_, 0));
+  return PhysicalPage{handle, bytes};
+}
+
+absl::Status CudaVirtualMemory::ReleasePage(PhysicalPage page) {
+  return IgnoreShutdown(Call(context_, &Driver::MemRelease, page.handle));
+}
+
+absl::Status CudaVirtualMemory::Map(void* address, absl::Span<const PhysicalPage> pages) {
+  if (pages.empty()) return absl::InvalidArgumentError("there are no pages to map");
+  const ScopedActivation scope(context_);
+  SLUICE_RETURN_IF_ERROR(scope.status());
+  const Driver& driver = context_.driver();
+  const auto start = reinterpret_cast<CUdeviceptr>(address);
+  CUdeviceptr end = start;
+  absl::Status status;
+  for (const PhysicalPage& page : pages) {
+    status = driver.Call(&Driver::MemMap, end, page.bytes, 0, page.handle, 0);
+    if (!status.ok()) break;
+    end += page.bytes;
+  }
+  if (status.ok()) {
+    MutexLock lock(mutex_);
+    status = driver.Call(&Driver::MemSetAccess, start, end - start, users_.data(), users_.size());
+    if (status.ok()) mapped_[start] = end;
+  }
+  if (!status.ok() && end != start) {
+    LogCleanupError(driver.Call(&Driver::MemUnmap, start, end - start));
+  }
+  return status;
+}
+
+absl::Status CudaVirtualMemory::Unmap(void* address, uint64_t bytes) {
+  const auto start = reinterpret_cast<CUdeviceptr>(address);
+  MutexLock lock(mutex_);
+  SLUICE_RETURN_IF_ERROR(IgnoreShutdown(Call(context_, &Driver::MemUnmap, start, bytes)));
+  ForgetMapped(start, start + bytes);
+  return absl::OkStatus();
+}
+
+void CudaVirtualMemory::ForgetMapped(CUdeviceptr start, CUdeviceptr end) {
+  // Splits the range that straddles `cut`, if one does, and returns the first from there on.
+  auto split = [&mapped = mapped_](CUdeviceptr cut) {
+    const auto after = mapped.lower_bound(cut);
+    if (after == mapped.begin() || std::prev(after)->second <= cut) return after;
+    return mapped.emplace_hint(after, cut, std::exchange(std::prev(after)->second, cut));
+  };
+  const auto last = split(end);
+  mapped_.erase(split(start), last);
+}
+
+}  // namespace sluice::cuda

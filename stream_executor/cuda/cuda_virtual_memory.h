@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "cuda.h"
+#include "stream_executor/cuda/context.h"
+#include "stream_executor/internal/mutex.h"
+#include "stream_executor/virtual_memory.h"
+
+namespace sluice::cuda {
+
+class CudaVirtualMemory final : public VirtualMemory {
+ public:
+  explicit CudaVirtualMemory(const Context& context);
+
+  // Must succeed before any of VirtualMemory's methods is called, and does nothing after that.
+  // Unimplemented if the device has no virtual memory.
+  absl::Status Initialize();
+  // Lets `peer` use what is mapped now and what is mapped later, which cuCtxEnablePeerAccess does
+  // not. Needs no Initialize.
+  absl::Status ShareWith(CUdevice peer);
+
+  uint64_t granularity() const override { return granularity_; }
+  absl::StatusOr<void*> Reserve(uint64_t bytes) override;
+  absl::Status Unreserve(void* address, uint64_t bytes) override;
+  absl::StatusOr<PhysicalPage> CreatePage(uint64_t bytes) override;
+  absl::Status ReleasePage(PhysicalPage page) override;
+  absl::Status Map(void* address, absl::Span<const PhysicalPage> pages) override;
+  absl::Status Unmap(void* address, uint64_t bytes) override;
+
+ private:
+  void ForgetMapped(CUdeviceptr start, CUdeviceptr end) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const Context& context_;
+  CUmemAllocationProp page_properties_{};
+  // Written once, under the lock.
+  uint64_t granularity_ = 0;
+  internal::Mutex mutex_;
+  // This device and its peers.
+  std::vector<CUmemAccessDesc> users_ ABSL_GUARDED_BY(mutex_);
+  // From start to end: what is left of each Map's range, for a peer that comes later.
+  std::map<CUdeviceptr, CUdeviceptr> mapped_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace sluice::cuda
