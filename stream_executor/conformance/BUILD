@@ -42,7 +42,9 @@ cc_library(
         "executor_cases.cc",
         "kernel_cases.cc",
         "memory_cases.cc",
+        "pool_cases.cc",
         "stream_cases.cc",
+        "virtual_memory_cases.cc",
     ],
     hdrs = [
         "conformance.h",
@@ -52,6 +54,7 @@ cc_library(
     deps = [
         ":kernels",
         ":kernels_fatbin",
+        "//stream_executor:backend",
         "//stream_executor:blas",
         "//stream_executor:device_memory",
         "//stream_executor:executor",
@@ -64,6 +67,7 @@ cc_library(
         "//stream_executor:portable_kernel",
         "//stream_executor:stream",
         "//stream_executor:stream_point",
+        "//stream_executor:virtual_memory",
         "//stream_executor/testing:device_fixture",
         "//stream_executor/testing:gate",
         "//stream_executor/testing:status_matchers",
