@@ -99,6 +99,7 @@ cc_library(
         ":context",
         ":driver",
         ":memory_request",
+        ":relaxed_scope",
         "//stream_executor:backend",
         "//stream_executor:status_macros",
         "//stream_executor/internal:mutex",
@@ -143,6 +144,7 @@ cc_library(
         ":cuda_module",
         ":driver",
         ":fill",
+        ":relaxed_scope",
         "//stream_executor:backend",
         "//stream_executor:launch_config",
         "//stream_executor:memory_kind",
@@ -213,6 +215,7 @@ cc_library(
         ":cuda_virtual_memory",
         ":driver",
         ":memory_request",
+        ":relaxed_scope",
         "//stream_executor:backend",
         "//stream_executor:device_description",
         "//stream_executor:memory_kind",
@@ -285,6 +288,19 @@ cc_library(
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "relaxed_scope",
+    hdrs = ["relaxed_scope.h"],
+    target_compatible_with = REQUIRES_CUDA,
+    deps = [
+        ":activation",
+        ":context",
+        ":driver",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/status",
     ],
 )
 

@@ -70,7 +70,8 @@ TEST_F(ActivationTest, ExclusiveMakesNoCallAfterTheFirstScope) {
   for (int i = 0; i < 100; ++i) EXPECT_OK(ScopedActivation(*first_).status());
   EXPECT_EQ(fake_->CallCount(), 1);
   EXPECT_OK(stream_->Synchronize());
-  EXPECT_EQ(fake_->CallCount(), 1 + fake_->CallCount("cuStreamSynchronize"));
+  EXPECT_EQ(fake_->CallCount(), 1 + fake_->CallCount("cuStreamSynchronize") +
+                                    fake_->CallCount("cuThreadExchangeStreamCaptureMode"));
   EXPECT_EQ(Current(), ContextOf(first_));
 }
 
@@ -104,7 +105,7 @@ TEST_F(ActivationTest, NestedScopesMakeNoCall) {
     }
     EXPECT_EQ(fake_->CallCount(), 0);
     EXPECT_OK(stream_->Synchronize());
-    EXPECT_EQ(fake_->CallCount(), 1);
+    EXPECT_EQ(fake_->CallCount() - fake_->CallCount("cuThreadExchangeStreamCaptureMode"), 1);
   }
 }
 

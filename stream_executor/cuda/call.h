@@ -10,20 +10,21 @@
 
 namespace sluice::cuda {
 
-// Calls a driver function with `context` current: `Call(context, &Driver::MemFree, address)`.
-template <typename Pointer, typename... Args>
+// Calls a driver function with `context` current: `Call(context, &Driver::EventDestroy, event)`.
+// Calls that a graph capture forbids use `Call<RelaxedScope>`.
+template <typename Scope = ScopedActivation, typename Pointer, typename... Args>
 absl::Status Call(const Context& context, Driver::Function<Pointer> Driver::* function,
                   Args... args) {
-  const ScopedActivation scope(context);
+  const Scope scope(context);
   if (ABSL_PREDICT_FALSE(!scope.status().ok())) return scope.status();
   return context.driver().Call(function, args...);
 }
 
 // The same for a function that answers "no" with the error code `no`.
-template <typename Pointer, typename... Args>
+template <typename Scope = ScopedActivation, typename Pointer, typename... Args>
 absl::StatusOr<bool> Ask(const Context& context, CUresult no,
                          Driver::Function<Pointer> Driver::* function, Args... args) {
-  const ScopedActivation scope(context);
+  const Scope scope(context);
   if (ABSL_PREDICT_FALSE(!scope.status().ok())) return scope.status();
   const Driver& driver = context.driver();
   const CUresult result = (driver.*function).call(args...);

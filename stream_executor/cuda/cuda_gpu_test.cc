@@ -2,14 +2,17 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <functional>
 #include <iostream>
 #include <string>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/string_view.h"
 #include "cuda.h"
+#include "cudaTypedefs.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/cuda/activation.h"
@@ -26,6 +29,15 @@ namespace sluice::cuda {
 namespace {
 
 using ::testing::ElementsAre;
+
+// A function that Sluice's table lacks.
+template <typename Pointer>
+Pointer Find(const char* name, int version) {
+  void* address = nullptr;
+  OpenInstalledDriver().value()(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM,
+                                nullptr);
+  return reinterpret_cast<Pointer>(address);
+}
 
 class CudaGpuTest : public test::DeviceTest {
  protected:
@@ -118,6 +130,67 @@ TEST_F(CudaGpuTest, FillsAndCopiesMoreThanFourGibibytes) {
   for (uint64_t offset = 0; offset < kCount; offset = 2 * offset + 1) {
     EXPECT_THAT(Download(*destination.Slice(kCount - 1 - offset, 1)), ElementsAre(0.1)) << offset;
   }
+}
+
+TEST_F(CudaGpuTest, LeavesAnotherLibrarysCaptureIntact) {
+  ASSERT_OK_AND_ASSIGN(const auto event, executor_->CreateEvent());
+  ASSERT_OK_AND_ASSIGN(const auto pool, executor_->backend().CreateMemoryPool());
+  ASSERT_OK_AND_ASSIGN(VirtualMemory* const memory, executor_->GetVirtualMemory());
+  const uint64_t bytes = memory->granularity();
+  const std::pair<const char*, std::function<void()>> uses[] = {
+      {"queries and waits",
+       [&] {
+         ASSERT_OK(stream_->Record(*event));
+         EXPECT_OK(event->IsComplete());
+         EXPECT_OK(event->Synchronize());
+         EXPECT_OK(stream_->IsIdle());
+         EXPECT_OK(stream_->Synchronize());
+       }},
+      {"regions",
+       [&] {
+         for (const auto kind : {MemoryKind::kDevice, MemoryKind::kUnified, MemoryKind::kPinned}) {
+           ASSERT_OK_AND_ASSIGN(void* const region, executor_->AllocateRegion(kind, bytes));
+           EXPECT_OK(executor_->FreeRegion(kind, region, bytes));
+         }
+       }},
+      {"a pool",
+       [&] {
+         ASSERT_OK_AND_ASSIGN(void* const block, pool->Allocate(bytes, stream_->backend()));
+         EXPECT_OK(pool->Free(block, stream_->backend()));
+         EXPECT_OK(stream_->Synchronize());
+         EXPECT_OK(pool->Trim());
+         EXPECT_OK(pool->HeldBytes());
+       }},
+      {"virtual memory", [&] {
+         ASSERT_OK_AND_ASSIGN(void* const address, memory->Reserve(bytes));
+         ASSERT_OK_AND_ASSIGN(const PhysicalPage page, memory->CreatePage(bytes));
+         EXPECT_OK(memory->Map(address, {page}));
+         EXPECT_OK(memory->Unmap(address, bytes));
+         EXPECT_OK(memory->ReleasePage(page));
+         EXPECT_OK(memory->Unreserve(address, bytes));
+       }}};
+
+  const auto begin = Find<PFN_cuStreamBeginCapture_v10010>("cuStreamBeginCapture", 10010);
+  const auto end = Find<PFN_cuStreamEndCapture_v10000>("cuStreamEndCapture", 10000);
+  const auto destroy = Find<PFN_cuGraphDestroy_v10000>("cuGraphDestroy", 10000);
+  const ScopedActivation scope(*executor_);
+  CUstream native = nullptr;
+  ASSERT_OK(driver().Call(&Driver::StreamCreateWithPriority, &native, CU_STREAM_NON_BLOCKING, 0));
+  for (const auto& [name, use] : uses) {
+    SCOPED_TRACE(name);
+    ASSERT_EQ(begin(native, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+    use();
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUgraph open = nullptr;
+    EXPECT_OK(driver().Call(&Driver::StreamGetCaptureInfo, native, &status, nullptr, &open, nullptr,
+                            nullptr));
+    EXPECT_EQ(status, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+    CUgraph graph = nullptr;
+    EXPECT_EQ(end(native, &graph), CUDA_SUCCESS);
+    EXPECT_EQ(graph, open);
+    if (graph != nullptr) destroy(graph);
+  }
+  EXPECT_OK(driver().Call(&Driver::StreamDestroy, native));
 }
 
 using CudaGpuDeathTest = CudaGpuTest;

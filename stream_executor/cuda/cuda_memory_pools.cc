@@ -12,6 +12,7 @@
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/cuda/memory_request.h"
+#include "stream_executor/cuda/relaxed_scope.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"
 
@@ -33,18 +34,18 @@ class CudaMemoryPools::Pool final : public MemoryPoolBackend {
   absl::StatusOr<void*> Allocate(uint64_t bytes, StreamBackend& stream) override {
     SLUICE_RETURN_IF_ERROR(CheckRequestSize(bytes));
     CUdeviceptr address = 0;
-    SLUICE_RETURN_IF_ERROR(
-        Call(context_, &Driver::MemAllocFromPoolAsync, &address, bytes, pool_, HandleOf(stream)));
+    SLUICE_RETURN_IF_ERROR(Call<RelaxedScope>(context_, &Driver::MemAllocFromPoolAsync, &address,
+                                              bytes, pool_, HandleOf(stream)));
     return reinterpret_cast<void*>(address);
   }
 
   absl::Status Free(void* address, StreamBackend& stream) override {
-    return IgnoreShutdown(Call(context_, &Driver::MemFreeAsync,
-                               reinterpret_cast<CUdeviceptr>(address), HandleOf(stream)));
+    return IgnoreShutdown(Call<RelaxedScope>(
+        context_, &Driver::MemFreeAsync, reinterpret_cast<CUdeviceptr>(address), HandleOf(stream)));
   }
 
   absl::Status Trim() override {
-    return IgnoreShutdown(Call(context_, &Driver::MemPoolTrimTo, pool_, 0));
+    return IgnoreShutdown(Call<RelaxedScope>(context_, &Driver::MemPoolTrimTo, pool_, 0));
   }
 
   absl::StatusOr<uint64_t> HeldBytes() override {

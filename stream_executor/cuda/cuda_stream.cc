@@ -22,6 +22,7 @@
 #include "stream_executor/cuda/cuda_module.h"
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/cuda/fill.h"
+#include "stream_executor/cuda/relaxed_scope.h"
 #include "stream_executor/host/host_memory.h"
 #include "stream_executor/launch_config.h"
 #include "stream_executor/memory_kind.h"
@@ -38,10 +39,12 @@ class CudaEvent final : public EventBackend {
   static CUevent HandleOf(EventBackend& event) { return static_cast<CudaEvent&>(event).event_; }
 
   absl::StatusOr<bool> IsComplete() override {
-    return Ask(context_, CUDA_ERROR_NOT_READY, &Driver::EventQuery, event_);
+    return Ask<RelaxedScope>(context_, CUDA_ERROR_NOT_READY, &Driver::EventQuery, event_);
   }
 
-  absl::Status Synchronize() override { return Call(context_, &Driver::EventSynchronize, event_); }
+  absl::Status Synchronize() override {
+    return Call<RelaxedScope>(context_, &Driver::EventSynchronize, event_);
+  }
 
   absl::StatusOr<absl::Duration> TimeSince(EventBackend& start) override {
     float milliseconds = 0;
@@ -145,11 +148,11 @@ class CudaStream final : public StreamBackend {
   }
 
   absl::StatusOr<bool> IsIdle() override {
-    return Ask(context_, CUDA_ERROR_NOT_READY, &Driver::StreamQuery, stream_);
+    return Ask<RelaxedScope>(context_, CUDA_ERROR_NOT_READY, &Driver::StreamQuery, stream_);
   }
 
   absl::Status Synchronize() override {
-    return Call(context_, &Driver::StreamSynchronize, stream_);
+    return Call<RelaxedScope>(context_, &Driver::StreamSynchronize, stream_);
   }
 
  private:

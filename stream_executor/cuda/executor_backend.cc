@@ -18,6 +18,7 @@
 #include "stream_executor/cuda/cuda_virtual_memory.h"
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/cuda/memory_request.h"
+#include "stream_executor/cuda/relaxed_scope.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
@@ -43,23 +44,24 @@ class CudaExecutorBackend final : public ContextOwner {
     SLUICE_RETURN_IF_ERROR(CheckRequestSize(bytes));
     if (kind == MemoryKind::kPinned) {
       void* address = nullptr;
-      SLUICE_RETURN_IF_ERROR(Call(context(), &Driver::MemHostAlloc, &address, bytes,
-                                  CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
+      SLUICE_RETURN_IF_ERROR(
+          Call<RelaxedScope>(context(), &Driver::MemHostAlloc, &address, bytes,
+                             CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
       return address;
     }
     CUdeviceptr address = 0;
-    SLUICE_RETURN_IF_ERROR(
-        kind == MemoryKind::kUnified
-            ? Call(context(), &Driver::MemAllocManaged, &address, bytes, CU_MEM_ATTACH_GLOBAL)
-            : Call(context(), &Driver::MemAlloc, &address, bytes));
+    SLUICE_RETURN_IF_ERROR(kind == MemoryKind::kUnified
+                               ? Call<RelaxedScope>(context(), &Driver::MemAllocManaged, &address,
+                                                    bytes, CU_MEM_ATTACH_GLOBAL)
+                               : Call<RelaxedScope>(context(), &Driver::MemAlloc, &address, bytes));
     return reinterpret_cast<void*>(address);
   }
 
   absl::Status Free(MemoryKind kind, void* address, uint64_t /*bytes*/) override {
-    return IgnoreShutdown(
-        kind == MemoryKind::kPinned
-            ? Call(context(), &Driver::MemFreeHost, address)
-            : Call(context(), &Driver::MemFree, reinterpret_cast<CUdeviceptr>(address)));
+    return IgnoreShutdown(kind == MemoryKind::kPinned
+                              ? Call<RelaxedScope>(context(), &Driver::MemFreeHost, address)
+                              : Call<RelaxedScope>(context(), &Driver::MemFree,
+                                                   reinterpret_cast<CUdeviceptr>(address)));
   }
 
   absl::StatusOr<VirtualMemory*> GetVirtualMemory() override {

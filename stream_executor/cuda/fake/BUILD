@@ -44,7 +44,10 @@ cc_library(
         ":state",
         "//stream_executor/host:work_queue",
         "//stream_executor/internal:mutex",
+        "//stream_executor/internal:unique_id",
         "//third_party/cuda:headers",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/functional:any_invocable",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
@@ -59,6 +62,7 @@ cc_library(
 cc_library(
     name = "functions",
     srcs = [
+        "capture_functions.cc",
         "cublas_functions.cc",
         "device_functions.cc",
         "memory_functions.cc",
@@ -81,6 +85,7 @@ cc_library(
         "//stream_executor/host:host_memory",
         "//stream_executor/host:launch_limits",
         "//stream_executor/host:work_queue",
+        "//stream_executor/internal:unique_id",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/numeric:bits",
@@ -121,6 +126,24 @@ cc_library(
         "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/functional:any_invocable",
         "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_test(
+    name = "capture_test",
+    size = "small",
+    srcs = ["capture_test.cc"],
+    tags = ["fake"],
+    target_compatible_with = REQUIRES_CUDA,
+    deps = [
+        "//stream_executor:memory_kind",
+        "//stream_executor/cuda:activation",
+        "//stream_executor/testing:fake_fixture",
+        "//stream_executor/testing:status_matchers",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/status",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
     ],
 )
 

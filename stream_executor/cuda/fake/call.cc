@@ -4,6 +4,8 @@
 #include <memory>
 #include <utility>
 
+#include "absl/algorithm/container.h"
+#include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
@@ -11,17 +13,21 @@
 #include "stream_executor/cuda/fake/state.h"
 #include "stream_executor/host/work_queue.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/unique_id.h"
 
 namespace sluice::cuda::fake {
 namespace {
 
-struct ThreadState {
-  uint64_t instance = 0;
-  Context* context = nullptr;
-};
-
-thread_local ThreadState this_thread;
+// The driver that `this_thread` is about.
+thread_local uint64_t this_instance = 0;
+thread_local Thread this_thread;
 thread_local bool in_callback = false;
+
+// What a capture forbids, whatever stream it is about, unless the thread's mode is relaxed.
+constexpr absl::string_view kUnsafeDuringCapture[] = {
+    "cuEventQuery",  "cuEventSynchronize", "cuMemAlloc",    "cuMemAllocManaged",   "cuMemFree",
+    "cuMemFreeHost", "cuMemHostAlloc",     "cuStreamQuery", "cuStreamSynchronize",
+};
 
 }  // namespace
 
@@ -34,9 +40,11 @@ CUresult Call::Run(absl::string_view function, Needs needs,
   {
     internal::MutexLock lock(state->mutex);
     result = call.Admit(needs);
+    if (result == CUDA_SUCCESS) result = call.CheckCaptureMode();
     if (result == CUDA_SUCCESS) result = body(call);
   }
   for (const host::WorkQueue::Fence& fence : call.fences_) fence.Wait();
+  for (auto& callback : call.deferred_) RunCallback([&] { callback(); });
   const bool waited = result == CUDA_SUCCESS && needs == Needs::kContext && !call.fences_.empty();
   return waited ? call.context()->failure.load() : result;
 }
@@ -67,9 +75,30 @@ CUresult Call::Admit(Needs needs) const {
   return needs == Needs::kContext ? context()->failure.load() : CUDA_SUCCESS;
 }
 
-Context*& Call::context() const {
-  if (this_thread.instance != state_.instance) this_thread = {state_.instance, nullptr};
-  return this_thread.context;
+CUresult Call::CheckCaptureMode() const {
+  if (state_.captures.empty() || thread().capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
+      !absl::c_linear_search(kUnsafeDuringCapture, function_)) {
+    return CUDA_SUCCESS;
+  }
+  bool forbidden = false;
+  for (Capture& capture : state_.captures) {
+    if (capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||
+        (capture.mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL && capture.thread == thread().id)) {
+      capture.invalidated = true;
+      forbidden = true;
+    }
+  }
+  if (!forbidden) return CUDA_SUCCESS;
+  return Misuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+                "a capture is open, and the thread's mode is not relaxed");
+}
+
+Thread& Call::thread() const {
+  if (this_instance != state_.instance) {
+    this_instance = state_.instance;
+    this_thread = {internal::NextId<Thread>()};
+  }
+  return this_thread;
 }
 
 CUresult Call::Misuse(CUresult code, absl::string_view what) const {
@@ -78,14 +107,24 @@ CUresult Call::Misuse(CUresult code, absl::string_view what) const {
 }
 
 CUresult Call::WithStream(CUstream handle, absl::FunctionRef<CUresult(Stream&)> body) const {
-  if (handle != nullptr && handle != CU_STREAM_LEGACY) return With(state_.streams, handle, body);
-  Stream& legacy = context()->legacy_stream;
-  if (legacy.queue == nullptr) {
-    auto queue = host::WorkQueue::Start("fake legacy");
+  const bool legacy = handle == nullptr || handle == CU_STREAM_LEGACY;
+  if (!legacy && handle != CU_STREAM_PER_THREAD) return With(state_.streams, handle, body);
+  Stream& stream = legacy ? context()->legacy_stream : context()->streams_by_thread[thread().id];
+  if (stream.queue == nullptr) {
+    auto queue = host::WorkQueue::Start(legacy ? "fake legacy" : "fake per-thread");
     if (!queue.ok()) return CUDA_ERROR_OUT_OF_MEMORY;
-    legacy = {context(), *std::move(queue)};
+    stream = {context(), *std::move(queue)};
   }
-  return body(legacy);
+  return body(stream);
+}
+
+CUresult Call::WithUncapturedStream(CUstream handle,
+                                    absl::FunctionRef<CUresult(Stream&)> body) const {
+  return WithStream(handle, [&](Stream& stream) {
+    if (stream.capture == nullptr) return body(stream);
+    stream.capture->invalidated = true;
+    return Misuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stream is capturing");
+  });
 }
 
 void Call::Await(host::WorkQueue::Fence fence) { fences_.push_back(std::move(fence)); }
@@ -95,5 +134,7 @@ void Call::AwaitContext(const Context& context) {
 }
 
 void Call::Keep(std::shared_ptr<void> memory) { kept_.push_back(std::move(memory)); }
+
+void Call::Defer(absl::AnyInvocable<void()> callback) { deferred_.push_back(std::move(callback)); }
 
 }  // namespace sluice::cuda::fake

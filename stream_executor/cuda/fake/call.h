@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
 #include "absl/strings/string_view.h"
 #include "cuda.h"
@@ -23,6 +24,14 @@ enum class Needs : uint8_t {
   kContextToCleanUp,
 };
 
+// What the driver knows of one thread.
+struct Thread {
+  // Never reused.
+  uint64_t id = 0;
+  Context* context = nullptr;
+  CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+};
+
 // One call in progress.
 class Call {
  public:
@@ -31,12 +40,13 @@ class Call {
   static CUresult Run(absl::string_view function, Needs needs,
                       absl::FunctionRef<CUresult(Call&)> body);
 
-  // Runs a stream's callback, during which any call is refused.
+  // Runs a callback, during which any call is refused.
   static void RunCallback(absl::FunctionRef<void()> callback);
 
   State& state() const { return state_; }
-  // The calling thread's context.
-  Context*& context() const;
+  // The calling thread, and its context.
+  Thread& thread() const;
+  Context*& context() const { return thread().context; }
 
   // Notes a bug in the caller, for FakeCuda::Finish, and returns `code`.
   CUresult Misuse(CUresult code, absl::string_view what) const;
@@ -56,24 +66,30 @@ class Call {
       return Misuse(CUDA_ERROR_INVALID_CONTEXT, "the handle belongs to another context");
     });
   }
-  // Takes the legacy stream's handles too.
+  // Takes the legacy and per-thread streams' handles too.
   CUresult WithStream(CUstream handle, absl::FunctionRef<CUresult(Stream&)> body) const;
+  // The same for a call that cannot be captured: on a capturing stream it is a misuse.
+  CUresult WithUncapturedStream(CUstream handle, absl::FunctionRef<CUresult(Stream&)> body) const;
 
   // Make the call wait before it returns.
   void Await(host::WorkQueue::Fence fence);
   void AwaitContext(const Context& context);
   // Keeps `memory` until those waits are over.
   void Keep(std::shared_ptr<void> memory);
+  // Runs `callback` after them, as RunCallback does.
+  void Defer(absl::AnyInvocable<void()> callback);
 
  private:
   Call(State& state, absl::string_view function) : state_(state), function_(function) {}
 
   CUresult Admit(Needs needs) const;
+  CUresult CheckCaptureMode() const;
 
   State& state_;
   const absl::string_view function_;
   std::vector<host::WorkQueue::Fence> fences_;
   std::vector<std::shared_ptr<void>> kept_;
+  std::vector<absl::AnyInvocable<void()>> deferred_;
 };
 
 }  // namespace sluice::cuda::fake

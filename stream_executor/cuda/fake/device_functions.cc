@@ -56,6 +56,7 @@ const char* NameOf(CUresult error) {
     SLUICE_NAME(CUDA_ERROR_LAUNCH_FAILED);
     SLUICE_NAME(CUDA_ERROR_NOT_PERMITTED);
     SLUICE_NAME(CUDA_ERROR_OUT_OF_MEMORY);
+    SLUICE_NAME(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     SLUICE_NAME(CUDA_ERROR_UNKNOWN);
 #undef SLUICE_NAME
     default:
@@ -170,6 +171,7 @@ void Reset(Call& call, Context& context) {
   report(state.modules.EraseIf(owned), "modules");
   report(state.blas_handles.EraseIf(owned), "cuBLAS handles");
   state.functions.EraseIf(owned);
+  context.streams_by_thread.clear();
 
   int allocations = 0;
   for (auto it = state.allocations.begin(); it != state.allocations.end();) {

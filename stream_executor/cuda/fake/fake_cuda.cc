@@ -39,7 +39,8 @@ const std::vector<fake::Export>& Exports() {
     std::vector<fake::Export> all;
     for (const auto& area :
          {fake::DeviceFunctions(), fake::MemoryFunctions(), fake::VirtualMemoryFunctions(),
-          fake::PoolFunctions(), fake::StreamFunctions(), fake::ModuleFunctions()}) {
+          fake::PoolFunctions(), fake::StreamFunctions(), fake::CaptureFunctions(),
+          fake::ModuleFunctions()}) {
       all.insert(all.end(), area.begin(), area.end());
     }
     return all;
@@ -104,6 +105,8 @@ absl::Status FakeCuda::Finish() {
   report(live.pages, "pages");
   report(live.reservations, "reservations");
   report(live.pools, "pools");
+  report(live.graphs, "graphs");
+  report(live.user_objects, "user objects");
   if (problems.empty()) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrJoin(problems, "\n"));
 }
@@ -163,6 +166,8 @@ FakeCuda::Resources FakeCuda::resources() const {
   live.pages = static_cast<int>(state_->pages.size());
   live.reservations = static_cast<int>(state_->reservations.size());
   live.pools = state_->pools.size();
+  live.graphs = state_->graphs.size();
+  live.user_objects = state_->user_objects.size();
   return live;
 }
 

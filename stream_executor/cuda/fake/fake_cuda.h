@@ -27,6 +27,9 @@ struct State;
 // real one does, it waits for the device when memory is freed or a module is loaded or unloaded.
 // It does not wait to unmap a page, and a kernel that touches an address with no page crashes.
 //
+// A test can capture a stream through Find. The captured work is dropped, and a call that the
+// capture forbids is a misuse and invalidates it.
+//
 // Thread-safe. The driver's interface has no instance argument, so only one exists at a time.
 class FakeCuda {
  public:
@@ -53,6 +56,8 @@ class FakeCuda {
     int pages = 0;
     int reservations = 0;
     int pools = 0;
+    int graphs = 0;
+    int user_objects = 0;
   };
 
   // FailedPrecondition if another one exists.

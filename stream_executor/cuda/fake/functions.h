@@ -25,6 +25,7 @@ std::vector<Export> MemoryFunctions();
 std::vector<Export> VirtualMemoryFunctions();
 std::vector<Export> PoolFunctions();
 std::vector<Export> StreamFunctions();
+std::vector<Export> CaptureFunctions();
 std::vector<Export> ModuleFunctions();
 
 // The fake cuBLAS's dlsym.

@@ -91,6 +91,7 @@ CUresult MemcpyAsync(CUdeviceptr destination, CUdeviceptr source, size_t bytes, 
       stream.Run([=] {
         std::memmove(reinterpret_cast<void*>(destination), reinterpret_cast<void*>(source), bytes);
       });
+      if (stream.capture != nullptr) return CUDA_SUCCESS;
       // A pageable source is read as late as the manual allows: when the copy runs.
       const bool from_host = !from.has_value() || from == MemoryKind::kPinned;
       if (!to.has_value() || (to == MemoryKind::kPinned && from_host)) {

@@ -1,5 +1,5 @@
 // Stream-ordered pools. They hold only the blocks in use: a freed block is no longer charged to the
-// device, since the real pool could reuse it.
+// device, since the real pool could reuse it. Graphs cannot allocate or free.
 
 #include <cstddef>
 #include <vector>
@@ -72,7 +72,7 @@ CUresult MemPoolTrimTo(CUmemoryPool handle, size_t /*bytes_to_keep*/) {
 CUresult MemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool handle,
                                CUstream stream_handle) {
   return OnPool("cuMemAllocFromPoolAsync", handle, [&](Call& call, Pool& pool) {
-    return call.WithStream(stream_handle, [&](Stream&) {
+    return call.WithUncapturedStream(stream_handle, [&](Stream&) {
       return call.state().Allocate({pool.context, MemoryKind::kDevice, bytes, &pool}, address);
     });
   });
@@ -80,7 +80,7 @@ CUresult MemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool 
 
 CUresult MemFreeAsync(CUdeviceptr address, CUstream handle) {
   return Call::Run("cuMemFreeAsync", Needs::kContextToCleanUp, [&](Call& call) {
-    return call.WithStream(handle, [&](Stream& stream) {
+    return call.WithUncapturedStream(handle, [&](Stream& stream) {
       const auto block = call.state().allocations.find(address);
       if (block == call.state().allocations.end() || block->second.pool == nullptr) {
         return call.Misuse(CUDA_ERROR_INVALID_VALUE, "not the start of a pool's block");

@@ -39,6 +39,7 @@ std::pair<const Range*, uint64_t> FindRange(const std::map<CUdeviceptr, Range>& 
 }  // namespace
 
 void Stream::Run(absl::AnyInvocable<void() &&> work) const {
+  if (capture != nullptr) return;
   queue->Enqueue([owner = context, work = std::move(work)]() mutable {
     if (owner->failure == CUDA_SUCCESS) std::move(work)();
   });
@@ -136,6 +137,7 @@ std::vector<host::WorkQueue::Fence> State::PendingWork(const Context& context) c
     if (stream.context == &context) fences.push_back(stream.queue->Tail());
   };
   add(context.legacy_stream);
+  for (const auto& [thread, stream] : context.streams_by_thread) add(stream);
   streams.ForEach(add);
   return fences;
 }

@@ -6,10 +6,12 @@
 #include <cstdint>
 #include <deque>
 #include <limits>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -26,6 +28,7 @@
 #include "stream_executor/host/work_queue.h"
 #include "stream_executor/host_function.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/unique_id.h"
 #include "stream_executor/memory_kind.h"
 
 namespace sluice::cuda::fake {
@@ -36,13 +39,24 @@ inline constexpr int kMostUrgentPriority = -5;
 
 struct Context;
 
+// A stream capture that has begun and not ended.
+struct Capture {
+  uint64_t id = 0;
+  CUgraph graph = nullptr;
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  uint64_t thread = 0;
+  bool invalidated = false;
+};
+
 struct Stream {
-  // Enqueues work that is dropped if the device has failed by its turn.
+  // Enqueues work that is dropped if the stream is capturing, or the device has failed by its turn.
   void Run(absl::AnyInvocable<void() &&> work) const;
 
   Context* context = nullptr;
   std::unique_ptr<host::WorkQueue> queue;
   int priority = 0;
+  uint64_t id = internal::NextId<Stream>();
+  Capture* capture = nullptr;
 };
 
 // A device and its primary context.
@@ -54,8 +68,9 @@ struct Context {
   // Read by the streams' threads.
   std::atomic<CUresult> failure{CUDA_SUCCESS};
   absl::flat_hash_set<const Context*> peers;
-  // Started on first use.
+  // These are started on first use.
   Stream legacy_stream;
+  std::map<uint64_t, Stream> streams_by_thread;
   std::vector<host::WorkQueue::Fence> destroyed_streams;
 };
 
@@ -112,6 +127,17 @@ struct Mapping {
   Users users;
 };
 
+struct UserObject {
+  void* data = nullptr;
+  CUhostFn destroy = nullptr;
+  uint64_t caller_references = 0;
+  uint64_t graph_references = 0;
+};
+
+struct Graph {
+  std::vector<std::pair<CUuserObject, uint64_t>> references;
+};
+
 struct BlasHandle {
   Context* context = nullptr;
   CUstream stream = nullptr;
@@ -166,6 +192,9 @@ struct State {
   HandleTable<CUfunction, Function> functions{0x4000'0000};
   HandleTable<cublasHandle_t, BlasHandle> blas_handles{0x5000'0000};
   HandleTable<CUmemoryPool, Pool> pools{0x6000'0000};
+  HandleTable<CUgraph, Graph> graphs{0x7000'0000};
+  HandleTable<CUuserObject, UserObject> user_objects{0x8000'0000};
+  std::list<Capture> captures;
   std::map<CUdeviceptr, Allocation> allocations;
   // The latest frees, oldest first. Their addresses are kept from reuse so that a use is caught.
   std::deque<Allocation> freed;

@@ -18,10 +18,11 @@
 namespace sluice::cuda::fake {
 namespace {
 
+// Refuses a capturing stream. The fake has no captured events, so that goes for a wait too.
 CUresult OnStream(absl::string_view function, CUstream handle,
                   absl::FunctionRef<CUresult(Call&, Stream&)> body) {
   return Call::Run(function, Needs::kContext, [&](Call& call) {
-    return call.WithStream(handle, [&](Stream& stream) { return body(call, stream); });
+    return call.WithUncapturedStream(handle, [&](Stream& stream) { return body(call, stream); });
   });
 }
 
@@ -47,6 +48,9 @@ CUresult StreamCreateWithPriority(CUstream* handle, unsigned flags, int priority
 CUresult StreamDestroy(CUstream handle) {
   return Call::Run("cuStreamDestroy", Needs::kContextToCleanUp, [&](Call& call) {
     return call.With(call.state().streams, handle, [&](Stream& stream) {
+      if (stream.capture != nullptr) {
+        return call.Misuse(CUDA_ERROR_ILLEGAL_STATE, "the stream is capturing");
+      }
       auto& running = stream.context->destroyed_streams;
       running.erase(std::remove_if(running.begin(), running.end(),
                                    [](const auto& fence) { return fence.IsComplete(); }),
@@ -66,6 +70,14 @@ CUresult StreamGetCtx(CUstream handle, CUcontext* context) {
     };
     Stream* stream = call.state().streams.Find(handle);  // Any context's may be asked about.
     return stream != nullptr ? answer(*stream) : call.WithStream(handle, answer);
+  });
+}
+
+// NOLINTNEXTLINE(google-runtime-int): the driver's type.
+CUresult StreamGetId(CUstream handle, unsigned long long* id) {
+  return OnStream("cuStreamGetId", handle, [&](Call&, Stream& stream) {
+    *id = stream.id;
+    return CUDA_SUCCESS;
   });
 }
 
@@ -127,7 +139,7 @@ CUresult EventDestroy(CUevent handle) {
 
 CUresult EventRecord(CUevent handle, CUstream stream_handle) {
   return OnEvent("cuEventRecord", handle, [&](Call& call, Event& event) {
-    return call.WithStream(stream_handle, [&](Stream& stream) {
+    return call.WithUncapturedStream(stream_handle, [&](Stream& stream) {
       event.record = host::EventRecord::Make(*stream.queue, event.timing);
       return CUDA_SUCCESS;
     });
@@ -177,6 +189,7 @@ std::vector<Export> StreamFunctions() {
       SLUICE_FAKE_EXPORT(StreamCreateWithPriority, 5050),
       SLUICE_FAKE_EXPORT(StreamDestroy, 4000),
       SLUICE_FAKE_EXPORT(StreamGetCtx, 9020),
+      SLUICE_FAKE_EXPORT(StreamGetId, 12000),
       SLUICE_FAKE_EXPORT(StreamGetPriority, 5050),
       SLUICE_FAKE_EXPORT(StreamQuery, 2000),
       SLUICE_FAKE_EXPORT(StreamSynchronize, 2000),
