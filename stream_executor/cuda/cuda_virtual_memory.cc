@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <map>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -19,8 +20,18 @@
 #include "stream_executor/virtual_memory.h"
 
 namespace sluice::cuda {
+namespace {
 
 using internal::MutexLock;
+
+// Splits the range that straddles `cut`, if one does, and returns the first from there on.
+auto SplitAt(std::map<CUdeviceptr, CUdeviceptr>& ranges, CUdeviceptr cut) {
+  const auto after = ranges.lower_bound(cut);
+  if (after == ranges.begin() || std::prev(after)->second <= cut) return after;
+  return ranges.emplace_hint(after, cut, std::exchange(std::prev(after)->second, cut));
+}
+
+}  // namespace
 
 CudaVirtualMemory::CudaVirtualMemory(const Context& context)
     : context_(context), users_{FullAccessFor(context.device())} {
@@ -108,19 +119,9 @@ absl::Status CudaVirtualMemory::Unmap(void* address, uint64_t bytes) {
   const auto start = reinterpret_cast<CUdeviceptr>(address);
   MutexLock lock(mutex_);
   SLUICE_RETURN_IF_ERROR(IgnoreShutdown(Call(context_, &Driver::MemUnmap, start, bytes)));
-  ForgetMapped(start, start + bytes);
+  const auto last = SplitAt(mapped_, start + bytes);
+  mapped_.erase(SplitAt(mapped_, start), last);
   return absl::OkStatus();
-}
-
-void CudaVirtualMemory::ForgetMapped(CUdeviceptr start, CUdeviceptr end) {
-  // Splits the range that straddles `cut`, if one does, and returns the first from there on.
-  auto split = [&mapped = mapped_](CUdeviceptr cut) {
-    const auto after = mapped.lower_bound(cut);
-    if (after == mapped.begin() || std::prev(after)->second <= cut) return after;
-    return mapped.emplace_hint(after, cut, std::exchange(std::prev(after)->second, cut));
-  };
-  const auto last = split(end);
-  mapped_.erase(split(start), last);
 }
 
 }  // namespace sluice::cuda

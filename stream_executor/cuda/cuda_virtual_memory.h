@@ -35,8 +35,6 @@ class CudaVirtualMemory final : public VirtualMemory {
   absl::Status Unmap(void* address, uint64_t bytes) override;
 
  private:
-  void ForgetMapped(CUdeviceptr start, CUdeviceptr end) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-
   const Context& context_;
   CUmemAllocationProp page_properties_{};
   // Written once, under the lock.

@@ -43,7 +43,9 @@ class CudaVirtualMemoryTest : public test::FakeCudaTest {
     EXPECT_OK(memory_->Unreserve(base_, 4 * kUnit));
   }
 
-  int* At(uint64_t units) const { return static_cast<int*>(base_) + units * kUnit / sizeof(int); }
+  int* At(uint64_t units) const {
+    return reinterpret_cast<int*>(static_cast<char*>(base_) + units * kUnit);
+  }
   DeviceMemory<int> View(uint64_t units, uint64_t count = 1) const {
     return DeviceMemory<int>::Adopt(At(units), count);
   }
