@@ -1,13 +1,18 @@
 // What only the real driver can show.
 
 #include <cstdint>
+#include <cstdlib>
+#include <functional>
+#include <iostream>
 #include <string>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/string_view.h"
 #include "cuda.h"
+#include "cudaTypedefs.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/cuda/activation.h"
@@ -18,11 +23,21 @@
 #include "stream_executor/cuda/test_ptx.h"
 #include "stream_executor/testing/device_fixture.h"
 #include "stream_executor/testing/status_matchers.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice::cuda {
 namespace {
 
 using ::testing::ElementsAre;
+
+// A function that Sluice's table lacks.
+template <typename Pointer>
+Pointer Find(const char* name, int version) {
+  void* address = nullptr;
+  OpenInstalledDriver().value()(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM,
+                                nullptr);
+  return reinterpret_cast<Pointer>(address);
+}
 
 class CudaGpuTest : public test::DeviceTest {
  protected:
@@ -115,6 +130,93 @@ TEST_F(CudaGpuTest, FillsAndCopiesMoreThanFourGibibytes) {
   for (uint64_t offset = 0; offset < kCount; offset = 2 * offset + 1) {
     EXPECT_THAT(Download(*destination.Slice(kCount - 1 - offset, 1)), ElementsAre(0.1)) << offset;
   }
+}
+
+TEST_F(CudaGpuTest, LeavesAnotherLibrarysCaptureIntact) {
+  ASSERT_OK_AND_ASSIGN(const auto event, executor_->CreateEvent());
+  ASSERT_OK_AND_ASSIGN(const auto pool, executor_->backend().CreateMemoryPool());
+  ASSERT_OK_AND_ASSIGN(VirtualMemory* const memory, executor_->GetVirtualMemory());
+  const uint64_t bytes = memory->granularity();
+  const std::pair<const char*, std::function<void()>> uses[] = {
+      {"queries and waits",
+       [&] {
+         ASSERT_OK(stream_->Record(*event));
+         EXPECT_OK(event->IsComplete());
+         EXPECT_OK(event->Synchronize());
+         EXPECT_OK(stream_->IsIdle());
+         EXPECT_OK(stream_->Synchronize());
+       }},
+      {"regions",
+       [&] {
+         for (const auto kind : {MemoryKind::kDevice, MemoryKind::kUnified, MemoryKind::kPinned}) {
+           ASSERT_OK_AND_ASSIGN(void* const region, executor_->AllocateRegion(kind, bytes));
+           EXPECT_OK(executor_->FreeRegion(kind, region, bytes));
+         }
+       }},
+      {"a pool",
+       [&] {
+         ASSERT_OK_AND_ASSIGN(void* const block, pool->Allocate(bytes, stream_->backend()));
+         EXPECT_OK(pool->Free(block, stream_->backend()));
+         EXPECT_OK(stream_->Synchronize());
+         EXPECT_OK(pool->Trim());
+         EXPECT_OK(pool->HeldBytes());
+       }},
+      {"virtual memory", [&] {
+         ASSERT_OK_AND_ASSIGN(void* const address, memory->Reserve(bytes));
+         ASSERT_OK_AND_ASSIGN(const PhysicalPage page, memory->CreatePage(bytes));
+         EXPECT_OK(memory->Map(address, {page}));
+         EXPECT_OK(memory->Unmap(address, bytes));
+         EXPECT_OK(memory->ReleasePage(page));
+         EXPECT_OK(memory->Unreserve(address, bytes));
+       }}};
+
+  const auto begin = Find<PFN_cuStreamBeginCapture_v10010>("cuStreamBeginCapture", 10010);
+  const auto end = Find<PFN_cuStreamEndCapture_v10000>("cuStreamEndCapture", 10000);
+  const auto destroy = Find<PFN_cuGraphDestroy_v10000>("cuGraphDestroy", 10000);
+  const ScopedActivation scope(*executor_);
+  CUstream native = nullptr;
+  ASSERT_OK(driver().Call(&Driver::StreamCreateWithPriority, &native, CU_STREAM_NON_BLOCKING, 0));
+  for (const auto& [name, use] : uses) {
+    SCOPED_TRACE(name);
+    ASSERT_EQ(begin(native, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+    use();
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUgraph open = nullptr;
+    EXPECT_OK(driver().Call(&Driver::StreamGetCaptureInfo, native, &status, nullptr, &open, nullptr,
+                            nullptr));
+    EXPECT_EQ(status, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+    CUgraph graph = nullptr;
+    EXPECT_EQ(end(native, &graph), CUDA_SUCCESS);
+    EXPECT_EQ(graph, open);
+    if (graph != nullptr) destroy(graph);
+  }
+  EXPECT_OK(driver().Call(&Driver::StreamDestroy, native));
+}
+
+using CudaGpuDeathTest = CudaGpuTest;
+
+// In a process of its own, because the error lasts as long as the process.
+TEST_F(CudaGpuDeathTest, AKernelThatTouchesAnUnmappedPageGivesAnError) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto found = executor_->GetVirtualMemory();
+  if (absl::IsUnimplemented(found.status())) GTEST_SKIP() << found.status().message();
+  ASSERT_OK_AND_ASSIGN(VirtualMemory* const memory, found);
+  auto touch = [&] {
+    const uint64_t bytes = memory->granularity();
+    ASSERT_OK_AND_ASSIGN(const Module module, executor_->LoadModule(TestFatbin()));
+    ASSERT_OK_AND_ASSIGN(const auto store, module.GetKernel<int*, int>("Store"));
+    ASSERT_OK_AND_ASSIGN(void* const address, memory->Reserve(bytes));
+    ASSERT_OK_AND_ASSIGN(const PhysicalPage page, memory->CreatePage(bytes));
+    const auto value = DeviceMemory<int>::Adopt(static_cast<int*>(address), 1);
+    ASSERT_OK(memory->Map(address, {page}));
+    ASSERT_OK(stream_->Launch(store, {1, 1}, value, 7));
+    ASSERT_OK(stream_->Synchronize());
+    ASSERT_OK(memory->Unmap(address, bytes));
+    ASSERT_OK(stream_->Launch(store, {1, 1}, value, 8));
+    std::cerr << stream_->Synchronize() << '\n';
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(touch(), testing::ExitedWithCode(0), "CUDA_ERROR_ILLEGAL_ADDRESS");
 }
 
 }  // namespace

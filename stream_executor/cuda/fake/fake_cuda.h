@@ -25,6 +25,10 @@ struct State;
 // handle values are reused. It refuses what the real driver refuses, and also what that leaves
 // undefined: a call under the wrong context, from a host callback, or with a dead handle. As the
 // real one does, it waits for the device when memory is freed or a module is loaded or unloaded.
+// It does not wait to unmap a page, and a kernel that touches an address with no page crashes.
+//
+// A test can capture a stream through Find. The captured work is dropped, and a call that the
+// capture forbids is a misuse and invalidates it.
 //
 // Thread-safe. The driver's interface has no instance argument, so only one exists at a time.
 class FakeCuda {
@@ -49,6 +53,11 @@ class FakeCuda {
     int modules = 0;
     int allocations = 0;
     int cublas_handles = 0;
+    int pages = 0;
+    int reservations = 0;
+    int pools = 0;
+    int graphs = 0;
+    int user_objects = 0;
   };
 
   // FailedPrecondition if another one exists.

@@ -5,8 +5,11 @@
 #include <atomic>
 #include <cstdint>
 #include <deque>
+#include <limits>
+#include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -14,14 +17,18 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/any_invocable.h"
+#include "absl/types/span.h"
 #include "cublas_v2.h"
 #include "cuda.h"
 #include "stream_executor/cuda/fake/fake_cuda_options.h"
 #include "stream_executor/cuda/fake/handle_table.h"
 #include "stream_executor/host/event_record.h"
+#include "stream_executor/host/host_virtual_memory.h"
+#include "stream_executor/host/memory_budget.h"
 #include "stream_executor/host/work_queue.h"
 #include "stream_executor/host_function.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/unique_id.h"
 #include "stream_executor/memory_kind.h"
 
 namespace sluice::cuda::fake {
@@ -32,13 +39,24 @@ inline constexpr int kMostUrgentPriority = -5;
 
 struct Context;
 
+// A stream capture that has begun and not ended.
+struct Capture {
+  uint64_t id = 0;
+  CUgraph graph = nullptr;
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  uint64_t thread = 0;
+  bool invalidated = false;
+};
+
 struct Stream {
-  // Enqueues work that is dropped if the device has failed by its turn.
+  // Enqueues work that is dropped if the stream is capturing, or the device has failed by its turn.
   void Run(absl::AnyInvocable<void() &&> work) const;
 
   Context* context = nullptr;
   std::unique_ptr<host::WorkQueue> queue;
   int priority = 0;
+  uint64_t id = internal::NextId<Stream>();
+  Capture* capture = nullptr;
 };
 
 // A device and its primary context.
@@ -50,8 +68,9 @@ struct Context {
   // Read by the streams' threads.
   std::atomic<CUresult> failure{CUDA_SUCCESS};
   absl::flat_hash_set<const Context*> peers;
-  // Started on first use.
+  // These are started on first use.
   Stream legacy_stream;
+  std::map<uint64_t, Stream> streams_by_thread;
   std::vector<host::WorkQueue::Fence> destroyed_streams;
 };
 
@@ -72,11 +91,51 @@ struct Function {
   int max_shared_bytes = kDefaultSharedBytes;
 };
 
+// The devices that may read and write some memory.
+using Users = absl::flat_hash_set<const Context*>;
+
+struct Pool {
+  Context* context = nullptr;
+  Users users;
+  uint64_t held_bytes = 0;
+};
+
 struct Allocation {
   Context* context = nullptr;
   MemoryKind kind = MemoryKind::kDevice;
   uint64_t bytes = 0;
+  // Null unless this is a pool's block.
+  Pool* pool = nullptr;
   std::shared_ptr<void> memory;
+};
+
+struct Reservation {
+  uint64_t bytes = 0;
+};
+
+struct Page {
+  Context* context = nullptr;
+  uint64_t bytes = 0;
+  // One for each mapping, and one until it is released.
+  int references = 1;
+  bool released = false;
+};
+
+struct Mapping {
+  CUmemGenericAllocationHandle page = 0;
+  uint64_t bytes = 0;
+  Users users;
+};
+
+struct UserObject {
+  void* data = nullptr;
+  CUhostFn destroy = nullptr;
+  uint64_t caller_references = 0;
+  uint64_t graph_references = 0;
+};
+
+struct Graph {
+  std::vector<std::pair<CUuserObject, uint64_t>> references;
 };
 
 struct BlasHandle {
@@ -99,10 +158,24 @@ struct State {
 
   // Null if there is no such device or context.
   Context* FindDevice(CUdevice device);
+  Context* FindDevice(const CUmemLocation& location);
   Context* FindContext(CUcontext handle);
-  // The allocation that holds `address`, and the bytes from there to its end; or null.
-  std::pair<const Allocation*, uint64_t> FindAllocation(CUdeviceptr address) const;
+
+  uint64_t FreeBytes(const Context& device) const;
+  // Finds memory for `allocation`, which has none yet, and charges its device and its pool.
+  CUresult Allocate(Allocation allocation, CUdeviceptr* address);
+  // Undoes that for a live allocation. Its memory lasts as long as the result.
+  Allocation Deallocate(CUdeviceptr address);
+  // Adds to `users`, who share `owner`'s memory, as cuMemSetAccess or cuMemPoolSetAccess asks.
+  CUresult Grant(const Context& owner, absl::Span<const CUmemAccessDesc> access, Users& users);
+
+  // Nothing for pageable memory, which is in no allocation and no reservation.
+  std::optional<MemoryKind> KindAt(CUdeviceptr address) const;
+  // Whether the range is inside one allocation, or inside adjacent mappings, that `user` can
+  // access. A null `user` is a copy engine, for which any device's access will do.
+  bool CanAccess(const Context* user, CUdeviceptr address, uint64_t bytes) const;
   bool WasFreed(CUdeviceptr address) const;
+
   // Complete once all work that the context has now is.
   std::vector<host::WorkQueue::Fence> PendingWork(const Context& context) const;
 
@@ -118,10 +191,21 @@ struct State {
   HandleTable<CUmodule, Module> modules{0x3000'0000};
   HandleTable<CUfunction, Function> functions{0x4000'0000};
   HandleTable<cublasHandle_t, BlasHandle> blas_handles{0x5000'0000};
+  HandleTable<CUmemoryPool, Pool> pools{0x6000'0000};
+  HandleTable<CUgraph, Graph> graphs{0x7000'0000};
+  HandleTable<CUuserObject, UserObject> user_objects{0x8000'0000};
+  std::list<Capture> captures;
   std::map<CUdeviceptr, Allocation> allocations;
   // The latest frees, oldest first. Their addresses are kept from reuse so that a use is caught.
   std::deque<Allocation> freed;
   absl::flat_hash_map<std::string, HostFunction> twins;
+
+  // One address space for all devices. Pages are charged to their contexts, not to this budget.
+  host::MemoryBudget no_limit{std::numeric_limits<uint64_t>::max()};
+  host::HostVirtualMemory virtual_memory{no_limit};
+  std::map<CUdeviceptr, Reservation> reservations;
+  absl::flat_hash_map<CUmemGenericAllocationHandle, Page> pages;
+  std::map<CUdeviceptr, Mapping> mappings;
 
   absl::flat_hash_map<std::string, int64_t> call_counts;
   std::vector<PlannedFailure> planned_failures;
