@@ -1,0 +1,182 @@
+load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load("@rules_cc//cc:cc_test.bzl", "cc_test")
+
+filegroup(
+    name = "traces",
+    srcs = [
+        "data/bert_serve.csv.gz",
+        "data/gpt2_train.csv.gz",
+        "data/llama_decode.csv.gz",
+        "data/resnet50_train.csv.gz",
+    ],
+    visibility = ["//:internal"],
+)
+
+cc_library(
+    name = "trace",
+    hdrs = ["trace.h"],
+    visibility = ["//:internal"],
+)
+
+cc_library(
+    name = "trace_reader",
+    srcs = ["trace_reader.cc"],
+    hdrs = ["trace_reader.h"],
+    visibility = ["//:internal"],
+    deps = [
+        ":csv_row",
+        ":line_reader",
+        ":quote",
+        ":trace",
+        ":trace_builder",
+        ":trace_header",
+        ":whole_number",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "quote",
+    hdrs = ["quote.h"],
+    visibility = ["//:internal"],
+    deps = [
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "csv_row",
+    srcs = ["csv_row.cc"],
+    hdrs = ["csv_row.h"],
+    deps = [
+        ":line_reader",
+        "//stream_executor:status_macros",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_library(
+    name = "gzip_file",
+    srcs = ["gzip_file.cc"],
+    hdrs = ["gzip_file.h"],
+    deps = [
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@zlib",
+    ],
+)
+
+cc_library(
+    name = "line_reader",
+    srcs = ["line_reader.cc"],
+    hdrs = ["line_reader.h"],
+    deps = [
+        ":gzip_file",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@zlib",
+    ],
+)
+
+cc_library(
+    name = "trace_builder",
+    srcs = ["trace_builder.cc"],
+    hdrs = ["trace_builder.h"],
+    deps = [
+        ":trace",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+cc_library(
+    name = "trace_header",
+    srcs = ["trace_header.cc"],
+    hdrs = ["trace_header.h"],
+    deps = [
+        ":csv_row",
+        ":line_reader",
+        "//stream_executor:status_macros",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "whole_number",
+    srcs = ["whole_number.cc"],
+    hdrs = ["whole_number.h"],
+    deps = [
+        ":quote",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "scratch_file",
+    testonly = True,
+    hdrs = ["scratch_file.h"],
+    visibility = ["//:internal"],
+    deps = [
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@googletest//:gtest",
+    ],
+)
+
+cc_test(
+    name = "trace_reader_test",
+    size = "small",
+    srcs = ["trace_reader_test.cc"],
+    data = [
+        "data/format_v1.csv",
+        ":traces",
+    ],
+    deps = [
+        ":scratch_file",
+        ":trace",
+        ":trace_reader",
+        "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+        "@zlib",
+    ],
+)
+
+cc_test(
+    name = "whole_number_test",
+    size = "small",
+    srcs = ["whole_number_test.cc"],
+    deps = [
+        ":whole_number",
+        "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/strings:string_view",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)

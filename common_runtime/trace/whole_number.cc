@@ -1,0 +1,109 @@
+#include "common_runtime/trace/whole_number.h"
+
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <system_error>
+
+#include "absl/algorithm/container.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/string_view.h"
+#include "common_runtime/trace/quote.h"
+
+namespace sluice::internal {
+namespace {
+
+constexpr size_t kNone = absl::string_view::npos;
+
+bool IsDigits(absl::string_view text) { return absl::c_all_of(text, absl::ascii_isdigit); }
+
+// The digits of `text`, if it is bare or has one kind of mark between its thousands.
+std::optional<std::string> Ungroup(absl::string_view text) {
+  if (text.empty()) return std::nullopt;
+  if (IsDigits(text)) return std::string(text);
+  const size_t first = text.size() % 4;
+  if (first == 0 || first == text.size() || text[0] == '0' ||
+      !absl::StrContains(",. '", text[first])) {
+    return std::nullopt;
+  }
+  std::string digits;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool is_mark = i % 4 == first;
+    if (is_mark ? text[i] != text[first] : !absl::ascii_isdigit(text[i])) return std::nullopt;
+    if (!is_mark) digits += text[i];
+  }
+  return digits;
+}
+
+absl::StatusOr<uint64_t> ParseFormatted(absl::string_view text, char separator) {
+  auto error = [&](absl::string_view problem) {
+    return absl::InvalidArgumentError(absl::StrCat(Quote(text), " ", problem));
+  };
+  constexpr absl::string_view kNotANumber = "is not a number. Write it in plain digits";
+  if (text.empty()) return absl::InvalidArgumentError("is empty");
+  if (text[0] == '-') return error("is negative or not a number. Write 0 or more, in plain digits");
+
+  // No-break spaces, wide and narrow, and the Swiss apostrophe.
+  const std::string ascii =
+      absl::StrReplaceAll(text, {{"\u00A0", " "}, {"\u202F", " "}, {"\u2019", "'"}});
+  absl::string_view number = ascii;
+  uint32_t exponent = 0;
+  const size_t e = number.find_first_of("eE");
+  if (e != kNone) {
+    if (!absl::SimpleAtoi(number.substr(e + 1), &exponent)) {
+      return error("is not a whole number. Write it in plain digits");
+    }
+    number = number.substr(0, e);
+  }
+
+  std::optional<std::string> digits = e == kNone ? Ungroup(number) : std::nullopt;
+  const size_t mark = number.find_last_of(".,");
+  if (digits.has_value() && mark <= 3) {  // One mark, for thousands or for three decimals.
+    if (separator == ',') {
+      if (number[mark] == '.') digits.reset();
+    } else if (absl::EndsWith(number, "000")) {
+      return error(absl::StrCat("may mean ", number.substr(0, mark), " or ", *digits,
+                                ". Format the column as plain digits"));
+    }
+  }
+  if (!digits.has_value()) {
+    const absl::string_view whole = number.substr(0, mark);
+    const absl::string_view fraction = mark == kNone ? "" : number.substr(mark + 1);
+    digits = Ungroup(whole);
+    if (!digits.has_value() || !IsDigits(fraction) ||
+        (mark != kNone && absl::StrContains(whole, number[mark]))) {
+      return error(kNotANumber);
+    }
+    if (exponent > fraction.size()) {
+      return error("may have lost digits. Format the original's column as plain digits");
+    }
+    if (fraction.find_first_not_of('0', exponent) != kNone) {
+      return error("is not a whole number. Write it in plain digits");
+    }
+    absl::StrAppend(&*digits, fraction.substr(0, exponent));
+  }
+  uint64_t value = 0;
+  if (!absl::SimpleAtoi(*digits, &value)) return error("does not fit in 64 bits");
+  return value;
+}
+
+}  // namespace
+
+absl::StatusOr<uint64_t> ParseWholeNumber(absl::string_view text, char separator) {
+  uint64_t value = 0;
+  const char* const start = text.data();
+  const char* const end = start + text.size();
+  const auto [next, code] = std::from_chars(start, end, value);
+  if (code == std::errc() && next == end) return value;
+  return ParseFormatted(text, separator);
+}
+
+}  // namespace sluice::internal
