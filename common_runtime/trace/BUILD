@@ -41,6 +41,24 @@ cc_library(
 )
 
 cc_library(
+    name = "trace_writer",
+    srcs = ["trace_writer.cc"],
+    hdrs = ["trace_writer.h"],
+    visibility = ["//:internal"],
+    deps = [
+        ":gzip_file",
+        ":quote",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/memory",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@zlib",
+    ],
+)
+
+cc_library(
     name = "quote",
     hdrs = ["quote.h"],
     visibility = ["//:internal"],
@@ -165,6 +183,23 @@ cc_test(
         "@googletest//:gtest",
         "@googletest//:gtest_main",
         "@zlib",
+    ],
+)
+
+cc_test(
+    name = "trace_writer_test",
+    size = "small",
+    srcs = ["trace_writer_test.cc"],
+    data = ["data/format_v1.csv"],
+    deps = [
+        ":scratch_file",
+        ":trace",
+        ":trace_reader",
+        ":trace_writer",
+        "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/status",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
     ],
 )
 
