@@ -59,6 +59,29 @@ cc_library(
 )
 
 cc_library(
+    name = "replay",
+    srcs = ["replay.cc"],
+    hdrs = ["replay.h"],
+    visibility = ["//:internal"],
+    deps = [
+        ":trace",
+        "//stream_executor:allocator",
+        "//stream_executor:buffer",
+        "//stream_executor:executor",
+        "//stream_executor:status_macros",
+        "//stream_executor:stream",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/time",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_library(
     name = "quote",
     hdrs = ["quote.h"],
     visibility = ["//:internal"],
@@ -161,6 +184,31 @@ cc_library(
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
         "@googletest//:gtest",
+    ],
+)
+
+cc_test(
+    name = "replay_test",
+    size = "small",
+    srcs = ["replay_test.cc"],
+    deps = [
+        ":replay",
+        ":trace",
+        "//common_runtime/allocator:bfc_allocator",
+        "//common_runtime/allocator:sub_allocator",
+        "//stream_executor:allocator",
+        "//stream_executor:executor",
+        "//stream_executor:memory_kind",
+        "//stream_executor:platform",
+        "//stream_executor:stream",
+        "//stream_executor:stream_point",
+        "//stream_executor/host",
+        "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/time",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
     ],
 )
 

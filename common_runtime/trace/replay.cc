@@ -1,0 +1,175 @@
+#include "common_runtime/trace/replay.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/base/optimization.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "common_runtime/trace/trace.h"
+#include "stream_executor/allocator.h"
+#include "stream_executor/buffer.h"
+#include "stream_executor/executor.h"
+#include "stream_executor/internal/messages.h"
+#include "stream_executor/status_macros.h"
+#include "stream_executor/stream.h"
+
+namespace sluice {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Reading the clock costs as much as a call, so a pass does it once in this many.
+constexpr size_t kCallsPerClockRead = 512;
+
+absl::Duration Since(Clock::time_point start) { return absl::FromChrono(Clock::now() - start); }
+
+struct Pass {
+  // Those that succeeded.
+  size_t calls = 0;
+  absl::Duration time;
+  // Why the next one did not fit.
+  absl::Status out_of_memory;
+
+  double ns_per_call() const {
+    return calls == 0 ? 0 : absl::ToDoubleNanoseconds(time) / static_cast<double>(calls);
+  }
+};
+
+class Player {
+ public:
+  Player(const Trace& trace, Allocator& allocator, std::vector<std::unique_ptr<Stream>> streams)
+      : events_(trace.events),
+        allocator_(allocator),
+        streams_(std::move(streams)),
+        blocks_(trace.block_count) {}
+
+  // Plays until the trace, the memory or the time runs out. Leaves nothing live or pending.
+  absl::StatusOr<Pass> Play(absl::Duration time_limit) {
+    Pass pass;
+    absl::Status status;
+    const Clock::time_point start = Clock::now();
+    while (pass.calls < events_.size() && status.ok() && pass.time < time_limit) {
+      pass.calls += PlayEvents(events_.subspan(pass.calls, kCallsPerClockRead), status);
+      pass.time = Since(start);
+    }
+    if (!status.ok() && !absl::IsResourceExhausted(status)) {
+      return internal::WithContext(absl::StrCat("event ", pass.calls + 1), status);
+    }
+    pass.out_of_memory = std::move(status);
+    for (Block& block : blocks_) block.buffer.Reset();
+    for (const auto& stream : streams_) SLUICE_RETURN_IF_ERROR(stream->Synchronize());
+    return pass;
+  }
+
+ private:
+  struct Block {
+    Buffer<std::byte> buffer;
+    uint16_t stream = 0;
+  };
+
+  // The timed loop. Returns how many events succeeded, and sets `error` if that is not all.
+  size_t PlayEvents(absl::Span<const TraceEvent> events, absl::Status& error) {
+    for (const TraceEvent& event : events) {
+      Block& block = blocks_[event.block];
+      if (event.is_free) {
+        if (event.stream != block.stream) {
+          error = streams_[event.stream]->RecordUse(block.buffer);
+          if (ABSL_PREDICT_FALSE(!error.ok())) return &event - events.data();
+        }
+        block.buffer.Reset();
+        continue;
+      }
+      auto buffer = allocator_.Allocate<std::byte>(event.bytes, *streams_[event.stream]);
+      if (ABSL_PREDICT_FALSE(!buffer.ok())) {
+        error = buffer.status();
+        return &event - events.data();
+      }
+      block.buffer = *std::move(buffer);
+      block.stream = event.stream;
+    }
+    return events.size();
+  }
+
+  const absl::Span<const TraceEvent> events_;
+  Allocator& allocator_;
+  const std::vector<std::unique_ptr<Stream>> streams_;
+  std::vector<Block> blocks_;
+};
+
+// Done once, so that the timed loop need not.
+absl::Status CheckNumbers(const Trace& trace) {
+  for (const TraceEvent& event : trace.events) {
+    if (event.block < trace.block_count && event.stream < trace.stream_count) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat("event ", &event - trace.events.data() + 1,
+                     " names a block or a stream beyond the trace's counts"));
+  }
+  return absl::OkStatus();
+}
+
+uint64_t PeakLiveBytes(absl::Span<const TraceEvent> events) {
+  uint64_t live = 0;
+  uint64_t peak = 0;
+  for (const TraceEvent& event : events) {
+    live = event.is_free ? live - event.bytes : live + event.bytes;
+    peak = std::max(peak, live);
+  }
+  return peak;
+}
+
+absl::StatusOr<double> WarmNsPerCall(Player& player, const Pass& first,
+                                     const ReplayOptions& options) {
+  std::vector<double> figures;
+  const Clock::time_point start = Clock::now();
+  for (int i = 0; i < options.warm_passes; ++i) {
+    SLUICE_ASSIGN_OR_RETURN(const Pass pass, player.Play(options.warm_time - Since(start)));
+    // A warm pool is laid out differently, so even a trace that fitted may run out of memory.
+    if (!pass.out_of_memory.ok() || pass.calls == 0) break;
+    // Part of a pass has another mix of calls, and counts only for want of a whole one.
+    if (pass.calls == first.calls || figures.empty()) figures.push_back(pass.ns_per_call());
+    if (pass.calls < first.calls) break;
+  }
+  if (figures.empty()) return first.ns_per_call();
+  absl::c_sort(figures);
+  return figures[(figures.size() - 1) / 2];
+}
+
+}  // namespace
+
+absl::StatusOr<ReplayResult> Replay(const Trace& trace, Allocator& allocator,
+                                    const ReplayOptions& options) {
+  SLUICE_RETURN_IF_ERROR(CheckNumbers(trace));
+  std::vector<std::unique_ptr<Stream>> streams(trace.stream_count);
+  for (std::unique_ptr<Stream>& stream : streams) {
+    SLUICE_ASSIGN_OR_RETURN(stream, allocator.executor().CreateStream());
+  }
+  Player player(trace, allocator, std::move(streams));
+  SLUICE_ASSIGN_OR_RETURN(const Pass first, player.Play(absl::InfiniteDuration()));
+
+  ReplayResult result{
+      .completed = first.out_of_memory.ok(),
+      .peak_live_bytes = PeakLiveBytes(absl::MakeConstSpan(trace.events).first(first.calls)),
+      .peak_reserved_bytes = allocator.stats().peak_pool_bytes,
+      .first_pass_time = first.time,
+      .ns_per_call = first.ns_per_call(),
+  };
+  if (result.completed) {
+    SLUICE_ASSIGN_OR_RETURN(result.ns_per_call, WarmNsPerCall(player, first, options));
+  } else {
+    result.failed_event = first.calls + 1;
+    result.failure = first.out_of_memory.message();
+  }
+  return result;
+}
+
+}  // namespace sluice

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "common_runtime/trace/trace.h"
+#include "stream_executor/allocator.h"
+
+namespace sluice {
+
+struct ReplayOptions {
+  // The passes after the first, which are only timed, end at whichever of these comes first.
+  int warm_passes = 5;
+  absl::Duration warm_time = absl::Seconds(1);
+};
+
+// All but `ns_per_call` describe the first pass, as far as it got.
+struct ReplayResult {
+  // False if the allocator ran out of memory.
+  bool completed = false;
+  uint64_t peak_live_bytes = 0;
+  // The allocator's peak_pool_bytes, which includes any use before the replay.
+  uint64_t peak_reserved_bytes = 0;
+  absl::Duration first_pass_time;
+  // The median over the warm passes, or the first pass's figure if there is none.
+  double ns_per_call = 0;
+
+  // Unless completed: the event that did not fit, counted from 1, and what the allocator said.
+  uint64_t failed_event = 0;
+  std::string failure;
+};
+
+// Makes the trace's calls on `allocator`, on new streams, and never touches the memory. Frees what
+// the trace leaves live. Running out of memory is a result; any other failure is an error.
+absl::StatusOr<ReplayResult> Replay(const Trace& trace, Allocator& allocator,
+                                    const ReplayOptions& options = {});
+
+}  // namespace sluice
