@@ -1,1 +1,8 @@
-# Holds embed.bzl; the scripts here run outside Bazel.
+# Holds embed.bzl and the sluice program; the scripts here run outside Bazel.
+
+load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
+
+cc_binary(
+    name = "sluice",
+    deps = ["//tools/cli:main"],
+)

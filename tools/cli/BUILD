@@ -1,0 +1,170 @@
+load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load("@rules_cc//cc:cc_test.bzl", "cc_test")
+
+cc_library(
+    name = "main",
+    srcs = ["main.cc"],
+    visibility = ["//tools:__pkg__"],
+    deps = [":cli"],
+)
+
+cc_library(
+    name = "cli",
+    srcs = ["cli.cc"],
+    hdrs = ["cli.h"],
+    deps = [
+        ":command",
+        ":replay_command",
+        "//common_runtime/trace:quote",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/strings:string_view",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_library(
+    name = "allocators",
+    srcs = ["allocators.cc"],
+    hdrs = ["allocators.h"],
+    deps = [
+        "//common_runtime/allocator:bfc_allocator",
+        "//common_runtime/allocator:sub_allocator",
+        "//stream_executor:allocator",
+        "//stream_executor:executor",
+        "//stream_executor:memory_kind",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings:string_view",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_library(
+    name = "arguments",
+    srcs = ["arguments.cc"],
+    hdrs = ["arguments.h"],
+    deps = [
+        "//common_runtime/trace:quote",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_library(
+    name = "byte_size",
+    srcs = ["byte_size.cc"],
+    hdrs = ["byte_size.h"],
+    deps = [
+        "//common_runtime/trace:quote",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "command",
+    hdrs = ["command.h"],
+)
+
+cc_library(
+    name = "json",
+    srcs = ["json.cc"],
+    hdrs = ["json.h"],
+    deps = [
+        "@abseil-cpp//absl/numeric:bits",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "replay_command",
+    srcs = ["replay_command.cc"],
+    hdrs = ["replay_command.h"],
+    deps = [
+        ":allocators",
+        ":arguments",
+        ":byte_size",
+        ":command",
+        ":replay_report",
+        "//common_runtime/trace",
+        "//common_runtime/trace:quote",
+        "//common_runtime/trace:replay",
+        "//common_runtime/trace:trace_reader",
+        "//stream_executor:executor",
+        "//stream_executor:platform",
+        "//stream_executor:platform_manager",
+        "//stream_executor:status_macros",
+        "//stream_executor/builtins",
+        "//stream_executor/host",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/strings:string_view",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_library(
+    name = "replay_report",
+    srcs = ["replay_report.cc"],
+    hdrs = ["replay_report.h"],
+    deps = [
+        ":json",
+        "//common_runtime/trace",
+        "//common_runtime/trace:quote",
+        "//common_runtime/trace:replay",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/strings:string_view",
+        "@abseil-cpp//absl/time",
+    ],
+)
+
+cc_test(
+    name = "byte_size_test",
+    size = "small",
+    srcs = ["byte_size_test.cc"],
+    deps = [
+        ":byte_size",
+        "//stream_executor/testing:status_matchers",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "cli_test",
+    size = "small",
+    srcs = ["cli_test.cc"],
+    data = ["//common_runtime/trace:traces"],
+    deps = [
+        ":cli",
+        "//common_runtime/trace:scratch_file",
+        "@abseil-cpp//absl/strings",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "json_test",
+    size = "small",
+    srcs = ["json_test.cc"],
+    deps = [
+        ":json",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
