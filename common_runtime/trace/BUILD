@@ -1,0 +1,265 @@
+load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load("@rules_cc//cc:cc_test.bzl", "cc_test")
+
+filegroup(
+    name = "traces",
+    srcs = [
+        "data/bert_serve.csv.gz",
+        "data/gpt2_train.csv.gz",
+        "data/llama_decode.csv.gz",
+        "data/resnet50_train.csv.gz",
+    ],
+    visibility = ["//:internal"],
+)
+
+cc_library(
+    name = "trace",
+    hdrs = ["trace.h"],
+    visibility = ["//:internal"],
+)
+
+cc_library(
+    name = "trace_reader",
+    srcs = ["trace_reader.cc"],
+    hdrs = ["trace_reader.h"],
+    visibility = ["//:internal"],
+    deps = [
+        ":csv_row",
+        ":line_reader",
+        ":quote",
+        ":trace",
+        ":trace_builder",
+        ":trace_header",
+        ":whole_number",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "trace_writer",
+    srcs = ["trace_writer.cc"],
+    hdrs = ["trace_writer.h"],
+    visibility = ["//:internal"],
+    deps = [
+        ":gzip_file",
+        ":quote",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/memory",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@zlib",
+    ],
+)
+
+cc_library(
+    name = "replay",
+    srcs = ["replay.cc"],
+    hdrs = ["replay.h"],
+    visibility = ["//:internal"],
+    deps = [
+        ":trace",
+        "//stream_executor:allocator",
+        "//stream_executor:buffer",
+        "//stream_executor:executor",
+        "//stream_executor:status_macros",
+        "//stream_executor:stream",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/time",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_library(
+    name = "quote",
+    hdrs = ["quote.h"],
+    visibility = ["//:internal"],
+    deps = [
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "csv_row",
+    srcs = ["csv_row.cc"],
+    hdrs = ["csv_row.h"],
+    deps = [
+        ":line_reader",
+        "//stream_executor:status_macros",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_library(
+    name = "gzip_file",
+    srcs = ["gzip_file.cc"],
+    hdrs = ["gzip_file.h"],
+    deps = [
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@zlib",
+    ],
+)
+
+cc_library(
+    name = "line_reader",
+    srcs = ["line_reader.cc"],
+    hdrs = ["line_reader.h"],
+    deps = [
+        ":gzip_file",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@zlib",
+    ],
+)
+
+cc_library(
+    name = "trace_builder",
+    srcs = ["trace_builder.cc"],
+    hdrs = ["trace_builder.h"],
+    deps = [
+        ":trace",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+cc_library(
+    name = "trace_header",
+    srcs = ["trace_header.cc"],
+    hdrs = ["trace_header.h"],
+    deps = [
+        ":csv_row",
+        ":line_reader",
+        "//stream_executor:status_macros",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "whole_number",
+    srcs = ["whole_number.cc"],
+    hdrs = ["whole_number.h"],
+    deps = [
+        ":quote",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "scratch_file",
+    testonly = True,
+    hdrs = ["scratch_file.h"],
+    visibility = ["//:internal"],
+    deps = [
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@googletest//:gtest",
+    ],
+)
+
+cc_test(
+    name = "replay_test",
+    size = "small",
+    srcs = ["replay_test.cc"],
+    deps = [
+        ":replay",
+        ":trace",
+        "//common_runtime/allocator:bfc_allocator",
+        "//common_runtime/allocator:sub_allocator",
+        "//stream_executor:allocator",
+        "//stream_executor:executor",
+        "//stream_executor:memory_kind",
+        "//stream_executor:platform",
+        "//stream_executor:stream",
+        "//stream_executor:stream_point",
+        "//stream_executor/host",
+        "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/time",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "trace_reader_test",
+    size = "small",
+    srcs = ["trace_reader_test.cc"],
+    data = [
+        "data/format_v1.csv",
+        ":traces",
+    ],
+    deps = [
+        ":scratch_file",
+        ":trace",
+        ":trace_reader",
+        "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+        "@zlib",
+    ],
+)
+
+cc_test(
+    name = "trace_writer_test",
+    size = "small",
+    srcs = ["trace_writer_test.cc"],
+    data = ["data/format_v1.csv"],
+    deps = [
+        ":scratch_file",
+        ":trace",
+        ":trace_reader",
+        ":trace_writer",
+        "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/status",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "whole_number_test",
+    size = "small",
+    srcs = ["whole_number_test.cc"],
+    deps = [
+        ":whole_number",
+        "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/strings:string_view",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
