@@ -1,10 +1,8 @@
 // Trains a two-layer perceptron on handwritten digits, on a GPU or on the CPU.
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <iostream>
-#include <memory>
 #include <random>
 #include <string>
 #include <vector>
@@ -16,8 +14,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
 #include "absl/types/span.h"
-#include "common_runtime/allocator/bfc_allocator.h"
-#include "common_runtime/allocator/sub_allocator.h"
+#include "common_runtime/allocator/paged_allocator.h"
 #include "common_runtime/device/device_id.h"
 #include "common_runtime/device/device_id_manager.h"
 #include "common_runtime/device/device_id_utils.h"
@@ -176,10 +173,7 @@ absl::StatusOr<sluice::Executor*> ChooseDevice() {
 
 absl::Status Run() {
   SLUICE_ASSIGN_OR_RETURN(sluice::Executor* const executor, ChooseDevice());
-  SLUICE_ASSIGN_OR_RETURN(const auto allocator,
-                          sluice::BfcAllocator::Create(
-                              sluice::SubAllocator::Create(*executor, sluice::MemoryKind::kDevice),
-                              {.limit_bytes = 256 << 20, .allow_growth = true}));
+  SLUICE_ASSIGN_OR_RETURN(const auto allocator, sluice::CreatePagedAllocator(*executor));
   SLUICE_ASSIGN_OR_RETURN(const auto blas, sluice::Blas::Create(*executor, {allocator}));
   SLUICE_ASSIGN_OR_RETURN(const auto compute, executor->CreateStream({.name = "compute"}));
   SLUICE_ASSIGN_OR_RETURN(const auto copy, executor->CreateStream({.name = "copy"}));

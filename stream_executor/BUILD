@@ -9,6 +9,7 @@ cc_library(
     hdrs = [
         "allocate_options.h",
         "allocator.h",
+        "allocator_adaptor.h",
         "backend.h",
         "blas.h",
         "buffer.h",
@@ -41,6 +42,7 @@ cc_library(
     deps = [
         ":allocate_options",
         ":allocator",
+        ":allocator_adaptor",
         ":backend",
         ":blas",
         ":buffer",
@@ -553,5 +555,22 @@ cc_library(
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:cord",
         "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "allocator_adaptor",
+    srcs = ["allocator_adaptor.cc"],
+    hdrs = ["allocator_adaptor.h"],
+    deps = [
+        ":allocator",
+        ":executor",
+        ":stream",
+        ":stream_point",
+        "//stream_executor/internal:device",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings:str_format",
     ],
 )

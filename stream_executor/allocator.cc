@@ -131,20 +131,6 @@ AllocatorStats Allocator::stats() {
   return GetStats();
 }
 
-absl::StatusOr<Allocator::Allocation> Allocator::AllocateFrom(Allocator& inner,
-                                                              const Request& request,
-                                                              Stream& stream) {
-  return inner.AllocateOrExplain(request, stream, Holder::kAdaptor);
-}
-
-absl::Status Allocator::DeallocateTo(Allocator& inner, void* address,
-                                     const StreamPoints& last_uses) {
-  const uint64_t bytes = inner.ledger_.Remove(address, Holder::kAdaptor);
-  if (bytes != 0) return inner.DoDeallocate(address, bytes, last_uses);
-  return absl::InvalidArgumentError(
-      absl::StrFormat("no live block from AllocateFrom starts at %p in %s", address, inner.name()));
-}
-
 void Allocator::ReleaseAfter(StreamPoints last_uses, uint64_t bytes,
                              absl::AnyInvocable<void() &&> release) {
   DeviceOf(executor_).reclaimer().Retire(std::move(last_uses), bytes, std::move(release));

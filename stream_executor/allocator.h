@@ -160,11 +160,6 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   virtual AllocatorStats GetStats() = 0;
   virtual Shortage GetShortage() { return {}; }
 
-  // For an allocator that is built on another. Observers hear only of the outer one's blocks.
-  static absl::StatusOr<Allocation> AllocateFrom(Allocator& inner, const Request& request,
-                                                 Stream& stream);
-  static absl::Status DeallocateTo(Allocator& inner, void* address, const StreamPoints& last_uses);
-
   // Orders the later work of `stream` after `point`. Observers do not hear of it.
   static absl::Status OrderAfter(Stream& stream, StreamPoint point) {
     return stream.OrderAfter(point);
@@ -175,12 +170,15 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   void ReleaseAfter(StreamPoints last_uses, uint64_t bytes, absl::AnyInvocable<void() &&> release);
 
   // For a destructor: the address and size of each raw block that was never freed.
-  std::vector<std::pair<void*, uint64_t>> LiveBlocks() { return ledger_.List(); }
+  std::vector<std::pair<void*, uint64_t>> TakeRawBlocks() {
+    return ledger_.RemoveAll(Holder::kRaw);
+  }
 
   // For Sluice's own allocators. `fast_path` outlives this object.
   void SetFastPath(internal::FastPath& fast_path) { fast_path_ = &fast_path; }
 
  private:
+  friend class AllocatorAdaptor;
   friend absl::StatusOr<Buffer<std::byte>> internal::BufferFromRaw(Allocator& allocator,
                                                                    void* address);
   using Holder = internal::Ledger::Holder;

@@ -184,3 +184,191 @@ cc_library(
         "@abseil-cpp//absl/strings",
     ],
 )
+
+cc_library(
+    name = "passthrough_allocator",
+    srcs = ["passthrough_allocator.cc"],
+    hdrs = ["passthrough_allocator.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":accounts",
+        ":address_range",
+        ":aligner",
+        "//stream_executor:allocator",
+        "//stream_executor:executor",
+        "//stream_executor:memory_kind",
+        "//stream_executor:status_macros",
+        "//stream_executor:stream",
+        "//stream_executor:stream_point",
+        "//stream_executor/internal:device",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_library(
+    name = "nan_reset_allocator",
+    srcs = ["nan_reset_allocator.cc"],
+    hdrs = ["nan_reset_allocator.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":address_range",
+        ":fill_block",
+        ":free_queue",
+        "//stream_executor:allocator",
+        "//stream_executor:allocator_adaptor",
+        "//stream_executor:backend",
+        "//stream_executor:status_macros",
+        "//stream_executor:stream",
+        "//stream_executor:stream_point",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_library(
+    name = "guard_checker",
+    srcs = ["guard_checker.cc"],
+    hdrs = ["guard_checker.h"],
+    deps = [
+        ":address_range",
+        ":free_queue",
+        "//stream_executor:backend",
+        "//stream_executor:executor",
+        "//stream_executor:memory_kind",
+        "//stream_executor:source_location",
+        "//stream_executor:status_macros",
+        "//stream_executor:stream",
+        "//stream_executor:stream_point",
+        "//stream_executor/internal:messages",
+        "//stream_executor/internal:mutex",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/memory",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "guard_allocator",
+    srcs = ["guard_allocator.cc"],
+    hdrs = ["guard_allocator.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":address_range",
+        ":fill_block",
+        ":guard_checker",
+        "//stream_executor:allocator",
+        "//stream_executor:allocator_adaptor",
+        "//stream_executor:status_macros",
+        "//stream_executor:stream",
+        "//stream_executor:stream_point",
+        "//stream_executor/internal:device",
+        "//stream_executor/internal:host_callback",
+        "//stream_executor/internal:mutex",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_library(
+    name = "free_queue",
+    srcs = ["free_queue.cc"],
+    hdrs = ["free_queue.h"],
+    deps = [
+        "//stream_executor:backend",
+        "//stream_executor:executor",
+        "//stream_executor:status_macros",
+        "//stream_executor:stream",
+        "//stream_executor:stream_point",
+        "//stream_executor/internal:timeline",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_library(
+    name = "fill_block",
+    hdrs = ["fill_block.h"],
+    deps = [
+        ":address_range",
+        "//stream_executor:memory_kind",
+        "//stream_executor:status_macros",
+        "//stream_executor:stream",
+        "//stream_executor:stream_point",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_library(
+    name = "budget_allocator",
+    srcs = ["budget_allocator.cc"],
+    hdrs = ["budget_allocator.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":accounts",
+        "//stream_executor:allocator",
+        "//stream_executor:allocator_adaptor",
+        "//stream_executor:stream",
+        "//stream_executor:stream_point",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+cc_library(
+    name = "async_allocator",
+    srcs = ["async_allocator.cc"],
+    hdrs = ["async_allocator.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":accounts",
+        ":address_range",
+        ":aligner",
+        ":free_queue",
+        "//stream_executor:allocator",
+        "//stream_executor:backend",
+        "//stream_executor:executor",
+        "//stream_executor:memory_kind",
+        "//stream_executor:status_macros",
+        "//stream_executor:stream",
+        "//stream_executor:stream_point",
+        "//stream_executor/internal:device",
+        "//stream_executor/internal:host_callback",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_library(
+    name = "aligner",
+    hdrs = ["aligner.h"],
+    deps = [
+        ":address_range",
+        "//stream_executor:memory_kind",
+        "//stream_executor/internal:mutex",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
+    ],
+)
+
+cc_library(
+    name = "accounts",
+    srcs = ["accounts.cc"],
+    hdrs = ["accounts.h"],
+    deps = [
+        "//stream_executor:allocator",
+        "//stream_executor:executor",
+        "//stream_executor/internal:mutex",
+        "@abseil-cpp//absl/base:core_headers",
+    ],
+)

@@ -263,3 +263,25 @@ cc_test(
         "@googletest//:gtest_main",
     ],
 )
+
+cc_library(
+    name = "recording_allocator",
+    srcs = ["recording_allocator.cc"],
+    hdrs = ["recording_allocator.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":trace_writer",
+        "//stream_executor:allocator",
+        "//stream_executor:allocator_adaptor",
+        "//stream_executor:status_macros",
+        "//stream_executor:stream",
+        "//stream_executor:stream_point",
+        "//stream_executor/internal:device",
+        "//stream_executor/internal:host_callback",
+        "//stream_executor/internal:mutex",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)

@@ -37,11 +37,13 @@ void Ledger::Count(OwnerCensus& census) {
   for (const auto& [address, entry] : entries_) census.Add(entry.owner, entry.bytes);
 }
 
-std::vector<std::pair<void*, uint64_t>> Ledger::List() {
-  MutexLock lock(mutex_);
+std::vector<std::pair<void*, uint64_t>> Ledger::RemoveAll(Holder holder) {
   std::vector<std::pair<void*, uint64_t>> blocks;
-  blocks.reserve(entries_.size());
-  for (const auto& [address, entry] : entries_) blocks.emplace_back(address, entry.bytes);
+  MutexLock lock(mutex_);
+  for (const auto& [address, entry] : entries_) {
+    if (entry.holder == holder) blocks.emplace_back(address, entry.bytes);
+  }
+  for (const auto& [address, bytes] : blocks) entries_.erase(address);
   return blocks;
 }
 

@@ -17,18 +17,18 @@ namespace sluice::internal {
 // name owners for every allocator. Thread-safe.
 class Ledger {
  public:
-  // What frees a block.
-  enum class Holder : uint8_t { kBuffer, kRaw, kAdaptor };
+  // What frees a block. Any other value is the address of an adaptor.
+  enum class Holder : uintptr_t { kBuffer, kRaw };  // NOLINT(performance-enum-size)
 
   void Add(void* address, uint64_t bytes, Holder holder, absl::string_view tag,
            SourceLocation location);
   // These give the block's size, or zero if `holder` has no block at `address`.
   uint64_t Remove(void* address, Holder holder);
   uint64_t Transfer(void* address, Holder holder, Holder new_holder);
+  // Returns their addresses and sizes.
+  std::vector<std::pair<void*, uint64_t>> RemoveAll(Holder holder);
 
   void Count(OwnerCensus& census);
-  // Addresses and sizes.
-  std::vector<std::pair<void*, uint64_t>> List();
 
  private:
   struct Entry {

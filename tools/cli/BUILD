@@ -27,7 +27,10 @@ cc_library(
     srcs = ["allocators.cc"],
     hdrs = ["allocators.h"],
     deps = [
+        "//common_runtime/allocator:async_allocator",
         "//common_runtime/allocator:bfc_allocator",
+        "//common_runtime/allocator:paged_allocator",
+        "//common_runtime/allocator:passthrough_allocator",
         "//common_runtime/allocator:sub_allocator",
         "//stream_executor:allocator",
         "//stream_executor:executor",

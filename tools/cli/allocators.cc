@@ -5,7 +5,10 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "common_runtime/allocator/async_allocator.h"
 #include "common_runtime/allocator/bfc_allocator.h"
+#include "common_runtime/allocator/paged_allocator.h"
+#include "common_runtime/allocator/passthrough_allocator.h"
 #include "common_runtime/allocator/sub_allocator.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/executor.h"
@@ -19,8 +22,24 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreateBfc(Executor& executor, uint64_
                               {.limit_bytes = limit_bytes, .allow_growth = true});
 }
 
+absl::StatusOr<std::shared_ptr<Allocator>> CreatePaged(Executor& executor, uint64_t limit_bytes) {
+  return CreatePagedAllocator(executor, {.limit_bytes = limit_bytes});
+}
+
+absl::StatusOr<std::shared_ptr<Allocator>> CreateAsync(Executor& executor, uint64_t limit_bytes) {
+  return CreateAsyncAllocator(executor, {.limit_bytes = limit_bytes});
+}
+
+absl::StatusOr<std::shared_ptr<Allocator>> CreatePassthrough(Executor& executor,
+                                                             uint64_t limit_bytes) {
+  return CreatePassthroughAllocator(executor, {.limit_bytes = limit_bytes});
+}
+
 constexpr AllocatorChoice kChoices[] = {
+    {"paged", CreatePaged},
     {"bfc", CreateBfc},
+    {"async", CreateAsync},
+    {"passthrough", CreatePassthrough},
 };
 
 }  // namespace

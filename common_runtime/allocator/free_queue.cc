@@ -1,0 +1,32 @@
+#include "common_runtime/allocator/free_queue.h"
+
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "stream_executor/executor.h"
+#include "stream_executor/internal/timeline.h"
+#include "stream_executor/status_macros.h"
+#include "stream_executor/stream_point.h"
+
+namespace sluice::internal {
+
+absl::StatusOr<FreeQueue> FreeQueue::Create(Executor& executor) {
+  SLUICE_ASSIGN_OR_RETURN(auto stream, executor.CreateStream({.name = "frees"}));
+  return FreeQueue(std::move(stream));
+}
+
+absl::StatusOr<StreamPoint> FreeQueue::Enqueue(const StreamPoints& last_uses, Work work) const {
+  if (Timeline* only = last_uses.size() == 1 ? TimelineOf(last_uses[0]) : nullptr) {
+    SLUICE_ASSIGN_OR_RETURN(const bool enqueued, only->TryEnqueue(work));
+    if (enqueued) return StreamPoint(only, only->Now());
+  }
+
+  for (const StreamPoint use : last_uses) {
+    if (use.IsKnownToHavePassed()) continue;
+    SLUICE_RETURN_IF_ERROR(TimelineOf(use)->OrderAfter(PositionOf(use), stream_->backend()));
+  }
+  SLUICE_RETURN_IF_ERROR(work(stream_->backend()));
+  return stream_->Now();
+}
+
+}  // namespace sluice::internal

@@ -1,0 +1,113 @@
+#include "common_runtime/allocator/passthrough_allocator.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common_runtime/allocator/accounts.h"
+#include "common_runtime/allocator/address_range.h"
+#include "common_runtime/allocator/aligner.h"
+#include "stream_executor/allocator.h"
+#include "stream_executor/executor.h"
+#include "stream_executor/internal/device.h"
+#include "stream_executor/internal/messages.h"
+#include "stream_executor/memory_kind.h"
+#include "stream_executor/status_macros.h"
+#include "stream_executor/stream.h"
+#include "stream_executor/stream_point.h"
+
+namespace sluice {
+namespace {
+
+using internal::AddressRange;
+
+// Past this, a device that is never idle is waited for.
+constexpr uint64_t kMostPendingBytes = uint64_t{1} << 30;
+
+class PassthroughAllocator final : public Allocator {
+ public:
+  PassthroughAllocator(Executor& executor, uint64_t limit_bytes)
+      : Allocator(executor, MemoryKind::kDevice, "the passthrough allocator"),
+        in_use_(UINT64_MAX),
+        held_(std::make_shared<internal::Accounts>(limit_bytes)) {}
+
+  ~PassthroughAllocator() override {
+    for (const auto& [address, bytes] : TakeRawBlocks()) {
+      DoDeallocate(address, bytes, internal::DeviceOf(executor()).timelines().Now()).IgnoreError();
+    }
+  }
+
+ private:
+  absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& /*stream*/) override {
+    const uint64_t bytes = internal::Aligner::PaddedBytes(request.bytes, request.options.alignment);
+    internal::Reclaimer& reclaimer = internal::DeviceOf(executor()).reclaimer();
+    reclaimer.Poll();
+    if (GetShortage().pending_bytes > kMostPendingBytes) reclaimer.ReleasePassed();
+    absl::StatusOr<void*> address = TakeFromDriver(bytes);
+    if (absl::IsResourceExhausted(address.status()) &&
+        bytes <= GetStats().limit_bytes - GetStats().bytes_in_use) {
+      reclaimer.ReleasePassed();
+      address = TakeFromDriver(bytes);
+    }
+    SLUICE_RETURN_IF_ERROR(address.status());
+    in_use_.Admit(bytes);
+    in_use_.Confirm(bytes);
+    return Allocation{
+        aligner_.Align({internal::ToAddress(*address), bytes}, request.options.alignment)};
+  }
+
+  absl::StatusOr<void*> TakeFromDriver(uint64_t bytes) {
+    if (!held_->Admit(bytes)) return absl::ResourceExhaustedError("over the limit");
+    absl::StatusOr<void*> address = executor().AllocateRegion(kind(), bytes);
+    address.ok() ? held_->Confirm(bytes) : held_->Refund(bytes);
+    return address;
+  }
+
+  absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override {
+    const AddressRange region = aligner_.Remove(address, bytes);
+    in_use_.Refund(region.bytes);
+    ReleaseAfter(last_uses, region.bytes, [&executor = executor(), held = held_, region] {
+      internal::LogIfError("Freeing a block",
+                           executor.FreeRegion(MemoryKind::kDevice,
+                                               internal::ToPointer(region.start), region.bytes));
+      held->Refund(region.bytes);
+    });
+    return absl::OkStatus();
+  }
+
+  absl::Status DoTrim() override {
+    internal::DeviceOf(executor()).reclaimer().ReleasePassed();
+    return absl::OkStatus();
+  }
+
+  AllocatorStats GetStats() override {
+    AllocatorStats stats = in_use_.stats();
+    const AllocatorStats held = held_->stats();
+    stats.limit_bytes = held.limit_bytes;
+    stats.pool_bytes = held.bytes_in_use;
+    stats.peak_pool_bytes = held.peak_bytes_in_use;
+    return stats;
+  }
+
+  Shortage GetShortage() override {
+    const AllocatorStats now = GetStats();
+    return {.pending_bytes = now.pool_bytes - std::min(now.pool_bytes, now.bytes_in_use)};
+  }
+
+  internal::Accounts in_use_;
+  // Also counts freed blocks until the driver has them, which may be after this object is gone.
+  const std::shared_ptr<internal::Accounts> held_;
+  internal::Aligner aligner_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Allocator>> CreatePassthroughAllocator(
+    Executor& executor, const PassthroughOptions& options) {
+  return std::make_shared<PassthroughAllocator>(
+      executor, internal::LimitOrCard(options.limit_bytes, executor));
+}
+
+}  // namespace sluice

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "stream_executor/allocator.h"
+#include "stream_executor/stream.h"
+#include "stream_executor/stream_point.h"
+
+namespace sluice {
+
+// The base of an allocator that gets its blocks from another, which it keeps alive. As it stands it
+// forwards every call. Observers hear only of the outermost allocator's blocks.
+class AllocatorAdaptor : public Allocator {
+ public:
+  // Gives the inner allocator back the raw blocks that were never freed.
+  ~AllocatorAdaptor() override;
+
+ protected:
+  // `inner` is not null.
+  AllocatorAdaptor(std::shared_ptr<Allocator> inner, std::string name)
+      : Allocator(inner->executor(), inner->kind(), std::move(name)), inner_(std::move(inner)) {}
+
+  // An override calls these to reach the inner allocator, and may change the request.
+  absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& stream) override;
+  absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override;
+  absl::Status DoTrim() override { return inner_->DoTrim(); }
+  AllocatorStats GetStats() override { return inner_->GetStats(); }
+
+ private:
+  Holder AsHolder() const { return Holder{reinterpret_cast<uintptr_t>(this)}; }
+
+  const std::shared_ptr<Allocator> inner_;
+};
+
+}  // namespace sluice
