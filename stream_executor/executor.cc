@@ -35,6 +35,13 @@ using internal::RefuseInHostCallback;
 
 internal::Device& internal::DeviceOf(Executor& executor) { return *executor.device_; }
 
+std::unique_ptr<Stream> internal::WrapStream(Executor& executor,
+                                             std::unique_ptr<StreamBackend> backend,
+                                             std::string name) {
+  return absl::WrapUnique(
+      new Stream(executor, DeviceOf(executor), std::move(backend), std::move(name)));
+}
+
 Executor::Executor(int ordinal, std::unique_ptr<internal::Device> device)
     : ordinal_(ordinal), device_(std::move(device)), backend_(device_->backend()) {}
 
@@ -54,7 +61,7 @@ absl::StatusOr<std::unique_ptr<Stream>> Executor::CreateStream(const StreamOptio
   SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("CreateStream"));
   device_->reclaimer().RunDeferred();
   SLUICE_ASSIGN_OR_RETURN(auto stream, backend_.CreateStream(options));
-  return absl::WrapUnique(new Stream(*this, *device_, std::move(stream), options.name));
+  return internal::WrapStream(*this, std::move(stream), options.name);
 }
 
 absl::StatusOr<std::unique_ptr<Stream>> Executor::AdoptStream(void* native_handle,
@@ -62,7 +69,7 @@ absl::StatusOr<std::unique_ptr<Stream>> Executor::AdoptStream(void* native_handl
   SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("AdoptStream"));
   device_->reclaimer().RunDeferred();
   SLUICE_ASSIGN_OR_RETURN(auto stream, backend_.AdoptStream(native_handle));
-  return absl::WrapUnique(new Stream(*this, *device_, std::move(stream), options.name));
+  return internal::WrapStream(*this, std::move(stream), options.name);
 }
 
 absl::StatusOr<std::unique_ptr<Event>> Executor::CreateEvent() {

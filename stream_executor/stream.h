@@ -24,6 +24,13 @@
 namespace sluice {
 
 class Executor;
+class Stream;
+
+namespace internal {
+// `backend` belongs to the executor's device.
+std::unique_ptr<Stream> WrapStream(Executor& executor, std::unique_ptr<StreamBackend> backend,
+                                   std::string name = "");
+}  // namespace internal
 
 // A queue of work for one device. Work runs in the order it was enqueued, and in no particular
 // order against other streams. A call returns without waiting for its work unless it says so.
@@ -141,7 +148,9 @@ class Stream {
  private:
   friend class Allocator;
   friend class Blas;
-  friend class Executor;
+  friend std::unique_ptr<Stream> internal::WrapStream(Executor& executor,
+                                                      std::unique_ptr<StreamBackend> backend,
+                                                      std::string name);
 
   using Operands = absl::Span<const internal::Operand>;
   // A copy engine reaches every device's memory; a kernel reaches only its peers'.

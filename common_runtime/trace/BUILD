@@ -285,3 +285,8 @@ cc_library(
         "@abseil-cpp//absl/status:statusor",
     ],
 )
+
+exports_files(
+    glob(["data/*.csv.gz"]),
+    visibility = ["//:internal"],
+)

@@ -176,10 +176,6 @@ absl::StatusOr<std::unique_ptr<StreamBackend>> NewStream(const Context& context,
 
 absl::StatusOr<std::unique_ptr<StreamBackend>> BorrowStream(const Context& context,
                                                             CUstream stream) {
-  if (stream == CU_STREAM_PER_THREAD) {
-    return absl::InvalidArgumentError(
-        "the per-thread default stream cannot be adopted: it is another stream on each thread");
-  }
   CUcontext owner = nullptr;
   SLUICE_RETURN_IF_ERROR(Call(context, &Driver::StreamGetCtx, stream, &owner));
   if (owner != context.handle()) {

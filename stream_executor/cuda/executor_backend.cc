@@ -79,6 +79,10 @@ class CudaExecutorBackend final : public ContextOwner {
   }
 
   absl::StatusOr<std::unique_ptr<StreamBackend>> AdoptStream(void* native_handle) override {
+    if (native_handle == CU_STREAM_PER_THREAD) {
+      return absl::InvalidArgumentError(
+          "the per-thread default stream cannot be adopted: it is another stream on each thread");
+    }
     return BorrowStream(context(), static_cast<CUstream>(native_handle));
   }
 

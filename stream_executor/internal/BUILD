@@ -76,6 +76,7 @@ cc_library(
 cc_library(
     name = "mutex",
     hdrs = ["mutex.h"],
+    linkopts = ["-pthread"],
     deps = ["@abseil-cpp//absl/base:core_headers"],
 )
 

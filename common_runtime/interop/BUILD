@@ -1,0 +1,113 @@
+load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
+load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA")
+
+package(default_visibility = ["//:internal"])
+
+cc_binary(
+    name = "libsluice.so",
+    additional_linker_inputs = ["exports.lds"],
+    linkopts = [
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-soname,libsluice.so",
+        # Finds its own libraries when they are copied beside it.
+        "-Wl,-rpath,$$ORIGIN",
+        # The driver may call back into it at any time.
+        "-Wl,-z,nodelete",
+    ],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [":functions"],
+)
+
+# For C and C++ programs: the header, linked to the shared library.
+cc_library(
+    name = "interop",
+    srcs = [":libsluice.so"],
+    hdrs = ["sluice.h"],
+    visibility = ["//visibility:public"],
+)
+
+cc_library(
+    name = "functions",
+    srcs = [
+        "sluice.cc",
+        "sluice.h",
+    ],
+    target_compatible_with = REQUIRES_CUDA,
+    deps = [
+        ":native_allocator",
+        "//stream_executor:allocator",
+        "//stream_executor:platform",
+        "//stream_executor:status_macros",
+        "//stream_executor/cuda",
+        "//stream_executor/internal:mutex",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/base:no_destructor",
+        "@abseil-cpp//absl/log:absl_log",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "native_allocator",
+    srcs = ["native_allocator.cc"],
+    hdrs = ["native_allocator.h"],
+    deps = [
+        ":capture",
+        ":foreign_streams",
+        "//common_runtime/allocator:paged_allocator",
+        "//stream_executor:allocator",
+        "//stream_executor:buffer",
+        "//stream_executor:executor",
+        "//stream_executor:status_macros",
+        "//stream_executor:stream",
+        "//stream_executor/cuda:activation",
+        "//stream_executor/cuda:context",
+        "//stream_executor/cuda:cuda_stream",
+        "//stream_executor/cuda:driver",
+        "//stream_executor/internal:mutex",
+        "//stream_executor/internal:owners",
+        "//stream_executor/internal:spin_lock",
+        "//stream_executor/internal:timeline",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/memory",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_library(
+    name = "foreign_streams",
+    srcs = ["foreign_streams.cc"],
+    hdrs = ["foreign_streams.h"],
+    deps = [
+        "//stream_executor:buffer",
+        "//stream_executor:stream",
+        "//stream_executor/internal:mutex",
+        "//stream_executor/internal:spin_lock",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/base:core_headers",
+    ],
+)
+
+cc_library(
+    name = "capture",
+    srcs = ["capture.cc"],
+    hdrs = ["capture.h"],
+    deps = [
+        "//stream_executor:status_macros",
+        "//stream_executor/cuda:driver",
+        "//stream_executor/internal:host_callback",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)

@@ -1,0 +1,52 @@
+#include "common_runtime/interop/capture.h"
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "cuda.h"
+#include "stream_executor/cuda/driver.h"
+#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/status_macros.h"
+
+namespace sluice::internal {
+namespace {
+
+using cuda::Driver;
+
+void Drop(void* reference) {
+  const HostCallbackScope scope;
+  delete static_cast<std::shared_ptr<const void>*>(reference);
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<uint64_t>> KeepWithGraph(const Driver& driver, CUstream stream,
+                                                      std::shared_ptr<const void> object) {
+  CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t id = 0;
+  CUgraph graph = nullptr;
+  const CUresult result =
+      driver.StreamGetCaptureInfo.call(stream, &state, &id, &graph, nullptr, nullptr);
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return std::nullopt;
+  SLUICE_RETURN_IF_ERROR(driver.ToStatus(result, driver.StreamGetCaptureInfo.name));
+  if (state != CU_STREAM_CAPTURE_STATUS_ACTIVE) return std::nullopt;
+
+  auto* reference = new std::shared_ptr<const void>(std::move(object));
+  CUuserObject holder = nullptr;
+  absl::Status status = driver.Call(&Driver::UserObjectCreate, &holder, reference, Drop, 1,
+                                    CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+  if (!status.ok()) {
+    delete reference;
+    return status;
+  }
+  status = driver.Call(&Driver::GraphRetainUserObject, graph, holder, 1, CU_GRAPH_USER_OBJECT_MOVE);
+  if (status.ok()) return id;
+  driver.Call(&Driver::UserObjectRelease, holder, 1).IgnoreError();
+  return status;
+}
+
+}  // namespace sluice::internal

@@ -1,0 +1,33 @@
+// What an allocator needs to know about another library's graph capture.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "absl/base/optimization.h"
+#include "absl/status/statusor.h"
+#include "cuda.h"
+#include "stream_executor/cuda/driver.h"
+
+namespace sluice::internal {
+
+// Whether recording an event on the stream, or asking for its id, would disturb a capture. That is
+// so for a capturing stream, and for the legacy stream while a blocking one captures. The stream's
+// context is current.
+inline absl::StatusOr<bool> IsInCapture(const cuda::Driver& driver, CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult result = driver.StreamIsCapturing.call(stream, &status);
+  if (ABSL_PREDICT_TRUE(result == CUDA_SUCCESS)) return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return true;
+  return driver.ToStatus(result, driver.StreamIsCapturing.name);
+}
+
+// Makes the graph that `stream` is capturing keep `object`, for as long as that graph or one made
+// from it can run. Returns the capture's id, or nothing if no graph will come of it. The object is
+// dropped as in a host callback.
+absl::StatusOr<std::optional<uint64_t>> KeepWithGraph(const cuda::Driver& driver, CUstream stream,
+                                                      std::shared_ptr<const void> object);
+
+}  // namespace sluice::internal

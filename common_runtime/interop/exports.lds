@@ -1,0 +1,4 @@
+{
+  global: sluice_*;
+  local: *;
+};

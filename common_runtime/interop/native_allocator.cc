@@ -1,0 +1,243 @@
+#include "common_runtime/interop/native_allocator.h"
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "absl/base/optimization.h"
+#include "absl/memory/memory.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common_runtime/allocator/paged_allocator.h"
+#include "common_runtime/interop/capture.h"
+#include "common_runtime/interop/foreign_streams.h"
+#include "cuda.h"
+#include "stream_executor/buffer.h"
+#include "stream_executor/cuda/activation.h"
+#include "stream_executor/cuda/context.h"
+#include "stream_executor/cuda/cuda_stream.h"
+#include "stream_executor/cuda/driver.h"
+#include "stream_executor/executor.h"
+#include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/spin_lock.h"
+#include "stream_executor/internal/timeline.h"
+#include "stream_executor/status_macros.h"
+#include "stream_executor/stream.h"
+
+namespace sluice::internal {
+namespace {
+
+using cuda::Driver;
+
+// Nothing says when an unannounced stream is destroyed. After this many new ones, those that have
+// not been used since the last time are let go.
+constexpr int kAdoptionsPerSweep = 32;
+
+Timeline& TimelineOf(const Stream& stream) { return *internal::TimelineOf(stream.Now()); }
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<NativeAllocator>> NativeAllocator::Create(Executor& executor) {
+  const cuda::Context* context = cuda::ContextOwner::ContextOf(executor);
+  if (context == nullptr) return cuda::NotCudaError(executor);
+  SLUICE_ASSIGN_OR_RETURN(auto pool, CreatePagedAllocator(executor));
+  return absl::WrapUnique(new NativeAllocator(executor, *context, std::move(pool)));
+}
+
+template <typename Call>
+auto NativeAllocator::WithDetached(CUstream handle, Call call)
+    -> decltype(call(std::declval<Stream&>())) {
+  unsigned long long id = 0;  // NOLINT(google-runtime-int): the driver's type.
+  SLUICE_RETURN_IF_ERROR(context_.driver().Call(&Driver::StreamGetId, handle, &id));
+  if (ABSL_PREDICT_FALSE(adoptions_since_sweep_.load(std::memory_order_relaxed) >=
+                         kAdoptionsPerSweep))
+    CloseUnusedStreams();
+  ForeignStream& entry = streams_.FindOrAdd(handle);
+  SpinLockHolder lock(entry.lock);
+  entry.recently_used = true;
+  if (ABSL_PREDICT_FALSE(entry.id != id || entry.detached == nullptr)) {
+    SLUICE_RETURN_IF_ERROR(AdoptDetached(entry, handle, id));
+  }
+  if (ABSL_PREDICT_FALSE(!entry.unmarked.empty())) SLUICE_RETURN_IF_ERROR(MarkFrees(entry));
+  return call(*entry.detached);
+}
+
+absl::StatusOr<void*> NativeAllocator::Allocate(uint64_t bytes, CUstream handle) {
+  const cuda::ScopedActivation scope(context_);
+  SLUICE_RETURN_IF_ERROR(scope.status());
+  SLUICE_ASSIGN_OR_RETURN(const bool in_capture, IsInCapture(context_.driver(), handle));
+  if (ABSL_PREDICT_FALSE(in_capture)) return AllocateInCapture(bytes, handle);
+  return WithDetached(
+      handle, [&](Stream& stream) { return pool_->AllocateRaw(bytes, stream, kOptions, kOwner); });
+}
+
+absl::Status NativeAllocator::Free(void* address, CUstream handle) {
+  const cuda::ScopedActivation scope(context_);
+  SLUICE_RETURN_IF_ERROR(scope.status());
+  SLUICE_ASSIGN_OR_RETURN(const bool in_capture, IsInCapture(context_.driver(), handle));
+  if (ABSL_PREDICT_FALSE(in_capture)) return FreeInCapture(address, handle);
+  return WithDetached(handle, [&](Stream& stream) {
+    SLUICE_RETURN_IF_ERROR(TimelineOf(stream).Checkpoint());
+    return FreeOn(stream, address);
+  });
+}
+
+absl::Status NativeAllocator::AdoptDetached(ForeignStream& entry, CUstream handle, uint64_t id) {
+  if (entry.id.value_or(id) != id) {
+    for (SharedBlock& block : std::exchange(entry.unmarked, {})) Strand(std::move(block));
+  }
+  entry.id = id;
+  entry.detached.reset();
+  SLUICE_ASSIGN_OR_RETURN(auto backend, cuda::BorrowStream(context_, handle));
+  std::unique_ptr<Stream> stream = WrapStream(executor_, std::move(backend));
+  SLUICE_RETURN_IF_ERROR(TimelineOf(*stream).Detach());
+  entry.detached = std::move(stream);
+  ++adoptions_since_sweep_;
+  return absl::OkStatus();
+}
+
+absl::Status NativeAllocator::MarkFrees(ForeignStream& entry) {
+  SLUICE_RETURN_IF_ERROR(TimelineOf(*entry.detached).Checkpoint());
+  for (const SharedBlock& block : entry.unmarked)
+    SLUICE_RETURN_IF_ERROR(entry.detached->RecordUse(*block));
+  entry.unmarked.clear();
+  return absl::OkStatus();
+}
+
+void NativeAllocator::CloseUnusedStreams() {
+  if (adoptions_since_sweep_.exchange(0) < kAdoptionsPerSweep) return;
+  for (ForeignStream* entry : streams_.All()) {
+    SpinLockHolder lock(entry->lock);
+    if (!std::exchange(entry->recently_used, false)) entry->detached.reset();
+  }
+}
+
+absl::StatusOr<void*> NativeAllocator::AdoptAndAllocate(uint64_t bytes, CUstream handle) {
+  SLUICE_ASSIGN_OR_RETURN(Stream * stream, AdoptAnnounced(handle));
+  return stream != nullptr ? pool_->AllocateRaw(bytes, *stream, kOptions, kOwner)
+                           : Allocate(bytes, handle);
+}
+
+absl::Status NativeAllocator::AdoptAndFree(void* address, CUstream handle) {
+  SLUICE_ASSIGN_OR_RETURN(Stream * stream, AdoptAnnounced(handle));
+  return stream != nullptr ? FreeOn(*stream, address) : Free(address, handle);
+}
+
+absl::StatusOr<Stream*> NativeAllocator::AdoptAnnounced(CUstream handle) {
+  // No other thread could query a per-thread stream.
+  if (handle == CU_STREAM_PER_THREAD || open_captures_ > 0) return nullptr;
+  MutexLock announcing(announcement_mutex_);
+  if (open_captures_ > 0) return nullptr;
+  ForeignStream& entry = streams_.FindOrAdd(handle);
+  SpinLockHolder lock(entry.lock);
+  if (entry.announced == nullptr) {
+    SLUICE_ASSIGN_OR_RETURN(entry.announced, executor_.AdoptStream(handle));
+  }
+  TimelineOf(*entry.announced).Attach();
+  if (!entry.unmarked.empty()) {
+    for (const SharedBlock& block : entry.unmarked)
+      SLUICE_RETURN_IF_ERROR(entry.announced->RecordUse(*block));
+    entry.unmarked.clear();
+  }
+  return entry.quick = entry.announced.get();
+}
+
+// A free that read `quick` before this cleared it came after its block's work, and so does the mark
+// that Detach makes. Each stream is attached again by its next announced call.
+absl::Status NativeAllocator::BeginCapture() {
+  MutexLock announcing(announcement_mutex_);
+  absl::Status status;
+  if (open_captures_++ > 0) return status;
+  for (ForeignStream* entry : streams_.All()) {
+    SpinLockHolder lock(entry->lock);
+    entry->quick = nullptr;
+    if (entry->announced != nullptr) status.Update(TimelineOf(*entry->announced).Detach());
+  }
+  return status;
+}
+
+absl::Status NativeAllocator::EndCapture() {
+  MutexLock announcing(announcement_mutex_);
+  if (open_captures_ == 0) return absl::FailedPreconditionError("no capture has been announced");
+  --open_captures_;
+  return absl::OkStatus();
+}
+
+void NativeAllocator::ForgetStream(CUstream handle) {
+  ForeignStream* entry = streams_.Find(handle);
+  if (entry == nullptr) return;
+  SpinLockHolder lock(entry->lock);
+  // The stream is out of capture now, so the frees that could not be marked can be.
+  if (!entry->unmarked.empty() && entry->announced != nullptr) {
+    TimelineOf(*entry->announced).Attach();
+    for (SharedBlock& block : std::exchange(entry->unmarked, {})) {
+      if (!entry->announced->RecordUse(*block).ok()) Strand(std::move(block));
+    }
+  }
+  entry->quick = nullptr;
+  entry->announced.reset();
+}
+
+absl::StatusOr<void*> NativeAllocator::AllocateInCapture(uint64_t bytes, CUstream handle) {
+  Stream* own = nullptr;
+  {
+    MutexLock lock(mutex_);
+    if (capture_stream_ == nullptr) {
+      SLUICE_ASSIGN_OR_RETURN(capture_stream_, executor_.CreateStream({.name = "captures"}));
+    }
+    own = capture_stream_.get();
+  }
+  SLUICE_ASSIGN_OR_RETURN(auto buffer, pool_->Allocate<std::byte>(bytes, *own, kOptions, kOwner));
+  // This has nothing to wait for, unless the only memory left was still in use.
+  SLUICE_RETURN_IF_ERROR(own->Synchronize());
+  const auto block = std::make_shared<const Buffer<std::byte>>(std::move(buffer));
+  SLUICE_ASSIGN_OR_RETURN(const auto capture_id, KeepWithGraph(context_.driver(), handle, block));
+  MutexLock lock(mutex_);
+  captured_[block->data()] = {block, capture_id};
+  return block->data();
+}
+
+absl::Status NativeAllocator::FreeInCapture(void* address, CUstream handle) {
+  std::optional<Captured> captured = TakeCaptured(address);
+  if (!captured.has_value()) {
+    SLUICE_ASSIGN_OR_RETURN(auto buffer, BufferFromRaw(*pool_, address));
+    captured = {std::make_shared<const Buffer<std::byte>>(std::move(buffer))};
+  }
+  const auto capture_id = KeepWithGraph(context_.driver(), handle, captured->block);
+  if (!capture_id.ok()) {
+    Strand(captured->block);
+    return capture_id.status();
+  }
+  if (capture_id->has_value() && *capture_id == captured->capture_id) return absl::OkStatus();
+  // The block is older than the capture, so work from before it may be using the block too.
+  ForeignStream& entry = streams_.FindOrAdd(handle);
+  SpinLockHolder lock(entry.lock);
+  entry.unmarked.push_back(captured->block);
+  entry.quick = nullptr;
+  return absl::OkStatus();
+}
+
+absl::Status NativeAllocator::FreeCaptured(Stream& stream, void* address,
+                                           const absl::Status& otherwise) {
+  const std::optional<Captured> captured = TakeCaptured(address);
+  if (!captured.has_value()) return otherwise;
+  absl::Status status = stream.RecordUse(*captured->block);
+  if (!status.ok()) Strand(captured->block);
+  return status;
+}
+
+std::optional<NativeAllocator::Captured> NativeAllocator::TakeCaptured(void* address) {
+  MutexLock lock(mutex_);
+  auto entry = captured_.extract(address);
+  return entry.empty() ? std::nullopt : std::optional(std::move(entry.mapped()));
+}
+
+void NativeAllocator::Strand(SharedBlock block) {
+  MutexLock lock(mutex_);
+  stranded_.push_back(std::move(block));
+}
+
+}  // namespace sluice::internal

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/base/optimization.h"
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common_runtime/interop/foreign_streams.h"
+#include "cuda.h"
+#include "stream_executor/allocator.h"
+#include "stream_executor/cuda/context.h"
+#include "stream_executor/executor.h"
+#include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/owners.h"
+#include "stream_executor/stream.h"
+
+namespace sluice::internal {
+
+// The paged allocator on streams that Sluice does not own. sluice.h has the contracts. Thread-safe.
+//
+// An announced stream is adopted like any other, and costs a table look-up. Any other may be gone
+// by the time somebody wants its memory, so it is told apart from its successors by its driver id,
+// each free records an event on it, and it is touched only during a call that names it.
+class NativeAllocator {
+ public:
+  // `executor` is CUDA's.
+  static absl::StatusOr<std::unique_ptr<NativeAllocator>> Create(Executor& executor);
+
+  Allocator& pool() const { return *pool_; }
+
+  // `bytes` is not zero, and `address` is not null.
+  absl::StatusOr<void*> Allocate(uint64_t bytes, CUstream handle);
+  absl::Status Free(void* address, CUstream handle);
+
+  absl::StatusOr<void*> AllocateAnnounced(uint64_t bytes, CUstream handle) {
+    Stream* stream = QuickStream(handle);
+    if (ABSL_PREDICT_FALSE(stream == nullptr)) return AdoptAndAllocate(bytes, handle);
+    return pool_->AllocateRaw(bytes, *stream, kOptions, kOwner);
+  }
+  absl::Status FreeAnnounced(void* address, CUstream handle) {
+    Stream* stream = QuickStream(handle);
+    return ABSL_PREDICT_TRUE(stream != nullptr) ? FreeOn(*stream, address)
+                                                : AdoptAndFree(address, handle);
+  }
+
+  absl::Status BeginCapture();
+  absl::Status EndCapture();
+  void ForgetStream(CUstream handle);
+
+ private:
+  // A block that was allocated during a capture, and has not been freed.
+  struct Captured {
+    SharedBlock block;
+    std::optional<uint64_t> capture_id;
+  };
+
+  static constexpr AllocateOptions kOptions{};
+  static constexpr Owner kOwner{"sluice_alloc", 0};
+
+  NativeAllocator(Executor& executor, const cuda::Context& context, std::shared_ptr<Allocator> pool)
+      : executor_(executor), context_(context), pool_(std::move(pool)) {}
+
+  Stream* QuickStream(CUstream handle) const {
+    const ForeignStream* entry = streams_.Find(handle);
+    return ABSL_PREDICT_TRUE(entry != nullptr) ? entry->quick.load(std::memory_order_acquire)
+                                               : nullptr;
+  }
+  absl::StatusOr<void*> AdoptAndAllocate(uint64_t bytes, CUstream handle);
+  absl::Status AdoptAndFree(void* address, CUstream handle);
+  // Null if the call has to be treated as unannounced.
+  absl::StatusOr<Stream*> AdoptAnnounced(CUstream handle);
+
+  // Runs `call` on the detached Stream for `handle`, which is not in capture.
+  template <typename Call>
+  auto WithDetached(CUstream handle, Call call) -> decltype(call(std::declval<Stream&>()));
+  absl::Status AdoptDetached(ForeignStream& entry, CUstream handle, uint64_t id)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
+  absl::Status MarkFrees(ForeignStream& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
+  void CloseUnusedStreams();
+
+  absl::Status FreeOn(Stream& stream, void* address) {
+    absl::Status status = pool_->DeallocateRaw(address, stream, kOwner);
+    if (ABSL_PREDICT_FALSE(!status.ok())) return FreeCaptured(stream, address, status);
+    return status;
+  }
+  // Gives `otherwise` if there is no such block.
+  absl::Status FreeCaptured(Stream& stream, void* address, const absl::Status& otherwise);
+  absl::StatusOr<void*> AllocateInCapture(uint64_t bytes, CUstream handle);
+  absl::Status FreeInCapture(void* address, CUstream handle);
+  std::optional<Captured> TakeCaptured(void* address);
+  // Keeps a block from reuse for good, when nothing can tell that its uses have finished.
+  void Strand(SharedBlock block);
+
+  Executor& executor_;
+  const cuda::Context& context_;
+  const std::shared_ptr<Allocator> pool_;
+  ForeignStreams streams_;
+  std::atomic<int> adoptions_since_sweep_{0};
+
+  Mutex announcement_mutex_;
+  // Written under that mutex.
+  std::atomic<int> open_captures_{0};
+
+  Mutex mutex_;
+  // Blocks for captures are allocated on this, since a graph may be launched on any stream.
+  std::unique_ptr<Stream> capture_stream_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<void*, Captured> captured_ ABSL_GUARDED_BY(mutex_);
+  std::vector<SharedBlock> stranded_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace sluice::internal

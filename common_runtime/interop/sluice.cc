@@ -1,0 +1,149 @@
+#include "common_runtime/interop/sluice.h"
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <string>
+
+#include "absl/base/attributes.h"
+#include "absl/base/no_destructor.h"
+#include "absl/base/optimization.h"
+#include "absl/log/absl_log.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/match.h"
+#include "common_runtime/interop/native_allocator.h"
+#include "cuda.h"
+#include "stream_executor/allocator.h"
+#include "stream_executor/cuda/cuda_platform.h"
+#include "stream_executor/internal/mutex.h"
+#include "stream_executor/platform.h"
+#include "stream_executor/status_macros.h"
+
+namespace sluice {
+namespace {
+
+using internal::NativeAllocator;
+
+constexpr int kMaxDevices = 256;
+
+ABSL_CONST_INIT std::array<std::atomic<NativeAllocator*>, kMaxDevices> allocators{};
+
+std::string& LastError() {
+  thread_local std::string message;
+  return message;
+}
+
+// The platform and the allocators are never destroyed: blocks may be freed during exit.
+absl::StatusOr<NativeAllocator*> CreateAllocator(int device) {
+  static Platform* const platform = cuda::CreatePlatform().release();
+  static absl::NoDestructor<internal::Mutex> mutex;
+  SLUICE_ASSIGN_OR_RETURN(Executor * executor, platform->GetExecutor(device));
+  if (device >= kMaxDevices) return absl::OutOfRangeError("the C interface serves 256 devices");
+  internal::MutexLock lock(*mutex);
+  if (allocators[device] == nullptr) {
+    SLUICE_ASSIGN_OR_RETURN(auto allocator, NativeAllocator::Create(*executor));
+    allocators[device] = allocator.release();
+  }
+  return allocators[device].load();
+}
+
+ABSL_ATTRIBUTE_COLD ABSL_ATTRIBUTE_NOINLINE void SetLastError(const absl::Status& status) {
+  LastError() = status.ToString(absl::StatusToStringMode::kWithNoExtraData);
+}
+
+ABSL_ATTRIBUTE_NOINLINE NativeAllocator* CreateOrSetError(int device) {
+  const absl::StatusOr<NativeAllocator*> allocator = CreateAllocator(device);
+  if (!allocator.ok()) SetLastError(allocator.status());
+  return allocator.value_or(nullptr);
+}
+
+// Null, with the last error set, if there is no such device.
+inline NativeAllocator* AllocatorFor(int device) {
+  NativeAllocator* allocator = device >= 0 && device < kMaxDevices
+                                   ? allocators[device].load(std::memory_order_acquire)
+                                   : nullptr;
+  return ABSL_PREDICT_TRUE(allocator != nullptr) ? allocator : CreateOrSetError(device);
+}
+
+template <typename Call>
+int Run(int device, Call call) {
+  NativeAllocator* allocator = AllocatorFor(device);
+  if (ABSL_PREDICT_FALSE(allocator == nullptr)) return 1;
+  const absl::Status status = call(*allocator);
+  if (ABSL_PREDICT_TRUE(status.ok())) return 0;
+  SetLastError(status);
+  return 1;
+}
+
+template <auto kMethod>
+void* Allocate(size_t bytes, int device, CUstream stream) {
+  NativeAllocator* allocator = bytes != 0 ? AllocatorFor(device) : nullptr;
+  if (ABSL_PREDICT_FALSE(allocator == nullptr)) return nullptr;
+  const absl::StatusOr<void*> address = (allocator->*kMethod)(bytes, stream);
+  if (ABSL_PREDICT_TRUE(address.ok())) return *address;
+  SetLastError(address.status());
+  return nullptr;
+}
+
+template <auto kMethod>
+void Free(void* address, int device, CUstream stream) {
+  if (address == nullptr) return;
+  if (Run(device,
+          [&](NativeAllocator& allocator) { return (allocator.*kMethod)(address, stream); }) == 0)
+    return;
+  // The caller has no result to check. A driver that has shut down has no memory left to free.
+  if (!absl::StartsWith(LastError(), "CANCELLED"))
+    ABSL_LOG(ERROR) << "sluice_free: " << LastError();
+}
+
+}  // namespace
+}  // namespace sluice
+
+using sluice::internal::NativeAllocator;
+
+void* sluice_alloc(size_t bytes, int device, CUstream stream) {
+  return sluice::Allocate<&NativeAllocator::Allocate>(bytes, device, stream);
+}
+
+void sluice_free(void* address, size_t /*bytes*/, int device, CUstream stream) {
+  sluice::Free<&NativeAllocator::Free>(address, device, stream);
+}
+
+void* sluice_alloc_announced(size_t bytes, int device, CUstream stream) {
+  return sluice::Allocate<&NativeAllocator::AllocateAnnounced>(bytes, device, stream);
+}
+
+void sluice_free_announced(void* address, size_t /*bytes*/, int device, CUstream stream) {
+  sluice::Free<&NativeAllocator::FreeAnnounced>(address, device, stream);
+}
+
+int sluice_announce_capture_begin(int device) {
+  return sluice::Run(device, [](NativeAllocator& allocator) { return allocator.BeginCapture(); });
+}
+
+int sluice_announce_capture_end(int device) {
+  return sluice::Run(device, [](NativeAllocator& allocator) { return allocator.EndCapture(); });
+}
+
+int sluice_announce_stream_destroy(int device, CUstream stream) {
+  return sluice::Run(device, [&](NativeAllocator& allocator) {
+    allocator.ForgetStream(stream);
+    return absl::OkStatus();
+  });
+}
+
+int sluice_trim(int device) {
+  return sluice::Run(device, [](NativeAllocator& allocator) { return allocator.pool().Trim(); });
+}
+
+int sluice_memory_usage(int device, size_t* bytes_in_use, size_t* bytes_held) {
+  return sluice::Run(device, [&](NativeAllocator& allocator) {
+    const sluice::AllocatorStats stats = allocator.pool().stats();
+    if (bytes_in_use != nullptr) *bytes_in_use = stats.bytes_in_use;
+    if (bytes_held != nullptr) *bytes_held = stats.pool_bytes;
+    return absl::OkStatus();
+  });
+}
+
+const char* sluice_last_error() { return sluice::LastError().c_str(); }

@@ -1,0 +1,60 @@
+// Sluice's C interface: the paged allocator, on the caller's own CUDA streams.
+//
+// Each device has one pool, made on first use and never destroyed. `device` is a CUDA ordinal, and
+// `stream` is one of that device's primary context, the default streams included. Every function is
+// thread-safe, leaves the thread's context as it found it, and must not be called from a CUDA host
+// callback. A failure leaves its message in sluice_last_error.
+
+#ifndef SLUICE_COMMON_RUNTIME_INTEROP_SLUICE_H_
+#define SLUICE_COMMON_RUNTIME_INTEROP_SLUICE_H_
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// What cudaStream_t and CUstream point to.
+struct CUstream_st;
+
+// These two have the signatures of PyTorch's pluggable allocator. They are safe on any stream: one
+// that is capturing a graph, or that is destroyed after the call with work pending.
+//
+// The block is aligned to 256 bytes, and ready for the later work of `stream`. Null if it does not
+// fit, on any other failure, and for zero bytes. A block that is allocated or freed during a
+// capture is not reused until the graph, and every executable graph made from it, has been
+// destroyed.
+void* sluice_alloc(size_t bytes, int device, struct CUstream_st* stream);
+// Frees the block after the work that `stream` has now. The caller orders uses on other streams
+// before that. `bytes` is ignored, and so is null. Anything else that is not a live block is
+// logged, and changes nothing.
+void sluice_free(void* address, size_t bytes, int device, struct CUstream_st* stream);
+
+// The same, several times faster, for a caller that makes the announcements below. Sluice may query
+// such a stream at any time. A block from either pair may be freed through the other.
+void* sluice_alloc_announced(size_t bytes, int device, struct CUstream_st* stream);
+void sluice_free_announced(void* address, size_t bytes, int device, struct CUstream_st* stream);
+
+// The functions that return int give zero on success.
+
+// Call these before any of the device's announced streams begins or joins a capture, and after that
+// capture has ended. Captures may overlap. In between, the announced pair is as slow as the other.
+int sluice_announce_capture_begin(int device);
+int sluice_announce_capture_end(int device);
+// Call this before destroying a stream that the announced pair has been given, and after the last
+// such call has returned. It does not wait for the stream's work.
+int sluice_announce_stream_destroy(int device, struct CUstream_st* stream);
+
+// Gives the driver back the memory that is free and that no pending work uses.
+int sluice_trim(int device);
+// Either pointer may be null.
+int sluice_memory_usage(int device, size_t* bytes_in_use, size_t* bytes_held);
+
+// The message of this thread's latest failure, or "". Valid until its next one.
+const char* sluice_last_error(void);  // NOLINT(modernize-redundant-void-arg): this is C.
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // SLUICE_COMMON_RUNTIME_INTEROP_SLUICE_H_
