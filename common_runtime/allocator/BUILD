@@ -94,11 +94,10 @@ cc_library(
     testonly = True,
     hdrs = ["bfc_fixture.h"],
     deps = [
+        ":allocator_fixture",
         ":bfc_allocator",
         ":sub_allocator",
         "//stream_executor:memory_kind",
-        "//stream_executor/testing:device_fixture",
-        "//stream_executor/testing:status_matchers",
     ],
 )
 
@@ -370,5 +369,148 @@ cc_library(
         "//stream_executor:executor",
         "//stream_executor/internal:mutex",
         "@abseil-cpp//absl/base:core_headers",
+    ],
+)
+
+cc_library(
+    name = "allocator_fixture",
+    testonly = True,
+    hdrs = ["allocator_fixture.h"],
+    deps = [
+        "//stream_executor:allocator",
+        "//stream_executor:buffer",
+        "//stream_executor:out_of_memory",
+        "//stream_executor:stream",
+        "//stream_executor/testing:device_fixture",
+        "//stream_executor/testing:gate",
+        "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/status",
+        "@googletest//:gtest",
+    ],
+)
+
+cc_library(
+    name = "family_cases",
+    testonly = True,
+    srcs = [
+        "family_cases.cc",
+        "family_fixture.h",
+        "family_members.cc",
+        "family_model_cases.cc",
+    ],
+    deps = [
+        ":allocator_fixture",
+        ":async_allocator",
+        ":bfc_allocator",
+        ":budget_allocator",
+        ":guard_allocator",
+        ":nan_reset_allocator",
+        ":paged_allocator",
+        ":passthrough_allocator",
+        ":pinned_allocator",
+        ":sub_allocator",
+        ":unified_allocator",
+        "//common_runtime/allocator/paged:pool",
+        "//common_runtime/allocator/paged:region_backing",
+        "//common_runtime/trace:recording_allocator",
+        "//stream_executor:allocator",
+        "//stream_executor:buffer",
+        "//stream_executor:executor",
+        "//stream_executor:memory_kind",
+        "//stream_executor:observer",
+        "//stream_executor:out_of_memory",
+        "//stream_executor:stream",
+        "//stream_executor/internal:mutex",
+        "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/time",
+        "@abseil-cpp//absl/types:span",
+        "@googletest//:gtest",
+    ],
+    alwayslink = True,
+)
+
+backend_tests(
+    name = "family_tests",
+    size = "medium",
+    cases = ":family_cases",
+)
+
+cc_library(
+    name = "allocator_cases",
+    testonly = True,
+    srcs = [
+        "debug_allocator_cases.cc",
+        "out_of_memory_cases.cc",
+        "paged_allocator_cases.cc",
+        "pinned_allocator_cases.cc",
+    ],
+    deps = [
+        ":allocator_fixture",
+        ":budget_allocator",
+        ":guard_allocator",
+        ":nan_reset_allocator",
+        ":paged_allocator",
+        ":pinned_allocator",
+        "//stream_executor:allocator",
+        "//stream_executor:buffer",
+        "//stream_executor:executor",
+        "//stream_executor:out_of_memory",
+        "//stream_executor:stream",
+        "//stream_executor/internal:messages",
+        "//stream_executor/testing:gate",
+        "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/time",
+        "@googletest//:gtest",
+    ],
+    alwayslink = True,
+)
+
+backend_tests(
+    name = "allocator_tests",
+    cases = ":allocator_cases",
+)
+
+cc_test(
+    name = "driver_refusal_test",
+    size = "small",
+    srcs = ["driver_refusal_test.cc"],
+    tags = ["fake"],
+    deps = [
+        ":async_allocator",
+        ":paged_allocator",
+        ":unified_allocator",
+        "//stream_executor:executor",
+        "//stream_executor:stream",
+        "//stream_executor/cuda/fake",
+        "//stream_executor/testing:status_matchers",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/types:span",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "paged_traces_test",
+    size = "small",
+    srcs = ["paged_traces_test.cc"],
+    data = ["//common_runtime/trace:traces"],
+    deps = [
+        ":paged_allocator",
+        "//common_runtime/trace:replay",
+        "//common_runtime/trace:trace_reader",
+        "//stream_executor/host",
+        "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/strings",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
     ],
 )

@@ -25,35 +25,7 @@ namespace {
 
 using ::testing::Each;
 
-class BfcStreamTest : public BfcTest {
- protected:
-  void SetUp() override {
-    BfcTest::SetUp();
-    if (IsSkipped() || HasFailure()) return;
-    witness_ = Upload(std::vector<uint8_t>(kKiB));
-  }
-
-  // Allocates a block of ones on `stream_`. Then stalls `reader`, has it copy the block to
-  // `witness_`, and frees the block. Returns its address.
-  const void* FreeUnderAStalledReader(Stream& reader, uint64_t bytes = kKiB) {
-    const auto block = Bytes(bytes);
-    EXPECT_OK(stream_->Fill(block, 1));
-    EXPECT_OK(stream_->Synchronize());
-    gate_ = std::make_unique<Gate>(reader);
-    EXPECT_OK(reader.Copy(*block.Slice(0, kKiB), witness_));
-    return block.data();
-  }
-
-  void ExpectTheReaderSawOnes() {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));  // Lets an unordered write land.
-    gate_.reset();
-    ASSERT_OK(executor_->Synchronize());
-    EXPECT_THAT(Download(witness_), Each(1));
-  }
-
-  Buffer<uint8_t> witness_;
-  std::unique_ptr<Gate> gate_;
-};
+using BfcStreamTest = BfcTest;
 
 TEST_F(BfcStreamTest, TheSameStreamReusesABlockAtOnce) {
   Make({.limit_bytes = kMiB});
@@ -169,9 +141,9 @@ TEST_F(BfcStreamTest, APipelineThatNeverDrainsReusesItsBlocks) {
 TEST_F(BfcStreamTest, TrimAndDestructionLeaveBusyMemoryAloneWithoutWaiting) {
   Make({.limit_bytes = 2 * kMiB});
   FreeUnderAStalledReader(*other_stream_);
-  ASSERT_OK(bfc_->Trim());
-  EXPECT_EQ(bfc_->stats().pool_bytes, 2 * kMiB);
-  bfc_.reset();
+  ASSERT_OK(allocator_->Trim());
+  EXPECT_EQ(allocator_->stats().pool_bytes, 2 * kMiB);
+  allocator_.reset();
   ExpectTheReaderSawOnes();
 }
 
@@ -196,9 +168,9 @@ TEST_F(BfcStreamTest, ARequestThatFailsDuringAnotherThreadsTrimTriesAgain) {
   };
   auto owned = std::make_unique<Card>(*executor_);
   const Card& card = *owned;
-  ASSERT_OK_AND_ASSIGN(bfc_, BfcAllocator::Create(std::move(owned), {.limit_bytes = kMiB}));
+  ASSERT_OK_AND_ASSIGN(allocator_, BfcAllocator::Create(std::move(owned), {.limit_bytes = kMiB}));
   Bytes(kMiB);
-  std::thread trimmer([&] { EXPECT_OK(bfc_->Trim()); });
+  std::thread trimmer([&] { EXPECT_OK(allocator_->Trim()); });
   while (!card.freeing) std::this_thread::yield();
   EXPECT_FALSE(Bytes(kMiB).empty());
   trimmer.join();
@@ -206,15 +178,16 @@ TEST_F(BfcStreamTest, ARequestThatFailsDuringAnotherThreadsTrimTriesAgain) {
 
 TEST_F(BfcStreamTest, AHostCallbackMayFreeAndMayDropTheAllocator) {
   Make({.limit_bytes = 2 * kMiB});
-  ASSERT_OK_AND_ASSIGN(void* const raw, bfc_->AllocateRaw(kMiB, *stream_));
+  ASSERT_OK_AND_ASSIGN(void* const raw, allocator_->AllocateRaw(kMiB, *stream_));
   ASSERT_OK(stream_->AddCallback([&, buffer = Bytes(kMiB)](const absl::Status&) {
-    EXPECT_OK(bfc_->DeallocateRaw(raw, *stream_));
-    EXPECT_ERROR(bfc_->AllocateRaw(1, *stream_), kFailedPrecondition, "host callback");
+    EXPECT_OK(allocator_->DeallocateRaw(raw, *stream_));
+    EXPECT_ERROR(allocator_->AllocateRaw(1, *stream_), kFailedPrecondition, "host callback");
   }));
-  EXPECT_OK(bfc_->Allocate<uint8_t>(2 * kMiB, *stream_, {.wait_for_frees = absl::Minutes(1)}));
+  EXPECT_OK(
+      allocator_->Allocate<uint8_t>(2 * kMiB, *stream_, {.wait_for_frees = absl::Minutes(1)}));
 
-  const std::weak_ptr<Allocator> alive = bfc_;
-  ASSERT_OK(stream_->AddCallback([allocator = std::move(bfc_)](const absl::Status&) {}));
+  const std::weak_ptr<Allocator> alive = allocator_;
+  ASSERT_OK(stream_->AddCallback([allocator = std::move(allocator_)](const absl::Status&) {}));
   ASSERT_OK(stream_->Synchronize());
   EXPECT_TRUE(alive.expired());
 }
@@ -224,7 +197,7 @@ TEST_F(BfcStreamTest, RefusesAnotherDevicesStream) {
   if (second == nullptr) GTEST_SKIP() << "the platform has one device";
   Make({.limit_bytes = kMiB});
   ASSERT_OK_AND_ASSIGN(const auto stream, second->CreateStream());
-  EXPECT_ERROR(bfc_->AllocateRaw(1, *stream), kInvalidArgument, "device 1");
+  EXPECT_ERROR(allocator_->AllocateRaw(1, *stream), kInvalidArgument, "device 1");
 }
 
 // Near the limit, each thread writes a block on one stream, copies its ends out on another, and
@@ -245,13 +218,13 @@ TEST_F(BfcStreamTest, ThreadsAndStreamsNeverSeeEachOthersBytes) {
     const uint64_t count = 1 + random() % (uint64_t{1} << (random() % 17));
     ASSERT_OK_AND_ASSIGN(
         const auto block,
-        bfc_->Allocate<uint32_t>(count, writer, {.wait_for_frees = absl::Minutes(1)}));
+        allocator_->Allocate<uint32_t>(count, writer, {.wait_for_frees = absl::Minutes(1)}));
     ASSERT_OK(writer.Fill(block, id));
     ASSERT_OK(reader.WaitFor(writer));
     ASSERT_OK(reader.Copy(*block.Slice(0, 1), *ends.Slice(uint64_t{2} * id, 1)));
     ASSERT_OK(reader.Copy(*block.Slice(count - 1, 1), *ends.Slice(uint64_t{2} * id + 1, 1)));
     if (random() % 100 == 0) {
-      ASSERT_OK(bfc_->Trim());
+      ASSERT_OK(allocator_->Trim());
     }
   };
   std::vector<std::thread> threads(kThreads);
@@ -266,8 +239,8 @@ TEST_F(BfcStreamTest, ThreadsAndStreamsNeverSeeEachOthersBytes) {
 
   const std::vector<uint32_t> seen = Download(ends);
   for (uint32_t i = 0; i < seen.size(); ++i) ASSERT_EQ(seen[i], i / 2);
-  EXPECT_EQ(bfc_->stats().bytes_in_use, 0);
-  EXPECT_LE(bfc_->stats().peak_pool_bytes, 3 * kMiB);
+  EXPECT_EQ(allocator_->stats().bytes_in_use, 0);
+  EXPECT_LE(allocator_->stats().peak_pool_bytes, 3 * kMiB);
 }
 
 }  // namespace

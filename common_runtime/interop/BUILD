@@ -1,6 +1,7 @@
 load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
-load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA")
+load("@rules_cc//cc:cc_test.bzl", "cc_test")
+load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA", "gpu_test")
 
 package(default_visibility = ["//:internal"])
 
@@ -109,5 +110,57 @@ cc_library(
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_test(
+    name = "native_allocator_test",
+    size = "small",
+    srcs = ["native_allocator_test.cc"],
+    tags = ["fake"],
+    deps = [
+        ":native_allocator",
+        "//stream_executor/cuda:cuda_executor",
+        "//stream_executor/internal:device",
+        "//stream_executor/testing:fake_fixture",
+        "//stream_executor/testing:status_matchers",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/memory",
+        "@abseil-cpp//absl/status",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "library_test",
+    size = "small",
+    srcs = [
+        "c_caller.c",
+        "library_test.cc",
+    ],
+    linkopts = ["-ldl"],
+    deps = [
+        ":interop",
+        "@abseil-cpp//absl/types:span",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+gpu_test(
+    name = "interop_gpu_test",
+    srcs = ["interop_gpu_test.cc"],
+    deps = [
+        ":interop",
+        "//stream_executor:buffer",
+        "//stream_executor/cuda:activation",
+        "//stream_executor/cuda:driver",
+        "//stream_executor/testing:device_fixture",
+        "//stream_executor/testing:on_gpu",
+        "//third_party/cuda:headers",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
     ],
 )

@@ -290,3 +290,22 @@ exports_files(
     glob(["data/*.csv.gz"]),
     visibility = ["//:internal"],
 )
+
+cc_test(
+    name = "recording_allocator_test",
+    size = "small",
+    srcs = ["recording_allocator_test.cc"],
+    deps = [
+        ":recording_allocator",
+        ":replay",
+        ":trace_reader",
+        "//common_runtime/allocator:paged_allocator",
+        "//stream_executor:allocator",
+        "//stream_executor:executor",
+        "//stream_executor:stream",
+        "//stream_executor/host",
+        "//stream_executor/testing:status_matchers",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)

@@ -28,19 +28,20 @@ constexpr uint64_t kMiB = 1 << 20;
 // Hands out an address that must not be touched, a set number of times.
 class ScriptedAllocator : public Allocator {
  public:
-  explicit ScriptedAllocator(Executor& executor) : Allocator(executor, MemoryKind::kDevice) {}
+  explicit ScriptedAllocator(Executor& executor)
+      : Allocator(executor, MemoryKind::kDevice, "the script") {}
 
   int successes_left = 1000;
   absl::Status error = absl::ResourceExhaustedError("no more");
   int frees_used_by_two_streams = 0;
 
  private:
-  absl::StatusOr<Allocation> DoAllocate(uint64_t /*bytes*/, Stream& /*stream*/,
-                                        const AllocateOptions& /*options*/) override {
+  absl::StatusOr<Allocation> DoAllocate(const Request& /*request*/, Stream& /*stream*/) override {
     if (successes_left == 0) return error;
     return Allocation{reinterpret_cast<void*>(kMiB * successes_left--)};
   }
-  absl::Status DoDeallocate(void* /*address*/, const StreamPoints& last_uses) override {
+  absl::Status DoDeallocate(void* /*address*/, uint64_t /*bytes*/,
+                            const StreamPoints& last_uses) override {
     if (last_uses.size() == 2) ++frees_used_by_two_streams;
     return absl::OkStatus();
   }

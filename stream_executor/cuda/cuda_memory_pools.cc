@@ -50,8 +50,8 @@ class CudaMemoryPools::Pool final : public MemoryPoolBackend {
 
   absl::StatusOr<uint64_t> HeldBytes() override {
     cuuint64_t bytes = 0;
-    SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemPoolGetAttribute, pool_,
-                                CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes));
+    SLUICE_RETURN_IF_ERROR(Call<RelaxedScope>(context_, &Driver::MemPoolGetAttribute, pool_,
+                                              CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes));
     return bytes;
   }
 

@@ -3,16 +3,17 @@
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
 load("//third_party/cuda:defs.bzl", "gpu_test")
 
-def backend_tests(name, cases):
+def backend_tests(name, cases, size = "small"):
     """Defines the test_suite `x_tests`, of `x_host_test`, `x_fake_test` and `x_gpu_test`.
 
     Args:
       name: The suite's name, which ends in `_tests`.
       cases: An alwayslink cc_library of test cases.
+      size: Of the Host and fake tests.
     """
     stem = name.removesuffix("_tests")
     deps = [cases, Label("@googletest//:gtest_main")]
     native.test_suite(name = name, tests = [stem + "_%s_test" % on for on in ["host", "fake", "gpu"]])
-    cc_test(name = stem + "_host_test", size = "small", deps = deps + [Label(":on_host")])
-    cc_test(name = stem + "_fake_test", size = "small", tags = ["fake"], deps = deps + [Label(":on_fake")])
+    cc_test(name = stem + "_host_test", size = size, deps = deps + [Label(":on_host")])
+    cc_test(name = stem + "_fake_test", size = size, tags = ["fake"], deps = deps + [Label(":on_fake")])
     gpu_test(name = stem + "_gpu_test", deps = deps + [Label(":on_gpu")])

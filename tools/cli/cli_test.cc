@@ -53,7 +53,7 @@ TEST(Cli, Replays80GiBOnTheHostWithoutTouchingIt) {
   for (int id = 0; id < 80; ++id) absl::StrAppend(&text, "alloc,", id, ",", 1 << 30, ",0\n");
   const std::string path = test::WriteScratchFile("large.csv", text);
   const int64_t before = PeakResidentBytes();
-  const Outcome run = Sluice({"replay", "--allocator=bfc", "--json", path});
+  const Outcome run = Sluice({"replay", "--json", path});
   EXPECT_EQ(run.exit_code, 0) << run.out << run.err;
   EXPECT_THAT(run.out, HasSubstr("\"peak_live_bytes\": 85899345920,"));
   EXPECT_LT(PeakResidentBytes() - before, 256 << 20);
@@ -110,7 +110,16 @@ TEST(Cli, RunningOutOfMemoryStillReports) {
       Sluice({"replay", "--allocator=bfc", "--limit=2MiB", "--json", SmallTrace()});
   EXPECT_EQ(json.exit_code, 1);
   EXPECT_THAT(json.out, HasSubstr("\"completed\": false,\n  \"failed_event\": 2,\n"
-                                  "  \"failure\": \"cannot allocate 2.00 MiB"));
+                                  "  \"failure\": \"the BFC allocator on Host device 0 cannot"));
+}
+
+TEST(Cli, EachAllocatorReplaysAndPagedIsTheDefault) {
+  EXPECT_THAT(Sluice({"replay", "--json", SmallTrace()}).out, HasSubstr(R"("allocator": "paged")"));
+  for (const std::string name : {"paged", "bfc", "async", "passthrough"}) {
+    EXPECT_EQ(Sluice({"replay", "--allocator", name, SmallTrace()}).exit_code, 0) << name;
+    EXPECT_EQ(Sluice({"replay", "--allocator", name, "--limit=2MiB", SmallTrace()}).exit_code, 1)
+        << name;
+  }
 }
 
 TEST(Cli, ABlockLargerThanAnyAddressSpaceIsOutOfMemory) {

@@ -61,6 +61,7 @@ cc_library(
         "//stream_executor:executor",
         "//stream_executor:stream",
         "//stream_executor/cuda:activation",
+        "//stream_executor/internal:shared_library",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/log:absl_check",

@@ -23,6 +23,7 @@
 #include "stream_executor/cuda/activation.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/shared_library.h"
 #include "stream_executor/stream.h"
 #include "tools/peers/peers.h"
 #include "tools/peers/spin_fatbin.h"
@@ -50,6 +51,14 @@ double ResidentBytes() {
   double resident_pages = 0;
   std::ifstream("/proc/self/statm") >> total_pages >> resident_pages;
   return resident_pages * static_cast<double>(sysconf(_SC_PAGESIZE));
+}
+
+// The driver's own call, at which the peers do their housekeeping.
+void SynchronizeDevice() {
+  int (*synchronize)() = nullptr;
+  ABSL_CHECK_OK(
+      Must(internal::SharedLibrary::Open({"libcuda.so.1"})).Bind("cuCtxSynchronize", synchronize));
+  ABSL_CHECK_EQ(synchronize(), 0);
 }
 
 // Ends the measurement with no figures.
@@ -97,7 +106,7 @@ class Player {
   double WarmNs() {
     std::vector<double> times;
     for (int pass = 0; pass < kWarmPasses; ++pass) {
-      ABSL_CHECK_OK(Gpu().Synchronize());
+      SynchronizeDevice();
       times.push_back(Pass());
     }
     return Median(times);
@@ -252,7 +261,7 @@ std::optional<InFlightFigures> MeasureInFlight(const Subject& subject, const Tra
             spin, {1, 1}, output, static_cast<int64_t>(event.bytes / kBytesPerCycle)));
       }
       footprint.Sample();
-      ABSL_CHECK_OK(Gpu().Synchronize());
+      SynchronizeDevice();
       times.push_back(NanosecondsSince(start) / 1e6);
     }
     return {footprint.Over(trace), Median(times)};

@@ -1,4 +1,5 @@
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load("@rules_cc//cc:cc_test.bzl", "cc_test")
 
 package(default_visibility = ["//common_runtime/allocator:__subpackages__"])
 
@@ -79,6 +80,7 @@ cc_library(
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:inlined_vector",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings:str_format",
@@ -156,6 +158,7 @@ cc_library(
         "//stream_executor/internal:spin_lock",
         "//stream_executor/internal:timeline",
         "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:inlined_vector",
     ],
 )
 
@@ -232,5 +235,30 @@ cc_library(
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/container:btree",
         "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_test(
+    name = "heap_test",
+    size = "small",
+    srcs = ["heap_test.cc"],
+    deps = [
+        ":chunk",
+        ":heap",
+        "//common_runtime/allocator:address_range",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "address_space_test",
+    size = "small",
+    srcs = ["address_space_test.cc"],
+    deps = [
+        ":address_space",
+        "//common_runtime/allocator:address_range",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
     ],
 )

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -20,6 +21,14 @@ std::vector<Backing::Unit> Backing::UnitsIn(AddressRange run) const {
     inside.push_back(it->second);
   }
   return inside;
+}
+
+bool Backing::IsIsland(AddressRange run) const {
+  auto is_held = [&](uint64_t address) {
+    const auto above = units_.upper_bound(address);
+    return above != units_.begin() && std::prev(above)->second.range.end() > address;
+  };
+  return !is_held(run.start - 1) && !is_held(run.end());
 }
 
 std::vector<Backing::Unit> Backing::Detach(AddressRange run) {

@@ -52,6 +52,8 @@ class Backing {
 
   // The units that lie wholly in `run`.
   std::vector<Unit> UnitsIn(AddressRange run) const;
+  // Whether `run` is whole units, with no other memory on either side.
+  bool IsIsland(AddressRange run) const;
   // Giving units back takes three steps, because the second may wait for the device and so is made
   // without the lock. If it fails, the unit is lost to the pool but still counts as held.
   virtual std::vector<Unit> Detach(AddressRange run);

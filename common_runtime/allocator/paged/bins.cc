@@ -10,7 +10,7 @@
 
 namespace sluice::internal {
 
-Chunk* Bins::Search(uint64_t bytes, absl::FunctionRef<bool(const Chunk&)> visit) const {
+Chunk* Bins::Search(uint64_t bytes, absl::FunctionRef<bool(Chunk&)> visit) const {
   for (size_t bin = NextOccupied(BinOf(bytes)); bin < kCount; bin = NextOccupied(bin + 1)) {
     for (Chunk* chunk = heads_[bin]; chunk != &end_; chunk = chunk->next) {
       if (chunk->bytes >= bytes && visit(*chunk)) return chunk;

@@ -52,7 +52,7 @@ class Bins {
 
   // Visits the chunks of at least `bytes`, smaller bins first, until `visit` returns true. Returns
   // that chunk, or null.
-  Chunk* Search(uint64_t bytes, absl::FunctionRef<bool(const Chunk&)> visit) const;
+  Chunk* Search(uint64_t bytes, absl::FunctionRef<bool(Chunk&)> visit) const;
   // Exact unless many chunks share the highest bin, and then within a bin's width.
   uint64_t LargestBytes() const;
 

@@ -1,6 +1,7 @@
 #include "common_runtime/allocator/paged/lane.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -8,6 +9,7 @@
 
 #include "absl/base/attributes.h"
 #include "absl/base/optimization.h"
+#include "absl/container/inlined_vector.h"
 #include "common_runtime/allocator/address_range.h"
 #include "common_runtime/allocator/busy_ranges.h"
 #include "common_runtime/allocator/paged/chunk.h"
@@ -179,6 +181,20 @@ bool Lane::WithdrawFit(Need need, bool idle_only, Lane& destination, Stock& stoc
   return fit != nullptr;
 }
 
+size_t Lane::WithdrawIdle(size_t most, Lane& destination, Stock& stock) {
+  absl::InlinedVector<Chunk*, 32> chunks;
+  SpinLockHolder lock(lock_);
+  const Chunk* one_too_many = heap_.bins().Search(kChunkUnit, [&](Chunk& chunk) {
+    chunks.push_back(&chunk);
+    return chunks.size() > most;
+  });
+  if (one_too_many != nullptr) return 0;
+  for (Chunk* chunk : chunks) {
+    if (IsIdle(*chunk)) Withdraw(*chunk, destination, stock);
+  }
+  return chunks.size();
+}
+
 void Lane::WithdrawEdges(bool idle_only, Lane& destination, Stock& stock) {
   SpinLockHolder lock(lock_);
   for (Chunk* edge : heap_.FreeEdges()) {
@@ -202,6 +218,18 @@ void Lane::WithdrawAllFor(uint64_t page_bytes, Stock& stock) {
 void Lane::Deposit(const Stock::Piece& piece, Joins joins) {
   SpinLockHolder lock(lock_);
   FreeOrPark(heap_.Add(piece.range, joins.below, joins.above), piece.uses);
+}
+
+void Lane::WatchForLowTide() {
+  SpinLockHolder lock(lock_);
+  low_tide_bytes_ = counters_.bytes_in_use / 4;
+}
+
+bool Lane::TakeLowTide() {
+  SpinLockHolder lock(lock_);
+  if (counters_.bytes_in_use >= low_tide_bytes_) return false;
+  low_tide_bytes_ = 0;
+  return true;
 }
 
 Lane::Counters Lane::ReadCounters() {

@@ -94,11 +94,19 @@ class Lane final : public BlockOwner {
   //
   // One chunk that fits and, if `idle_only`, is known to be finished with. False if there is none.
   bool WithdrawFit(Need need, bool idle_only, Lane& destination, Stock& stock);
+  // All that is known to be finished with, unless that is more than `most` chunks. Returns how
+  // many.
+  size_t WithdrawIdle(size_t most, Lane& destination, Stock& stock);
   // The chunks that memory from elsewhere could extend.
   void WithdrawEdges(bool idle_only, Lane& destination, Stock& stock);
   // All that could help to make up a page: edges, chunks that large, and parked blocks.
   void WithdrawAllFor(uint64_t page_bytes, Stock& stock);
   void Deposit(const Stock::Piece& piece, Joins joins);
+
+  // Asks to hear of the first allocation after use has fallen to a quarter of what it is now: the
+  // fast path declines it, and TakeLowTide is then true, once.
+  void WatchForLowTide();
+  bool TakeLowTide();
 
   Counters ReadCounters();
   // Changes with each allocation, and nearly each free.
@@ -135,6 +143,7 @@ class Lane final : public BlockOwner {
   const bool host_can_touch_;
   SpinLock lock_;
   Counters counters_ ABSL_GUARDED_BY(lock_);
+  uint64_t low_tide_bytes_ ABSL_GUARDED_BY(lock_) = 0;
   uint64_t buffers_ ABSL_GUARDED_BY(lock_) = 0;
   std::shared_ptr<void> pool_ ABSL_GUARDED_BY(lock_);
   BlockList slots_ ABSL_GUARDED_BY(lock_);
@@ -158,6 +167,7 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline Chunk* Lane::TakeRoutinely(uint64_t bytes,
                                                                const AllocateOptions& options,
                                                                const SourceLocation& location,
                                                                Chunk::State state) {
+  if (ABSL_PREDICT_FALSE(counters_.bytes_in_use < low_tide_bytes_)) return nullptr;
   const uint64_t rounded = AlignUp(bytes, kChunkUnit);
   Chunk* chunk = ABSL_PREDICT_TRUE(options.alignment <= kChunkUnit)
                      ? heap_.Take(rounded)

@@ -30,7 +30,7 @@ namespace {
 
 // A page is at most these shares of what the pool holds, and of what it could hold.
 constexpr uint64_t kPagesInHeld = 32;
-constexpr uint64_t kPagesInCapacity = 512;
+constexpr uint64_t kPagesInCapacity = 1024;
 // Moves leave gaps behind, so the addresses outnumber the memory.
 constexpr uint64_t kAddressesPerByte = 4;
 

@@ -4,7 +4,10 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <thread>
@@ -15,6 +18,7 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
@@ -42,6 +46,10 @@ namespace {
 constexpr uint64_t kToleratedWasteBytes = uint64_t{64} << 20;
 // How long to watch another thread's lane before taking its memory.
 constexpr std::chrono::microseconds kWatchTime(5);
+
+constexpr uint64_t kSmallIslandShare = 8;
+constexpr size_t kMostSpareTransfers = 256;
+constexpr uint64_t kAllocationsPerTransfer = 8;
 
 // What Buffers need, and so what outlives the allocator while there are any.
 struct Memory {
@@ -86,7 +94,7 @@ class Pool final : public Allocator {
  private:
   absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& stream) override;
   absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override;
-  absl::Status DoTrim() override { return ReleaseIdleUnits(/*least_bytes=*/0); }
+  absl::Status DoTrim() override { return ReleaseIdleUnits(); }
   AllocatorStats GetStats() override;
   Shortage GetShortage() override;
 
@@ -95,8 +103,11 @@ class Pool final : public Allocator {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Sends the driver what could make room for `need`, and waits for other threads doing so.
   absl::Status MakeRoomFor(Need need);
-  // Releases nothing unless it can release that much.
-  absl::Status ReleaseIdleUnits(uint64_t least_bytes);
+  absl::Status ReleaseSmallIslands();
+  // Releases the idle runs that `select` allows, but none unless that comes to `least_bytes`.
+  absl::Status ReleaseIdleUnits(
+      uint64_t least_bytes = 0,
+      absl::FunctionRef<bool(AddressRange)> select = [](AddressRange) { return true; });
 
   const bool prefers_waiting_;
   const std::shared_ptr<Memory> memory_;
@@ -109,6 +120,10 @@ class Pool final : public Allocator {
   Mutex mutex_;
   // The thread that last refilled each lane.
   absl::flat_hash_map<const Lane*, std::thread::id> threads_ ABSL_GUARDED_BY(mutex_);
+  // Earned by allocations, so that moving chunks between lanes costs each a few nanoseconds at
+  // most.
+  size_t spare_transfers_ ABSL_GUARDED_BY(mutex_) = kMostSpareTransfers;
+  uint64_t allocations_credited_ ABSL_GUARDED_BY(mutex_) = 0;
   int threads_releasing_ ABSL_GUARDED_BY(mutex_) = 0;
   std::condition_variable released_;
   std::atomic<uint64_t> released_bytes_{0};
@@ -120,6 +135,7 @@ absl::StatusOr<Allocator::Allocation> Pool::DoAllocate(const Request& request, S
   }
   const Need need{AlignUp(request.bytes, kChunkUnit), request.options.alignment};
   Lane& lane = lanes_.For(*TimelineOf(stream.Now()));
+  if (lane.TakeLowTide()) SLUICE_RETURN_IF_ERROR(ReleaseSmallIslands());
   std::optional<Lane::Taken> taken = lane.Take(need);
   if (!taken.has_value()) {
     PollParked(lane);
@@ -152,15 +168,24 @@ absl::StatusOr<std::optional<Lane::Taken>> Pool::TakeAfterRefill(Need need, Lane
   const Lane::Counters counters = lanes_.ReadCounters();
   const uint64_t peak = std::max(counters.peak_bytes_in_use, counters.bytes_in_use + need.bytes);
   const bool is_wasteful = backing_.held_bytes() + need.bytes > 2 * peak + kToleratedWasteBytes;
+  const uint64_t earned = (counters.allocations - allocations_credited_) / kAllocationsPerTransfer;
+  allocations_credited_ += earned * kAllocationsPerTransfer;
+  spare_transfers_ = std::min<uint64_t>(spare_transfers_ + earned, kMostSpareTransfers);
   const Lanes::List all = lanes_.All();
   const Lanes::List quiet = QuietLanes(lane, all);
   auto wait_for = [&](StreamPoint point) { return OrderAfter(stream, point); };
-  return Refill(need, lane, quiet, all, backing_,
-                {.may_wait = kind() == MemoryKind::kDevice,
-                 .prefers_waiting = prefers_waiting_,
-                 .prefers_moving = is_wasteful && backing_.can_move(),
-                 .wait_for = wait_for})
-      .Run();
+  const uint64_t moved_before = backing_.moved_bytes();
+  auto taken = Refill(need, lane, quiet, all, backing_,
+                      {.may_wait = kind() == MemoryKind::kDevice,
+                       .prefers_waiting = prefers_waiting_,
+                       .prefers_moving = is_wasteful && backing_.can_move(),
+                       .spare_transfers = spare_transfers_,
+                       .wait_for = wait_for})
+                   .Run();
+  if (backing_.moved_bytes() != moved_before) {
+    for (Lane* each : all) each->WatchForLowTide();
+  }
+  return taken;
 }
 
 // A lane that another thread is using right now would soon take its memory back, and the two would
@@ -204,7 +229,17 @@ absl::Status Pool::MakeRoomFor(Need need) {
   return absl::OkStatus();
 }
 
-absl::Status Pool::ReleaseIdleUnits(uint64_t least_bytes) {
+// Moves leave islands of pages behind. Best fit would fill the small ones first, with the
+// long-lived blocks that follow a low tide, and waste the end of each; and every such cycle would
+// add more.
+absl::Status Pool::ReleaseSmallIslands() {
+  const uint64_t small_bytes = backing_.held_bytes() / kSmallIslandShare;
+  return ReleaseIdleUnits(
+      0, [&](AddressRange run) { return run.bytes < small_bytes && backing_.IsIsland(run); });
+}
+
+absl::Status Pool::ReleaseIdleUnits(uint64_t least_bytes,
+                                    absl::FunctionRef<bool(AddressRange)> select) {
   absl::Status status;
   std::vector<Backing::Unit> units;
   {
@@ -215,9 +250,10 @@ absl::Status Pool::ReleaseIdleUnits(uint64_t least_bytes) {
       lane->WithdrawAllFor(backing_.smallest_unit_bytes(), stock);
     }
     status = backing_.Tidy();
-    const std::vector<AddressRange> runs =
+    std::vector<AddressRange> runs =
         stock.Runs([](StreamPoint use) { return use.IsKnownToHavePassed(); },
                    [&](uint64_t address) { return backing_.Joins(address); });
+    runs.erase(std::remove_if(runs.begin(), runs.end(), std::not_fn(select)), runs.end());
     uint64_t idle_bytes = 0;
     for (const AddressRange run : runs) {
       for (const Backing::Unit& unit : backing_.UnitsIn(run)) idle_bytes += unit.range.bytes;

@@ -1,6 +1,7 @@
 #include "common_runtime/allocator/paged/refill.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -62,12 +63,17 @@ absl::StatusOr<std::optional<Lane::Taken>> Refill::Run() {
 
 Refill::Found Refill::Search() {
   using Moves = Backing::Moves;
-  // One chunk from a stream that has finished with it.
+  // When streams take turns, all free memory follows the one at work, so blocks are placed as in a
+  // single heap. When they alternate too quickly for that to pay, one chunk changes lanes.
+  size_t transfers = 0;
   for (Lane* other : quiet_lanes_) {
     Poll(*other);
-    if (other->WithdrawFit(need_, /*idle_only=*/true, lane_, stock_)) return Fit(Reach::kReady);
+    const size_t count = other->WithdrawIdle(options_.spare_transfers, lane_, stock_);
+    options_.spare_transfers -= count;
+    transfers += count;
+    if (transfers == 0 && other->WithdrawFit(need_, /*idle_only=*/true, lane_, stock_))
+      return Fit(Reach::kReady);
   }
-  // Chunks of several lanes that are one range together.
   lane_.WithdrawEdges(/*idle_only=*/false, lane_, stock_);
   for (Lane* other : quiet_lanes_) other->WithdrawEdges(/*idle_only=*/true, lane_, stock_);
   if (const auto block = Fit(Reach::kReady)) return block;

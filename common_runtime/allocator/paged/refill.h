@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -35,6 +36,8 @@ class Refill {
     bool prefers_waiting = false;
     // Whether moving pages is better than that.
     bool prefers_moving = false;
+    // How many chunks may change lanes for tidiness alone. It is reduced by those that do.
+    size_t& spare_transfers;
     // Orders the stream after a point.
     absl::FunctionRef<absl::Status(StreamPoint)> wait_for;
   };

@@ -25,8 +25,9 @@ thread_local bool in_callback = false;
 
 // What a capture forbids, whatever stream it is about, unless the thread's mode is relaxed.
 constexpr absl::string_view kUnsafeDuringCapture[] = {
-    "cuEventQuery",  "cuEventSynchronize", "cuMemAlloc",    "cuMemAllocManaged",   "cuMemFree",
-    "cuMemFreeHost", "cuMemHostAlloc",     "cuStreamQuery", "cuStreamSynchronize",
+    "cuEventQuery",  "cuEventSynchronize",  "cuMemAlloc",     "cuMemAllocManaged",
+    "cuMemFree",     "cuMemFreeHost",       "cuMemHostAlloc", "cuMemPoolGetAttribute",
+    "cuStreamQuery", "cuStreamSynchronize",
 };
 
 }  // namespace

@@ -1,0 +1,117 @@
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+#include "common_runtime/allocator/allocator_fixture.h"
+#include "common_runtime/allocator/budget_allocator.h"
+#include "common_runtime/allocator/paged_allocator.h"
+#include "common_runtime/allocator/pinned_allocator.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "stream_executor/buffer.h"
+#include "stream_executor/internal/messages.h"
+#include "stream_executor/out_of_memory.h"
+#include "stream_executor/testing/status_matchers.h"
+
+namespace sluice::test {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::FieldsAre;
+using ::testing::HasSubstr;
+
+using OutOfMemoryTest = AllocatorTest;
+
+TEST_F(OutOfMemoryTest, IsShortWithAHundredThousandBlocksAndNamesTheTopOwners) {
+  ASSERT_OK_AND_ASSIGN(allocator_, CreatePagedAllocator(*executor_, {.limit_bytes = 64 * kMiB}));
+  const std::string awkward = "line\none|\"two\"\xff";
+  ASSERT_OK_AND_ASSIGN(const auto tagged,
+                       allocator_->Allocate<char>(30 * kMiB, *stream_, {.tag = awkward}));
+  ASSERT_OK(allocator_->AllocateRaw(kMiB, *stream_));
+  const std::string call_site = absl::StrCat(__FILE__, ":", __LINE__ - 1);
+  for (int i = 0; i < 100'000; ++i) {
+    ASSERT_OK(allocator_->AllocateRaw(200, *stream_, {.tag = absl::StrCat("request ", i)}));
+  }
+
+  const absl::Status status = allocator_->AllocateRaw(16 * kMiB, *stream_).status();
+  EXPECT_LT(absl::c_count(status.ToString(), '\n'), 20);
+  EXPECT_THAT(
+      status.message(),
+      AllOf(HasSubstr("the paged allocator"), HasSubstr("cannot allocate 16.00 MiB"),
+            HasSubstr("55.41 MiB"), HasSubstr("largest hole"), HasSubstr("free on the card"),
+            HasSubstr(R"(line\none)"), HasSubstr("raise the limit")));
+  const std::optional<OutOfMemoryReport> report =
+      GetOutOfMemoryReport(internal::WithContext("loading", status));
+  ASSERT_TRUE(report.has_value());
+  EXPECT_EQ(report->bytes_in_use, 31 * kMiB + 100'000 * 256);
+  EXPECT_EQ(report->pool_bytes, 56 * kMiB);
+  EXPECT_EQ(report->largest_free_block_bytes, report->pool_bytes - report->bytes_in_use);
+  EXPECT_EQ(report->device_total_bytes, executor_->GetMemoryInfo()->total_bytes);
+  ASSERT_EQ(report->top_owners.size(), 8);
+  EXPECT_THAT(report->top_owners[0], FieldsAre(awkward, 30 * kMiB, 1));
+  EXPECT_EQ(report->top_owners[1].tag, "(other tags)");
+  EXPECT_THAT(report->top_owners[2], FieldsAre(call_site, kMiB, 1));
+  EXPECT_FALSE(GetOutOfMemoryReport(absl::ResourceExhaustedError("another's")).has_value());
+}
+
+TEST_F(OutOfMemoryTest, ASmallBlockInEveryPageIsFragmentation) {
+  ASSERT_OK_AND_ASSIGN(allocator_, CreatePagedAllocator(*executor_, {.limit_bytes = 16 * kMiB}));
+  std::vector<Buffer<uint8_t>> blocks(16);
+  for (auto& block : blocks) block = Bytes(kMiB);
+  for (int i = 0; i < 16; i += 2) blocks[i].Reset();
+  const OutOfMemoryReport report = Refusal(4 * kMiB);
+  EXPECT_EQ(report.cause, OutOfMemoryCause::kFragmentation);
+  EXPECT_EQ(report.largest_free_block_bytes, kMiB);
+}
+
+TEST_F(OutOfMemoryTest, PinnedMemoryUnderAStalledCopyIsPendingAndCanBeWaitedFor) {
+  ASSERT_OK_AND_ASSIGN(allocator_, CreatePinnedAllocator(*executor_, {.limit_bytes = 4 * kMiB}));
+  FreeUnderAStalledReader(*stream_, 4 * kMiB);
+  const OutOfMemoryReport report = Refusal(kMiB);
+  EXPECT_EQ(report.cause, OutOfMemoryCause::kPendingOnStreams);
+  EXPECT_EQ(report.pending_bytes, 4 * kMiB);
+
+  std::thread opener([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    gate_->Open();
+  });
+  const auto reused =
+      allocator_->Allocate<uint8_t>(kMiB, *stream_, {.wait_for_frees = absl::Minutes(1)});
+  if (reused.ok()) *reused->data() = 2;
+  opener.join();
+  EXPECT_OK(reused);
+  ExpectTheReaderSawOnes();
+}
+
+TEST_F(OutOfMemoryTest, BudgetsShareAPoolAndEachHasItsOwnLimitAndStatistics) {
+  ASSERT_OK_AND_ASSIGN(const auto pool,
+                       CreatePagedAllocator(*executor_, {.limit_bytes = 16 * kMiB}));
+  ASSERT_OK_AND_ASSIGN(const auto encoder, CreateBudgetAllocator(pool, {"encoder", 10 * kMiB}));
+  ASSERT_OK_AND_ASSIGN(allocator_, CreateBudgetAllocator(pool, {"decoder", 12 * kMiB}));
+  ASSERT_OK_AND_ASSIGN(auto weights, encoder->Allocate<uint8_t>(10 * kMiB, *stream_));
+  const auto cache = Bytes(2 * kMiB);
+  EXPECT_ERROR(encoder->AllocateRaw(1, *stream_), kResourceExhausted, "the budget 'encoder'");
+  EXPECT_EQ(encoder->stats().bytes_in_use, 10 * kMiB);
+  EXPECT_EQ(pool->stats().bytes_in_use, 12 * kMiB);
+
+  EXPECT_THAT(Refusal(8 * kMiB).top_owners,
+              ElementsAre(FieldsAre("encoder", 10 * kMiB, 1), FieldsAre("decoder", 2 * kMiB, 1)));
+  EXPECT_EQ(allocator_->stats().peak_bytes_in_use, 2 * kMiB);
+  weights.Reset();
+  EXPECT_FALSE(Bytes(10 * kMiB).empty());
+
+  EXPECT_ERROR(CreateBudgetAllocator(nullptr, {"a", 1}), kInvalidArgument, "null");
+  EXPECT_ERROR(CreateBudgetAllocator(pool, {"", 1}), kInvalidArgument, "name");
+  EXPECT_ERROR(CreateBudgetAllocator(pool, {"a", 0}), kInvalidArgument, "limit_bytes");
+}
+
+}  // namespace
+}  // namespace sluice::test

@@ -1,0 +1,233 @@
+#include "common_runtime/interop/native_allocator.h"
+
+#include <cstdint>
+#include <future>
+#include <memory>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/memory/memory.h"
+#include "absl/status/status.h"
+#include "cuda.h"
+#include "gtest/gtest.h"
+#include "stream_executor/cuda/cuda_executor.h"
+#include "stream_executor/internal/device.h"
+#include "stream_executor/testing/fake_fixture.h"
+#include "stream_executor/testing/status_matchers.h"
+
+namespace sluice::internal {
+namespace {
+
+constexpr uint64_t kPage = 2 << 20;
+
+// The parameter says whether to use the announced calls, and make the announcements.
+class NativeAllocatorTest : public test::FakeCudaTest, public testing::WithParamInterface<bool> {
+ protected:
+  void SetUp() override {
+    FakeCudaTest::SetUp();
+    ASSERT_OK_AND_ASSIGN(allocator_, NativeAllocator::Create(*first_));
+    ASSERT_EQ(FAKE_CUDA(CtxSetCurrent, 4000)(cuda::CudaExecutor::From(*first_)->native_context()),
+              CUDA_SUCCESS);
+  }
+
+  void TearDown() override {
+    while (!streams_.empty()) Destroy(streams_.back());
+    allocator_.reset();
+    FakeCudaTest::TearDown();
+  }
+
+  CUstream Create() {
+    EXPECT_EQ(FAKE_CUDA(StreamCreateWithPriority, 5050)(&streams_.emplace_back(),
+                                                        CU_STREAM_NON_BLOCKING, 0),
+              CUDA_SUCCESS);
+    return streams_.back();
+  }
+  void Destroy(CUstream stream) {
+    if (GetParam()) allocator_->ForgetStream(stream);
+    EXPECT_EQ(FAKE_CUDA(StreamDestroy, 4000)(stream), CUDA_SUCCESS);
+    streams_.erase(absl::c_find(streams_, stream));
+  }
+
+  void* Allocate(CUstream stream, uint64_t bytes = kPage) {
+    const auto address = GetParam() ? allocator_->AllocateAnnounced(bytes, stream)
+                                    : allocator_->Allocate(bytes, stream);
+    EXPECT_OK(address);
+    return address.value_or(nullptr);
+  }
+  absl::Status Free(void* address, CUstream stream) {
+    return GetParam() ? allocator_->FreeAnnounced(address, stream)
+                      : allocator_->Free(address, stream);
+  }
+
+  // The stream runs nothing more until the result is destroyed.
+  std::promise<void> Stall(CUstream stream) {
+    std::promise<void> release;
+    auto wait = [](CUstream, CUresult, void* released) {
+      absl::WrapUnique(static_cast<std::future<void>*>(released))->wait();
+    };
+    EXPECT_EQ(FAKE_CUDA(StreamAddCallback, 5000)(stream, wait,
+                                                 new std::future<void>(release.get_future()), 0),
+              CUDA_SUCCESS);
+    return release;
+  }
+
+  void BeginCapture(CUstream stream) {
+    if (GetParam()) {
+      ASSERT_OK(allocator_->BeginCapture());
+    }
+    ASSERT_EQ(FAKE_CUDA(StreamBeginCapture, 10010)(stream, CU_STREAM_CAPTURE_MODE_GLOBAL),
+              CUDA_SUCCESS);
+  }
+  CUgraph EndCapture(CUstream stream) {
+    CUgraph graph = nullptr;
+    EXPECT_EQ(FAKE_CUDA(StreamEndCapture, 10000)(stream, &graph), CUDA_SUCCESS);
+    if (GetParam()) {
+      EXPECT_OK(allocator_->EndCapture());
+    }
+    return graph;
+  }
+
+  uint64_t BytesInUse() { return allocator_->pool().stats().bytes_in_use; }
+
+  std::unique_ptr<NativeAllocator> allocator_;
+  std::vector<CUstream> streams_;
+};
+
+TEST_P(NativeAllocatorTest, ABusyBlockGoesToItsOwnStreamAtOnceAndToAnotherLater) {
+  CUstream other = Create();
+  for (CUstream stream : {Create(), CUstream{nullptr}, CU_STREAM_PER_THREAD}) {
+    ASSERT_OK(allocator_->pool().Trim());
+    void* const block = Allocate(stream);
+    std::promise<void> release = Stall(stream);
+    ASSERT_OK(Free(block, stream));
+    EXPECT_EQ(Allocate(stream), block);
+    ASSERT_OK(Free(block, stream));
+    EXPECT_NE(Allocate(other), block);
+    release.set_value();
+    ASSERT_EQ(FAKE_CUDA(StreamSynchronize, 2000)(stream), CUDA_SUCCESS);
+    EXPECT_EQ(Allocate(other), block);
+  }
+}
+
+TEST_P(NativeAllocatorTest, EachThreadsDefaultStreamIsItsOwn) {
+  void* const block = Allocate(CU_STREAM_PER_THREAD);
+  const std::promise<void> release = Stall(CU_STREAM_PER_THREAD);
+  ASSERT_OK(Free(block, CU_STREAM_PER_THREAD));
+  std::thread([&] { EXPECT_NE(Allocate(CU_STREAM_PER_THREAD), block); }).join();
+}
+
+TEST_P(NativeAllocatorTest, ANewStreamWithAnOldHandleGetsNoBusyBlock) {
+  CUstream old = Create();
+  void* const block = Allocate(old);
+  std::promise<void> release = Stall(old);
+  ASSERT_OK(Free(block, old));
+  Destroy(old);
+  ASSERT_OK(allocator_->pool().Trim());
+  ASSERT_EQ(Create(), old);
+  EXPECT_NE(Allocate(old), block);
+  release.set_value();
+  ASSERT_OK(first_->Synchronize());
+  EXPECT_EQ(Allocate(old), block);
+}
+
+// The wait is the last thing that the second stream is given, so only a mark after it covers it.
+TEST_P(NativeAllocatorTest, ABlockTakenBehindAWaitStaysBusyForAThirdStream) {
+  ASSERT_OK_AND_ASSIGN(const auto ballast,
+                       first_->Allocate<char>(first_->GetMemoryInfo()->free_bytes - kPage));
+  CUstream stalled = Create();
+  void* const block = Allocate(stalled);
+  const std::promise<void> release = Stall(stalled);
+  ASSERT_OK(Free(block, stalled));
+  for (CUstream stream : {Create(), Create()}) {
+    EXPECT_EQ(Allocate(stream), block);
+    EXPECT_EQ(FAKE_CUDA(StreamQuery, 2000)(stream), CUDA_ERROR_NOT_READY);
+    ASSERT_OK(Free(block, stream));
+  }
+}
+
+TEST_P(NativeAllocatorTest, AGraphKeepsWhatWasAllocatedOrFreedDuringItsCapture) {
+  CUstream stream = Create();
+  CUstream other = Create();
+  void* const earlier = Allocate(stream);
+  ASSERT_OK(Free(Allocate(stream), stream));
+
+  BeginCapture(stream);
+  void* const temporary = Allocate(stream);
+  void* const output = Allocate(stream);
+  ASSERT_OK(Free(temporary, stream));
+  ASSERT_OK(Free(earlier, stream));
+  EXPECT_ERROR(Free(earlier, stream), kInvalidArgument, "freed already");
+  std::thread([&] {
+    EXPECT_OK(Free(Allocate(other, 3 * kPage), other));
+    EXPECT_OK(allocator_->pool().Trim());
+  }).join();
+  CUgraph graph = EndCapture(stream);
+
+  ASSERT_OK(Free(output, stream));
+  EXPECT_ERROR(Free(output, stream), kInvalidArgument, "freed already");
+  EXPECT_EQ(BytesInUse(), 3 * kPage);
+  ASSERT_EQ(FAKE_CUDA(GraphDestroy, 10000)(graph), CUDA_SUCCESS);
+  EXPECT_EQ(BytesInUse(), 0);
+  ASSERT_OK(allocator_->pool().Trim());
+  EXPECT_EQ(allocator_->pool().stats().pool_bytes, 0);
+}
+
+TEST_P(NativeAllocatorTest, ABlockFreedInACaptureStillWaitsForTheWorkBeforeIt) {
+  CUstream stream = Create();
+  CUstream other = Create();
+  void* const block = Allocate(stream);
+  const std::promise<void> release = Stall(stream);
+  BeginCapture(stream);
+  ASSERT_OK(Free(block, stream));
+  ASSERT_EQ(FAKE_CUDA(GraphDestroy, 10000)(EndCapture(stream)), CUDA_SUCCESS);
+  EXPECT_NE(Allocate(other), block);
+  Allocate(stream, 3 * kPage);
+  EXPECT_NE(Allocate(other), block);
+  EXPECT_EQ(BytesInUse(), 5 * kPage);
+}
+
+TEST_P(NativeAllocatorTest, ShortLivedStreamsDoNotPileUp) {
+  for (int i = 0; i < 200; ++i) {
+    CUstream stream = Create();  // Left open, so that each has a handle of its own.
+    ASSERT_OK(Free(Allocate(stream), stream));
+    ASSERT_EQ(FAKE_CUDA(StreamSynchronize, 2000)(stream), CUDA_SUCCESS);
+    if (GetParam()) allocator_->ForgetStream(stream);
+  }
+  EXPECT_LT(DeviceOf(*first_).timelines().Now().size(), 70);
+  EXPECT_EQ(allocator_->pool().stats().peak_pool_bytes, kPage);
+}
+
+TEST_P(NativeAllocatorTest, ThreadsShareStreamsAndBothPairs) {
+  CUstream streams[] = {Create(), Create()};
+  std::vector<std::thread> threads(4);
+  for (uint32_t t = 0; t < threads.size(); ++t) {
+    threads[t] = std::thread([&, t] {
+      std::mt19937 random(t);
+      for (int i = 0; i < 200; ++i) {
+        void* const block = Allocate(streams[random() % 2], 1 + random() % kPage);
+        EXPECT_OK(i % 4 == 0 ? allocator_->Free(block, streams[0])
+                             : Free(block, streams[random() % 2]));
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_EQ(BytesInUse(), 0);
+}
+
+TEST_P(NativeAllocatorTest, MistakesAreReported) {
+  int foreign = 0;
+  EXPECT_ERROR(Free(&foreign, Create()), kInvalidArgument, "no live block");
+  EXPECT_ERROR(allocator_->EndCapture(), kFailedPrecondition, "no capture");
+  ASSERT_OK_AND_ASSIGN(const auto elsewhere, second_->CreateStream());
+  EXPECT_ERROR(allocator_->AllocateAnnounced(1, static_cast<CUstream>(elsewhere->native_handle())),
+               kInvalidArgument, "another device");
+}
+
+INSTANTIATE_TEST_SUITE_P(, NativeAllocatorTest, testing::Bool(), [](const auto& announced) {
+  return announced.param ? "Announced" : "AnyStream";
+});
+
+}  // namespace
+}  // namespace sluice::internal
