@@ -343,6 +343,7 @@ cc_library(
         "//stream_executor/internal:device",
         "//stream_executor/internal:host_callback",
         "//stream_executor/internal:messages",
+        "//stream_executor/internal:timeline",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
     ],

@@ -17,6 +17,7 @@
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/host_callback.h"
 #include "stream_executor/internal/messages.h"
+#include "stream_executor/internal/timeline.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
@@ -77,12 +78,22 @@ class AsyncAllocator final : public Allocator {
   }
 
   absl::Status DoTrim() override {
-    // The driver keeps what it has not seen the streams finish with.
-    for (const StreamPoint point : internal::DeviceOf(executor()).timelines().Now())
-      point.HasPassed();
+    for (const StreamPoint point : internal::DeviceOf(executor()).timelines().Now()) {
+      SLUICE_RETURN_IF_ERROR(ShowFinishedFrees(*internal::TimelineOf(point)));
+    }
     SLUICE_RETURN_IF_ERROR(pool_->Trim());
     ReadPoolBytes();
     return absl::OkStatus();
+  }
+
+  // The driver keeps a freed block until a synchronisation has seen the free; a query does not
+  // count. So this waits, but only for an event that is complete already.
+  absl::Status ShowFinishedFrees(internal::Timeline& timeline) {
+    SLUICE_ASSIGN_OR_RETURN(const auto event, executor().backend().CreateEvent(/*timing=*/false));
+    SLUICE_RETURN_IF_ERROR(
+        timeline.TryEnqueue([&](StreamBackend& stream) { return stream.Record(*event); }).status());
+    SLUICE_ASSIGN_OR_RETURN(const bool complete, event->IsComplete());
+    return complete ? event->Synchronize() : absl::OkStatus();
   }
 
   AllocatorStats GetStats() override { return accounts_.stats(); }

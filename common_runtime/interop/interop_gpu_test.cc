@@ -52,6 +52,8 @@ class InteropGpuTest : public test::DeviceTest, public testing::WithParamInterfa
     // The driver lets go of a destroyed graph's objects on a thread of its own.
     for (int i = 0; i < 1000 && BytesInUse() != 0; ++i)
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    // The next case may capture without announcing it.
+    EXPECT_EQ(sluice_announce_stream_destroy(0, nullptr), 0);
     size_t held = 1;
     EXPECT_EQ(sluice_trim(0), 0);
     EXPECT_EQ(sluice_memory_usage(0, nullptr, &held), 0);

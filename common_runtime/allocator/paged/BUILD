@@ -104,7 +104,6 @@ cc_library(
         "//stream_executor:virtual_memory",
         "//stream_executor/internal:messages",
         "@abseil-cpp//absl/algorithm:container",
-        "@abseil-cpp//absl/numeric:bits",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/types:span",

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "absl/numeric/bits.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -30,7 +29,7 @@ namespace {
 
 // A page is at most these shares of what the pool holds, and of what it could hold.
 constexpr uint64_t kPagesInHeld = 32;
-constexpr uint64_t kPagesInCapacity = 1024;
+constexpr uint64_t kPagesInCapacity = 768;
 // Moves leave gaps behind, so the addresses outnumber the memory.
 constexpr uint64_t kAddressesPerByte = 4;
 
@@ -174,7 +173,8 @@ void PageBacking::ChooseMoves(uint64_t bytes, const Site& site, std::vector<Unit
 absl::Status PageBacking::CreatePages(uint64_t bytes, uint64_t room, Supply& supply) {
   const uint64_t share =
       std::min((held_bytes() + bytes) / kPagesInHeld, (held_bytes() + room) / kPagesInCapacity);
-  uint64_t page_bytes = std::clamp(absl::bit_floor(share), granularity_, largest_page_bytes_);
+  uint64_t page_bytes =
+      std::clamp(AlignDown(share, granularity_), granularity_, largest_page_bytes_);
   while (supply.bytes < bytes && room > 0) {
     const uint64_t next_bytes = std::min({page_bytes, bytes - supply.bytes, room});
     const absl::StatusOr<PhysicalPage> page = memory_.CreatePage(next_bytes);
