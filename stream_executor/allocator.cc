@@ -87,7 +87,8 @@ absl::Status Allocator::DeallocateRawWithLedger(void* address, Stream& stream,
   if (address == nullptr) return absl::OkStatus();
   SLUICE_RETURN_IF_ERROR(CheckStream(executor_, stream));
   if (internal::InHostCallback()) SLUICE_RETURN_IF_ERROR(CheckShared(*this));
-  uint64_t bytes = ledger_.Remove(address, Holder::kRaw);
+  const internal::Ledger::Block entry = ledger_.Remove(address, Holder::kRaw);
+  uint64_t bytes = entry.bytes;
   if (bytes == 0 && fast_path_ != nullptr) {
     if (const auto block = fast_path_->Disown(address)) bytes = block->bytes;
   }
@@ -95,10 +96,15 @@ absl::Status Allocator::DeallocateRawWithLedger(void* address, Stream& stream,
 
   const internal::Operand block{{address, bytes}};
   stream.Notify(OperationKind::kFree, "DeallocateRaw", location, {&block, 1});
-  if (!internal::InHostCallback()) return DoDeallocate(address, bytes, {stream.Now()});
+  // A block that was never used has given its owner no reason to order the two streams.
+  StreamPoints last_uses;
+  if (!entry.ready.IsOnSameStreamAs(stream.Now()) && !entry.ready.IsKnownToHavePassed())
+    last_uses.push_back(entry.ready);
+  last_uses.push_back(stream.Now());
+  if (!internal::InHostCallback()) return DoDeallocate(address, bytes, last_uses);
   DeviceOf(executor_).reclaimer().RunOutsideCallback(
-      [self = shared_from_this(), address, bytes, last_use = stream.Now()] {
-        internal::LogIfError("DeallocateRaw", self->DoDeallocate(address, bytes, {last_use}));
+      [self = shared_from_this(), address, bytes, last_uses] {
+        internal::LogIfError("DeallocateRaw", self->DoDeallocate(address, bytes, last_uses));
       });
   return absl::OkStatus();
 }
@@ -109,11 +115,11 @@ absl::StatusOr<Buffer<std::byte>> internal::BufferFromRaw(Allocator& allocator, 
 
 absl::StatusOr<Buffer<std::byte>> Allocator::TakeAsBuffer(void* address) {
   SLUICE_RETURN_IF_ERROR(CheckShared(*this));
-  uint64_t bytes = ledger_.Transfer(address, Holder::kRaw, Holder::kBuffer);
+  uint64_t bytes = ledger_.Transfer(address, Holder::kRaw, Holder::kBuffer).bytes;
   if (bytes == 0 && fast_path_ != nullptr) {
     if (const auto block = fast_path_->Disown(address)) {
       bytes = block->bytes;
-      ledger_.Add(address, bytes, Holder::kBuffer, {}, block->owner);
+      ledger_.Add(address, {bytes}, Holder::kBuffer, {}, block->owner);
     }
   }
   if (bytes == 0) return NotRawError(address);
@@ -170,16 +176,18 @@ absl::StatusOr<Allocator::Allocation> Allocator::AllocateOrExplain(Request reque
     stream.device_.reclaimer().RunDeferred();
     absl::StatusOr<Allocation> allocation = DoAllocate(request, stream);
     if (allocation.ok()) {
-      ledger_.Add(allocation->address, request.bytes, holder, request.options.tag,
-                  request.location);
+      ledger_.Add(allocation->address, {request.bytes, allocation->ready}, holder,
+                  request.options.tag, request.location);
       return allocation;
     }
-    // An error with a report is an inner allocator's, which has waited already.
+    // An error with a report is an inner allocator's last word.
     if (!absl::IsResourceExhausted(allocation.status()) ||
         GetOutOfMemoryReport(allocation.status()).has_value()) {
       return allocation;
     }
     if (!may_wait || extent > GetStats().limit_bytes) return OutOfMemory(request);
+    // Only the outermost allocator waits, so that no adaptor holds anything meanwhile.
+    if (holder != Holder::kBuffer && holder != Holder::kRaw) return allocation;
     std::this_thread::sleep_for(absl::ToChronoNanoseconds(std::min(pause, patience)));
     patience -= absl::FromChrono(std::chrono::steady_clock::now() - start);
   }
@@ -209,7 +217,7 @@ absl::Status Allocator::OutOfMemory(const Request& request) {
 internal::UntypedBuffer Allocator::NewBuffer(const Allocation& allocation, uint64_t bytes,
                                              Stream* stream, SourceLocation location) {
   auto release = [self = shared_from_this()](void* address, const StreamPoints& last_uses) {
-    const uint64_t size = self->ledger_.Remove(address, Holder::kBuffer);
+    const uint64_t size = self->ledger_.Remove(address, Holder::kBuffer).bytes;
     internal::LogIfError("Freeing a buffer", self->DoDeallocate(address, size, last_uses));
   };
   internal::Block& block = DeviceOf(executor_).NewBlock(

@@ -114,7 +114,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
     return DeallocateRawWithLedger(address, stream, location);
   }
 
-  // Gives the driver back the memory that is free and that no pending work uses.
+  // Gives the driver back the memory that is free and known to be out of use.
   absl::Status Trim();
 
   AllocatorStats stats();

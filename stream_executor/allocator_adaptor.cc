@@ -33,7 +33,7 @@ absl::StatusOr<Allocator::Allocation> AllocatorAdaptor::DoAllocate(const Request
 
 absl::Status AllocatorAdaptor::DoDeallocate(void* address, uint64_t /*bytes*/,
                                             const StreamPoints& last_uses) {
-  const uint64_t bytes = inner_->ledger_.Remove(address, AsHolder());
+  const uint64_t bytes = inner_->ledger_.Remove(address, AsHolder()).bytes;
   if (bytes != 0) return inner_->DoDeallocate(address, bytes, last_uses);
   return absl::InvalidArgumentError(
       absl::StrFormat("%s has no live block of %s at %p", name(), inner_->name(), address));

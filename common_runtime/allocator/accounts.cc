@@ -11,13 +11,16 @@ namespace sluice::internal {
 
 bool Accounts::Admit(uint64_t bytes) {
   MutexLock lock(mutex_);
-  if (bytes > stats_.limit_bytes - stats_.bytes_in_use) return false;
-  stats_.bytes_in_use += bytes;
+  if (bytes > stats_.limit_bytes - stats_.bytes_in_use - admitted_bytes_) return false;
+  admitted_bytes_ += bytes;
   return true;
 }
 
-void Accounts::Confirm(uint64_t bytes) {
+void Accounts::Settle(uint64_t bytes, bool is_in_use) {
   MutexLock lock(mutex_);
+  admitted_bytes_ -= bytes;
+  if (!is_in_use) return;
+  stats_.bytes_in_use += bytes;
   ++stats_.allocations;
   stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
   stats_.largest_allocation_bytes = std::max(stats_.largest_allocation_bytes, bytes);

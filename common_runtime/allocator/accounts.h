@@ -15,9 +15,10 @@ class Accounts {
  public:
   explicit Accounts(uint64_t limit_bytes) { stats_.limit_bytes = limit_bytes; }
 
-  // Counts `bytes` as in use, unless they would pass the limit. Confirm or Refund follows.
+  // Sets `bytes` aside, unless they would pass the limit. Settle follows, to say whether they are
+  // now in use.
   bool Admit(uint64_t bytes);
-  void Confirm(uint64_t bytes);
+  void Settle(uint64_t bytes, bool is_in_use);
   void Refund(uint64_t bytes);
   void SetPoolBytes(uint64_t bytes);
 
@@ -25,6 +26,7 @@ class Accounts {
 
  private:
   Mutex mutex_;
+  uint64_t admitted_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   AllocatorStats stats_ ABSL_GUARDED_BY(mutex_);
 };
 

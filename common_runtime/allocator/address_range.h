@@ -8,6 +8,10 @@ struct AddressRange {
   static AddressRange Between(uint64_t start, uint64_t end) { return {start, end - start}; }
 
   uint64_t end() const { return start + bytes; }
+  // `alignment` is a power of two.
+  bool Fits(uint64_t size, uint64_t alignment) const {
+    return (-start & (alignment - 1)) + size <= bytes;
+  }
   bool Overlaps(AddressRange other) const { return start < other.end() && other.start < end(); }
 
   uint64_t start = 0;

@@ -58,7 +58,7 @@ class AsyncAllocator final : public Allocator {
     const uint64_t bytes = internal::Aligner::PaddedBytes(request.bytes, request.options.alignment);
     if (!accounts_.Admit(bytes)) return absl::ResourceExhaustedError("over the limit");
     const absl::StatusOr<void*> address = pool_->Allocate(bytes, stream.backend());
-    address.ok() ? accounts_.Confirm(bytes) : accounts_.Refund(bytes);
+    accounts_.Settle(bytes, address.ok());
     ReadPoolBytes();
     SLUICE_RETURN_IF_ERROR(address.status());
     return Allocation{

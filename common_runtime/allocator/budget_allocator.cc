@@ -32,7 +32,7 @@ class BudgetAllocator final : public AllocatorAdaptor {
     Request tagged = request;
     if (tagged.options.tag.empty()) tagged.options.tag = tag_;
     absl::StatusOr<Allocation> allocation = AllocatorAdaptor::DoAllocate(tagged, stream);
-    allocation.ok() ? accounts_.Confirm(request.bytes) : accounts_.Refund(request.bytes);
+    accounts_.Settle(request.bytes, allocation.ok());
     return allocation;
   }
 

@@ -86,6 +86,19 @@ TEST_F(DriverRefusalTest, ARoutinePagedCallMakesNoDriverCall) {
   EXPECT_EQ(fake_->CallCount(), 0);
 }
 
+TEST_F(DriverRefusalTest, StreamsThatAlternateCallByCallSoonStopAskingEachOther) {
+  Start({});
+  ASSERT_OK_AND_ASSIGN(const auto paged, CreatePagedAllocator(*executor_));
+  ASSERT_OK_AND_ASSIGN(const auto other, executor_->CreateStream());
+  for (int round = 0; round < 2; ++round) {
+    fake_->ResetCallCounts();
+    for (int i = 0; i < 500; ++i)
+      ASSERT_OK(paged->Allocate<char>(kMiB, i % 2 == 0 ? *stream_ : *other));
+  }
+  EXPECT_EQ(fake_->CallCount(), 0);
+  EXPECT_EQ(paged->stats().pool_bytes, 4 * kMiB);
+}
+
 // The request both grows the pool and moves pages.
 TEST_F(DriverRefusalTest, PagedSurvivesTheFailureOfAnyCallInAMove) {
   for (const CUresult code : {CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_UNKNOWN}) {

@@ -148,6 +148,16 @@ TEST_P(FamilyTest, ARecycledBlocksFirstUseElsewhereWaitsForItsEarlierUser) {
   EXPECT_THAT(Download(next), Each(2));
 }
 
+TEST_P(FamilyTest, AnUnusedRawBlockFreedElsewhereStillWaitsForItsEarlierUser) {
+  FreeUnderAStalledReader(*stream_);
+  ASSERT_OK_AND_ASSIGN(void* const unused, allocator_->AllocateRaw(kKiB, *stream_));
+  ASSERT_OK(allocator_->DeallocateRaw(unused, *other_stream_));
+  const auto next = Bytes(kKiB, other_stream_.get());
+  ASSERT_OK(other_stream_->Fill(next, 2));
+  ExpectTheReaderSawOnes();
+  EXPECT_THAT(Download(next), Each(2));
+}
+
 TEST_P(FamilyTest, AStreamAfterADestroyedOneGetsNoBusyBlock) {
   FreeUnderAStalledReader(*stream_);
   stream_.reset();

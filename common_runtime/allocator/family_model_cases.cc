@@ -13,6 +13,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "common_runtime/allocator/family_fixture.h"
 #include "gtest/gtest.h"
@@ -20,6 +21,7 @@
 #include "stream_executor/buffer.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/out_of_memory.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/testing/status_matchers.h"
 
@@ -104,8 +106,10 @@ class Program {
   void Allocate() {
     const uint64_t count =
         1 + random_() % (uint64_t{1} << (random_() % 3 == 0 ? 22 : random_() % 20));
-    const AllocateOptions options{.alignment = uint64_t{256}
-                                               << (random_() % 8 == 0 ? random_() % 10 : 0)};
+    // With nothing of its own to free, it must be served once others and the streams catch up.
+    const AllocateOptions options{
+        .alignment = uint64_t{256} << (random_() % 8 == 0 ? random_() % 10 : 0),
+        .wait_for_frees = live_.empty() ? absl::Seconds(30) : absl::ZeroDuration()};
     Live live{{}, {}, &AnyStream(), next_, options.alignment};
     absl::Status status;
     if (random_() % 2 == 0) {
@@ -119,8 +123,10 @@ class Program {
         live.view =
             DeviceMemory<uint32_t>::Adopt(static_cast<uint32_t*>(*raw), count, allocator_.kind());
     }
-    if (absl::IsResourceExhausted(status))
-      return live_.empty() ? std::this_thread::yield() : Free();
+    if (absl::IsResourceExhausted(status) && !live_.empty()) {
+      EXPECT_TRUE(GetOutOfMemoryReport(status).has_value());
+      return Free();
+    }
     ASSERT_OK(status);
     model_.Add(live.view, options.alignment);
     for (const uint64_t end : {uint64_t{0}, count - 1}) {

@@ -77,6 +77,7 @@ TEST_F(PagedTest, HolesServeARequestUnderTheLimit) {
 
 TEST_F(PagedTest, HolesServeARequestOnAFullCard) {
   Make();
+  Bytes(700 * kMiB);  // Leaves pages that were not made for the blocks that follow.
   const auto blocks = MakeHoles();
   ASSERT_OK_AND_ASSIGN(const auto ballast, executor_->Allocate<uint8_t>(FreeOnCard() - 8 * kMiB));
   ExpectTheHolesToServe512MiB(blocks);
@@ -127,6 +128,58 @@ TEST_F(PagedTest, TrimLeavesOnePageAroundASmallBlock) {
   small.Reset();
   ASSERT_OK(allocator_->Trim());
   EXPECT_EQ(FreeOnCard(), free);
+}
+
+TEST_F(PagedTest, TrimLeavesLittleAroundASmallBlockInPagesMadeForALargeOne) {
+  Make();
+  Bytes(4 * kGiB);
+  const auto small = Bytes(kKiB);
+  ASSERT_OK(allocator_->Trim());
+  EXPECT_LE(allocator_->stats().pool_bytes, 8 * kMiB);
+}
+
+TEST_F(PagedTest, EveryHoleOfAPoolOfEqualBlocksCanBeTrimmed) {
+  Make();
+  std::vector<Buffer<uint8_t>> blocks(256);
+  for (auto& block : blocks) block = Bytes(4 * kMiB);
+  for (size_t i = 0; i < blocks.size(); i += 2) blocks[i].Reset();
+  ASSERT_OK(allocator_->Trim());
+  EXPECT_EQ(allocator_->stats().pool_bytes, 512 * kMiB);
+}
+
+TEST_F(PagedTest, ASmallBusyBlockDoesNotKeepTheRestOfItsHole) {
+  Make();
+  Bytes(256 * kMiB);
+  FreeUnderAStalledReader(*stream_);
+  const auto large = Bytes(200 * kMiB, other_stream_.get());
+  Stamp(large, 2, other_stream_.get());
+  ASSERT_OK(other_stream_->Synchronize());
+  EXPECT_EQ(allocator_->stats().pool_bytes, 256 * kMiB);
+  ASSERT_OK(allocator_->Trim());
+  EXPECT_LE(allocator_->stats().pool_bytes, 216 * kMiB);
+  ExpectTheReaderSawOnes();
+}
+
+TEST_F(PagedTest, ABufferThatOutlivesItKeepsOnlyItsOwnPage) {
+  const uint64_t free = FreeOnCard();
+  Make();
+  const auto survivor = Bytes(kKiB);
+  Bytes(256 * kMiB);
+  allocator_.reset();
+  EXPECT_EQ(FreeOnCard(), free - 2 * kMiB);
+}
+
+TEST_F(PagedTest, FindsTheOneHoleThatFitsAmongManyThatAlmostDo) {
+  Make({.limit_bytes = 8 * kMiB});
+  std::vector<Buffer<uint8_t>> holes;
+  std::vector<Buffer<uint8_t>> kept;
+  for (int i = 0; i < 100; ++i) {
+    holes.push_back(Bytes(64 * kKiB + (i == 0 ? 256 : 0)));
+    kept.push_back(Bytes(256));
+  }
+  kept.push_back(Bytes(8 * kMiB - allocator_->stats().bytes_in_use));
+  for (auto& hole : holes) hole.Reset();
+  EXPECT_FALSE(Bytes(64 * kKiB + 256).empty());
 }
 
 TEST_F(PagedTest, PagesAreNoLargerThanAsked) {

@@ -45,15 +45,22 @@ class PassthroughAllocator final : public Allocator {
     internal::Reclaimer& reclaimer = internal::DeviceOf(executor()).reclaimer();
     reclaimer.Poll();
     if (GetShortage().pending_bytes > kMostPendingBytes) reclaimer.ReleasePassed();
-    absl::StatusOr<void*> address = TakeFromDriver(bytes);
-    if (absl::IsResourceExhausted(address.status()) &&
-        bytes <= GetStats().limit_bytes - GetStats().bytes_in_use) {
-      reclaimer.ReleasePassed();
+    // Tries again for as long as blocks go back to the driver, whichever thread sends them.
+    absl::StatusOr<void*> address;
+    for (bool again = true; again;) {
+      const uint64_t released_before = reclaimer.released_bytes();
       address = TakeFromDriver(bytes);
+      const AllocatorStats now = GetStats();
+      if (!absl::IsResourceExhausted(address.status()) ||
+          bytes + now.bytes_in_use > now.limit_bytes)
+        break;
+      reclaimer.ReleasePassed();
+      reclaimer.AwaitOtherReleases();
+      again = reclaimer.released_bytes() != released_before;
     }
     SLUICE_RETURN_IF_ERROR(address.status());
     in_use_.Admit(bytes);
-    in_use_.Confirm(bytes);
+    in_use_.Settle(bytes, /*is_in_use=*/true);
     return Allocation{
         aligner_.Align({internal::ToAddress(*address), bytes}, request.options.alignment)};
   }
@@ -61,7 +68,7 @@ class PassthroughAllocator final : public Allocator {
   absl::StatusOr<void*> TakeFromDriver(uint64_t bytes) {
     if (!held_->Admit(bytes)) return absl::ResourceExhaustedError("over the limit");
     absl::StatusOr<void*> address = executor().AllocateRegion(kind(), bytes);
-    address.ok() ? held_->Confirm(bytes) : held_->Refund(bytes);
+    held_->Settle(bytes, address.ok());
     return address;
   }
 

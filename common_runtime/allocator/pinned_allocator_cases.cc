@@ -32,6 +32,12 @@ TEST_F(PinnedTest, AGibibyteAndAByteTakesTwoMebibytesMoreAndIsPooled) {
   EXPECT_EQ(unpinned, kGiB + 2 * kMiB);
 }
 
+TEST_F(PinnedTest, EverLargerRequestsDoNotPinTheirSum) {
+  ASSERT_OK_AND_ASSIGN(allocator_, CreatePinnedAllocator(*executor_));
+  for (uint64_t bytes = 2 * kMiB; bytes <= 32 * kMiB; bytes += 2 * kMiB) Bytes(bytes);
+  EXPECT_LE(allocator_->stats().peak_pool_bytes, 128 * kMiB);
+}
+
 TEST_F(PinnedTest, IdleRegionsMakeWayUnderTheCap) {
   ASSERT_OK_AND_ASSIGN(allocator_, CreatePinnedAllocator(*executor_, {.limit_bytes = 8 * kMiB}));
   {

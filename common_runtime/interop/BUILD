@@ -68,6 +68,7 @@ cc_library(
         "//stream_executor:status_macros",
         "//stream_executor:stream",
         "//stream_executor/cuda:activation",
+        "//stream_executor/cuda:call",
         "//stream_executor/cuda:context",
         "//stream_executor/cuda:cuda_stream",
         "//stream_executor/cuda:driver",

@@ -17,6 +17,7 @@
 #include "cuda.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/cuda/activation.h"
+#include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/cuda_stream.h"
 #include "stream_executor/cuda/driver.h"
@@ -31,6 +32,7 @@ namespace sluice::internal {
 namespace {
 
 using cuda::Driver;
+using StreamIdentifier = unsigned long long;  // NOLINT(google-runtime-int): the driver's type.
 
 // Nothing says when an unannounced stream is destroyed. After this many new ones, those that have
 // not been used since the last time are let go.
@@ -50,7 +52,7 @@ absl::StatusOr<std::unique_ptr<NativeAllocator>> NativeAllocator::Create(Executo
 template <typename Call>
 auto NativeAllocator::WithDetached(CUstream handle, Call call)
     -> decltype(call(std::declval<Stream&>())) {
-  unsigned long long id = 0;  // NOLINT(google-runtime-int): the driver's type.
+  StreamIdentifier id = 0;
   SLUICE_RETURN_IF_ERROR(context_.driver().Call(&Driver::StreamGetId, handle, &id));
   if (ABSL_PREDICT_FALSE(adoptions_since_sweep_.load(std::memory_order_relaxed) >=
                          kAdoptionsPerSweep))
@@ -85,17 +87,24 @@ absl::Status NativeAllocator::Free(void* address, CUstream handle) {
   });
 }
 
-absl::Status NativeAllocator::AdoptDetached(ForeignStream& entry, CUstream handle, uint64_t id) {
-  if (entry.id.value_or(id) != id) {
-    for (SharedBlock& block : std::exchange(entry.unmarked, {})) Strand(std::move(block));
-  }
-  entry.id = id;
+void NativeAllocator::Identify(ForeignStream& entry, CUstream handle, uint64_t id) {
+  if (std::exchange(entry.id, id) == id) return;
   entry.detached.reset();
+  // A capturing stream cannot be asked for its id, so those frees may have been an earlier
+  // stream's.
+  const bool is_legacy = handle == nullptr || handle == CU_STREAM_LEGACY;
+  if (is_legacy || entry.announced != nullptr) return;
+  for (SharedBlock& block : std::exchange(entry.unmarked, {})) Strand(std::move(block));
+}
+
+absl::Status NativeAllocator::AdoptDetached(ForeignStream& entry, CUstream handle, uint64_t id) {
+  // One that was let go and is back says nothing about how many have been destroyed.
+  if (entry.id != id) ++adoptions_since_sweep_;
+  Identify(entry, handle, id);
   SLUICE_ASSIGN_OR_RETURN(auto backend, cuda::BorrowStream(context_, handle));
   std::unique_ptr<Stream> stream = WrapStream(executor_, std::move(backend));
   SLUICE_RETURN_IF_ERROR(TimelineOf(*stream).Detach());
   entry.detached = std::move(stream);
-  ++adoptions_since_sweep_;
   return absl::OkStatus();
 }
 
@@ -134,7 +143,11 @@ absl::StatusOr<Stream*> NativeAllocator::AdoptAnnounced(CUstream handle) {
   ForeignStream& entry = streams_.FindOrAdd(handle);
   SpinLockHolder lock(entry.lock);
   if (entry.announced == nullptr) {
-    SLUICE_ASSIGN_OR_RETURN(entry.announced, executor_.AdoptStream(handle));
+    SLUICE_ASSIGN_OR_RETURN(auto stream, executor_.AdoptStream(handle));
+    StreamIdentifier id = 0;
+    SLUICE_RETURN_IF_ERROR(cuda::Call(context_, &Driver::StreamGetId, handle, &id));
+    Identify(entry, handle, id);
+    entry.announced = std::move(stream);
   }
   TimelineOf(*entry.announced).Attach();
   if (!entry.unmarked.empty()) {

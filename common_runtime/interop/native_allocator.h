@@ -82,6 +82,9 @@ class NativeAllocator {
   auto WithDetached(CUstream handle, Call call) -> decltype(call(std::declval<Stream&>()));
   absl::Status AdoptDetached(ForeignStream& entry, CUstream handle, uint64_t id)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
+  // Notes which stream the handle names now.
+  void Identify(ForeignStream& entry, CUstream handle, uint64_t id)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
   absl::Status MarkFrees(ForeignStream& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
   void CloseUnusedStreams();
 

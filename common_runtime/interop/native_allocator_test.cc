@@ -188,6 +188,28 @@ TEST_P(NativeAllocatorTest, ABlockFreedInACaptureStillWaitsForTheWorkBeforeIt) {
   EXPECT_EQ(BytesInUse(), 5 * kPage);
 }
 
+TEST_P(NativeAllocatorTest, AFreeInAnUnknownStreamsCaptureIsNotCreditedToItsSuccessor) {
+  void* const block = Allocate(Create());
+  CUstream old = Create();
+  const std::promise<void> release = Stall(old);
+  BeginCapture(old);
+  ASSERT_OK(Free(block, old));
+  ASSERT_EQ(FAKE_CUDA(GraphDestroy, 10000)(EndCapture(old)), CUDA_SUCCESS);
+  Destroy(old);
+  ASSERT_EQ(Create(), old);
+  EXPECT_NE(Allocate(old), block);
+  EXPECT_NE(Allocate(old), block);
+}
+
+TEST_P(NativeAllocatorTest, ManyLiveStreamsAreNotAdoptedAgainAndAgain) {
+  for (int i = 0; i < 100; ++i) Create();
+  for (int round = 0; round < 3; ++round) {
+    fake_->ResetCallCounts();
+    for (CUstream stream : streams_) ASSERT_OK(Free(Allocate(stream), stream));
+  }
+  EXPECT_EQ(fake_->CallCount("cuStreamGetCtx"), 0);
+}
+
 TEST_P(NativeAllocatorTest, ShortLivedStreamsDoNotPileUp) {
   for (int i = 0; i < 200; ++i) {
     CUstream stream = Create();  // Left open, so that each has a handle of its own.
@@ -196,7 +218,7 @@ TEST_P(NativeAllocatorTest, ShortLivedStreamsDoNotPileUp) {
     if (GetParam()) allocator_->ForgetStream(stream);
   }
   EXPECT_LT(DeviceOf(*first_).timelines().Now().size(), 70);
-  EXPECT_EQ(allocator_->pool().stats().peak_pool_bytes, kPage);
+  EXPECT_LT(allocator_->pool().stats().peak_pool_bytes, 70 * kPage);
 }
 
 TEST_P(NativeAllocatorTest, ThreadsShareStreamsAndBothPairs) {

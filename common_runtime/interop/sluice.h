@@ -38,14 +38,15 @@ void sluice_free_announced(void* address, size_t bytes, int device, struct CUstr
 // The functions that return int give zero on success.
 
 // Call these before any capture on the device begins, and after it has
-// ended. Captures may overlap. In between, the announced pair is as slow as the other.
+// ended. Call the second even if the first failed. Captures may overlap. In between, the announced
+// pair is as slow as the other.
 int sluice_announce_capture_begin(int device);
 int sluice_announce_capture_end(int device);
 // Call this before destroying a stream that the announced pair has been given, and after the last
 // such call has returned. It does not wait for the stream's work.
 int sluice_announce_stream_destroy(int device, struct CUstream_st* stream);
 
-// Gives the driver back the memory that is free and that no pending work uses.
+// Gives the driver back the memory that is free and known to be out of use.
 int sluice_trim(int device);
 // Either pointer may be null.
 int sluice_memory_usage(int device, size_t* bytes_in_use, size_t* bytes_held);

@@ -191,6 +191,7 @@ cc_library(
         ":mutex",
         ":owners",
         "//stream_executor:source_location",
+        "//stream_executor:stream_point",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/strings:string_view",

@@ -31,9 +31,11 @@ uint64_t Excess(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 
 Verdict Decide(const OutOfMemoryReport& report, const OutOfMemoryContext& context) {
   using Cause = OutOfMemoryCause;
-  const uint64_t request = report.requested_bytes;
+  // With the most that its alignment may cost, unless that would overflow.
+  const uint64_t request = std::max(
+      report.requested_bytes, report.requested_bytes + (context.alignment - kDefaultAlignment));
   const bool is_on_card = context.kind != MemoryKind::kPinned && report.device_total_bytes != 0;
-  if (std::max(request, context.alignment) > report.limit_bytes) {
+  if (request > report.limit_bytes) {
     return {Cause::kLimit,
             "limit. The request alone is larger than the limit. Check its size and alignment."};
   }
@@ -61,9 +63,10 @@ Verdict Decide(const OutOfMemoryReport& report, const OutOfMemoryContext& contex
             "what else is using memory on this machine."};
   }
   if (request - room <= idle) {
-    return {Cause::kFragmentation,
-            "fragmentation. Enough is free, but not in one piece. Allocate long-lived blocks "
-            "first, or free the small ones that lie between the holes."};
+    return {
+        Cause::kFragmentation,
+        "fragmentation. Enough is free, but not in one piece. Allocate long-lived blocks "
+        "first, free the small ones between the holes, or lower PagedOptions::largest_page_bytes."};
   }
   const uint64_t others =
       Excess(Excess(report.device_total_bytes, report.device_free_bytes), report.pool_bytes);

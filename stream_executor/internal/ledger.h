@@ -10,6 +10,7 @@
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/owners.h"
 #include "stream_executor/source_location.h"
+#include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
 
@@ -20,11 +21,17 @@ class Ledger {
   // What frees a block. Any other value is the address of an adaptor.
   enum class Holder : uintptr_t { kBuffer, kRaw };  // NOLINT(performance-enum-size)
 
-  void Add(void* address, uint64_t bytes, Holder holder, absl::string_view tag,
+  struct Block {
+    uint64_t bytes = 0;
+    // Until this has passed, the allocator or the memory's previous user may be writing to it.
+    StreamPoint ready;
+  };
+
+  void Add(void* address, Block block, Holder holder, absl::string_view tag,
            SourceLocation location);
-  // These give the block's size, or zero if `holder` has no block at `address`.
-  uint64_t Remove(void* address, Holder holder);
-  uint64_t Transfer(void* address, Holder holder, Holder new_holder);
+  // These give a size of zero if `holder` has no block at `address`.
+  Block Remove(void* address, Holder holder);
+  Block Transfer(void* address, Holder holder, Holder new_holder);
   // Returns their addresses and sizes.
   std::vector<std::pair<void*, uint64_t>> RemoveAll(Holder holder);
 
@@ -32,7 +39,7 @@ class Ledger {
 
  private:
   struct Entry {
-    uint64_t bytes;
+    Block block;
     Owner owner;
     Holder holder;
   };

@@ -40,6 +40,8 @@ class Reclaimer {
   void Poll();
   // Also runs the retired tasks whose uses have passed, though the driver may then wait.
   void ReleasePassed();
+  // Waits for the threads that are running retired tasks now.
+  void AwaitOtherReleases();
   // Waits until the memory that is retired now has been freed, by this thread or another.
   void ReleaseMemory();
   // For teardown, once all streams have been waited for: runs every task, even if the device has
@@ -58,7 +60,7 @@ class Reclaimer {
   };
 
   void RunDeferredSlow();
-  void AwaitOtherReleases();
+
   bool ReleaseIf(absl::FunctionRef<bool(StreamPoint)> is_over);
 
   TimelinePool& timelines_;

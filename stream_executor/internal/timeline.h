@@ -68,9 +68,9 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
   // The position after all work enqueued so far.
   uint64_t Now() const { return marked_.load(std::memory_order_acquire) + 1; }
 
-  bool IsKnownToHavePassed(uint64_t position) const {
-    return position <= passed_.load(std::memory_order_acquire);
-  }
+  // The latest position that is known to have passed.
+  uint64_t passed() const { return passed_.load(std::memory_order_acquire); }
+  bool IsKnownToHavePassed(uint64_t position) const { return position <= passed(); }
   // These two are false if the device has failed.
   bool HasPassed(uint64_t position);
   bool IsIdle();

@@ -42,7 +42,10 @@ cc_library(
     hdrs = ["refill.h"],
     deps = [
         ":backing",
+        ":bins",
         ":lane",
+        ":lanes",
+        ":sharing",
         ":stock",
         "//common_runtime/allocator:address_range",
         "//stream_executor:status_macros",
@@ -51,7 +54,6 @@ cc_library(
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
-        "@abseil-cpp//absl/types:span",
     ],
 )
 
@@ -65,6 +67,7 @@ cc_library(
         ":lane",
         ":lanes",
         ":refill",
+        ":sharing",
         ":stock",
         "//common_runtime/allocator:address_range",
         "//common_runtime/allocator:busy_ranges",
@@ -75,11 +78,11 @@ cc_library(
         "//stream_executor:stream",
         "//stream_executor:stream_point",
         "//stream_executor/internal:device",
+        "//stream_executor/internal:host_callback",
+        "//stream_executor/internal:messages",
         "//stream_executor/internal:mutex",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
-        "@abseil-cpp//absl/container:flat_hash_map",
-        "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -104,6 +107,7 @@ cc_library(
         "//stream_executor:virtual_memory",
         "//stream_executor/internal:messages",
         "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/numeric:bits",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/types:span",
@@ -142,6 +146,7 @@ cc_library(
         ":chunk",
         ":chunk_index",
         ":heap",
+        ":parked_chunks",
         ":stock",
         "//common_runtime/allocator:address_range",
         "//common_runtime/allocator:busy_ranges",
@@ -172,7 +177,7 @@ cc_library(
         "//stream_executor/internal:slab",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
-        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/container:btree",
         "@abseil-cpp//absl/functional:function_ref",
     ],
 )
@@ -259,5 +264,30 @@ cc_test(
         "//common_runtime/allocator:address_range",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "sharing",
+    srcs = ["sharing.cc"],
+    hdrs = ["sharing.h"],
+    deps = [
+        ":lane",
+        ":lanes",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/container:inlined_vector",
+    ],
+)
+
+cc_library(
+    name = "parked_chunks",
+    srcs = ["parked_chunks.cc"],
+    hdrs = ["parked_chunks.h"],
+    deps = [
+        ":chunk",
+        ":stock",
+        "//common_runtime/allocator:busy_ranges",
+        "//stream_executor:stream_point",
+        "@abseil-cpp//absl/container:btree",
     ],
 )

@@ -22,6 +22,12 @@ bool AddressSpace::Joins(uint64_t address) const {
   return absl::c_none_of(reservations_, [&](AddressRange range) { return range.start == address; });
 }
 
+uint64_t AddressSpace::OffsetOf(uint64_t address) const {
+  return address - absl::c_find_if(reservations_, [&](AddressRange range) {
+                     return range.Overlaps({address, 1});
+                   })->start;
+}
+
 void AddressSpace::MarkMapped(AddressRange range) {
   const auto gap = std::prev(gaps_.upper_bound(range.start));
   const uint64_t end = std::exchange(gap->second, range.start);

@@ -30,6 +30,9 @@ class AddressSpace {
   // False where two reservations happen to meet.
   bool Joins(uint64_t address) const;
 
+  // From the start of its reservation.
+  uint64_t OffsetOf(uint64_t address) const;
+
   // `range` lies in one gap.
   void MarkMapped(AddressRange range);
   void MarkUnmapped(AddressRange range);

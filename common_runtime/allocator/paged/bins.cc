@@ -10,9 +10,11 @@
 
 namespace sluice::internal {
 
-Chunk* Bins::Search(uint64_t bytes, absl::FunctionRef<bool(Chunk&)> visit) const {
+Chunk* Bins::Search(uint64_t bytes, size_t most_per_bin,
+                    absl::FunctionRef<bool(Chunk&)> visit) const {
   for (size_t bin = NextOccupied(BinOf(bytes)); bin < kCount; bin = NextOccupied(bin + 1)) {
-    for (Chunk* chunk = heads_[bin]; chunk != &end_; chunk = chunk->next) {
+    Chunk* chunk = heads_[bin];
+    for (size_t i = 0; i < most_per_bin && chunk != &end_; ++i, chunk = chunk->next) {
       if (chunk->bytes >= bytes && visit(*chunk)) return chunk;
     }
   }

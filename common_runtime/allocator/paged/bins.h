@@ -19,6 +19,9 @@ class Bins {
   // Sizes are below this.
   static constexpr uint64_t kSizeLimit = uint64_t{1} << 47;
 
+  // A `most_per_bin` that keeps a search quick however many holes there are.
+  static constexpr size_t kQuickSearch = 32;
+
   Bins() { heads_.fill(&end_); }
   Bins(const Bins&) = delete;
   Bins& operator=(const Bins&) = delete;
@@ -51,8 +54,8 @@ class Bins {
   }
 
   // Visits the chunks of at least `bytes`, smaller bins first, until `visit` returns true. Returns
-  // that chunk, or null.
-  Chunk* Search(uint64_t bytes, absl::FunctionRef<bool(Chunk&)> visit) const;
+  // that chunk, or null. It looks at no more than `most_per_bin` in each bin.
+  Chunk* Search(uint64_t bytes, size_t most_per_bin, absl::FunctionRef<bool(Chunk&)> visit) const;
   // Exact unless many chunks share the highest bin, and then within a bin's width.
   uint64_t LargestBytes() const;
 

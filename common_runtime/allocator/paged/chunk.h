@@ -9,6 +9,9 @@ namespace sluice::internal {
 // Chunks start and end at multiples of this.
 inline constexpr uint64_t kChunkUnit = 256;
 
+// Coarse enough for an address to fit in 32 bits.
+inline constexpr uint64_t kBusyUnit = uint64_t{2} << 20;
+
 // A range of addresses in a Heap, linked to its neighbours. It fills one cache line.
 struct alignas(64) Chunk {
   enum class State : uint8_t {
@@ -39,7 +42,12 @@ struct alignas(64) Chunk {
     Chunk** link = nullptr;
     const char* owner_text;
   };
-  int32_t owner_line = 0;
+  union {
+    // While free: from this many kBusyUnits up, the memory is known to be finished with. So a small
+    // free does not make the large hole that it was cut from look busy.
+    uint32_t busy_end = 0;
+    int32_t owner_line;
+  };
   uint16_t bin = 0;
   // The request was this many bytes smaller.
   uint8_t padding = 0;

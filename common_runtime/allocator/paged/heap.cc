@@ -18,8 +18,8 @@ Chunk* Heap::TakeAligned(uint64_t bytes, uint64_t alignment) {
   const uint64_t ample = bytes + alignment - kChunkUnit;
   Chunk* chunk = ample < Bins::kSizeLimit ? bins_.Find(ample) : nullptr;
   if (chunk == nullptr) {
-    chunk = bins_.Search(bytes, [&](const Chunk& candidate) {
-      return AlignUp(candidate.address, alignment) + bytes <= candidate.range().end();
+    chunk = bins_.Search(bytes, Bins::kQuickSearch, [&](const Chunk& candidate) {
+      return candidate.range().Fits(bytes, alignment);
     });
   }
   if (chunk == nullptr) return nullptr;
@@ -55,14 +55,15 @@ void Heap::Remove(Chunk& chunk) {
   Recycle(chunk);
 }
 
-std::vector<Chunk*> Heap::FreeEdges() const {
+std::vector<Chunk*> Heap::FreeEdges(size_t most_runs) const {
   std::vector<Chunk*> edges;
-  for (const auto& [address, fence] : run_starts_) {
-    if (fence->above->is_free()) edges.push_back(fence->above);
-  }
-  for (const auto& [address, fence] : run_ends_) {
-    Chunk* last = fence->below;
-    if (last->is_free() && last->below->state != Chunk::State::kFence) edges.push_back(last);
+  auto end = run_ends_.begin();
+  for (auto start = run_starts_.begin(); start != run_starts_.end() && most_runs-- > 0;
+       ++start, ++end) {
+    Chunk* first = start->second->above;
+    Chunk* last = end->second->below;
+    if (first->is_free()) edges.push_back(first);
+    if (last->is_free() && last != first) edges.push_back(last);
   }
   return edges;
 }

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <utility>
 #include <vector>
 
 #include "absl/base/attributes.h"
 #include "absl/base/optimization.h"
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/btree_map.h"
 #include "absl/functional/function_ref.h"
 #include "common_runtime/allocator/address_range.h"
 #include "common_runtime/allocator/paged/bins.h"
@@ -18,8 +20,9 @@ namespace sluice::internal {
 
 // The placement part of the paged allocator: constant-time segregated fit with coalescing, over
 // plain addresses. It never touches a device. Ranges can be added and free ones removed, so its
-// memory is a set of runs, each between two fences. Addresses and sizes are multiples of
-// kChunkUnit, and sizes are neither zero nor as large as Bins::kSizeLimit. Not thread-safe.
+// memory is a set of runs, each between two fences. Addresses are below 2^53. They and sizes are
+// multiples of kChunkUnit, and sizes are neither zero nor as large as Bins::kSizeLimit. Not
+// thread-safe.
 class Heap {
  public:
   // Takes the low end of a good fit, or gives null. The caller sets a taken chunk's state.
@@ -30,23 +33,26 @@ class Heap {
     if (chunk->bytes != bytes) bins_.Insert(SplitOff(*chunk, bytes));
     return chunk;
   }
-  // The same, but it misses no chunk that fits, and honours a larger alignment.
+  // The same, but it looks further before it gives up, and honours a larger alignment.
   Chunk* TakeAligned(uint64_t bytes, uint64_t alignment);
 
   // Frees a chunk that was taken. It and its free neighbours become one, with the latest position.
-  ABSL_ATTRIBUTE_ALWAYS_INLINE void Free(Chunk& chunk, uint64_t position) {
-    if (Chunk& above = *chunk.above; above.is_free()) {
-      position = std::max(position, above.position);
-      chunk.bytes += above.bytes;
-      Drop(above);
-    }
-    if (Chunk& below = *chunk.below; below.is_free()) {
-      position = std::max(position, below.position);
-      chunk.address = below.address;
-      chunk.bytes += below.bytes;
-      Drop(below);
+  // Positions up to `passed` are known to have passed.
+  ABSL_ATTRIBUTE_ALWAYS_INLINE void Free(Chunk& chunk, uint64_t position, uint64_t passed) {
+    uint32_t busy_end = position > passed ? (chunk.range().end() + kBusyUnit - 1) / kBusyUnit : 0;
+    auto absorb = [&](Chunk& neighbour) {
+      position = std::max(position, neighbour.position);
+      busy_end = std::max(busy_end, neighbour.position > passed ? neighbour.busy_end : 0);
+      chunk.bytes += neighbour.bytes;
+      Drop(neighbour);
+    };
+    if (chunk.above->is_free()) absorb(*chunk.above);
+    if (chunk.below->is_free()) {
+      chunk.address = chunk.below->address;
+      absorb(*chunk.below);
     }
     chunk.position = position;
+    chunk.busy_end = busy_end;
     chunk.state = Chunk::State::kFree;
     bins_.Insert(chunk);
   }
@@ -58,8 +64,9 @@ class Heap {
   void Remove(Chunk& chunk);
 
   const Bins& bins() const { return bins_; }
-  // The free chunks at the ends of runs: those that memory from elsewhere could extend.
-  std::vector<Chunk*> FreeEdges() const;
+  // The free chunks at the ends of runs: those that memory from elsewhere could extend. It
+  // looks at the highest `most_runs` runs.
+  std::vector<Chunk*> FreeEdges(size_t most_runs = SIZE_MAX) const;
   // Visits every chunk, and also records that are spare, which look like fences.
   void ForEach(absl::FunctionRef<void(const Chunk&)> visit) const;
 
@@ -88,13 +95,14 @@ class Heap {
     rest.address = chunk.address + bytes;
     rest.bytes = std::exchange(chunk.bytes, bytes) - bytes;
     rest.position = chunk.position;
+    rest.busy_end = chunk.busy_end;
     rest.state = Chunk::State::kFree;
     Link(rest, *chunk.above);
     Link(chunk, rest);
     return rest;
   }
 
-  using Fences = absl::flat_hash_map<uint64_t, Chunk*>;
+  using Fences = absl::btree_map<uint64_t, Chunk*, std::greater<>>;
 
   void AddSlab();
   Chunk& AddFence(Fences& fences, uint64_t address);
@@ -103,7 +111,7 @@ class Heap {
 
   Chunk* spare_ = nullptr;
   Bins bins_;
-  // By address.
+  // By address, highest first.
   Fences run_starts_;
   Fences run_ends_;
   std::vector<Slab<Chunk>> slabs_;

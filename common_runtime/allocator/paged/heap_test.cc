@@ -15,7 +15,7 @@ namespace {
 constexpr uint64_t kBase = uint64_t{1} << 40;
 
 void AddFree(Heap& heap, AddressRange range, bool may_join = true) {
-  heap.Free(heap.Add(range, may_join, may_join), 0);
+  heap.Free(heap.Add(range, may_join, may_join), 0, 0);
 }
 
 Chunk* Take(Heap& heap, uint64_t bytes, uint64_t alignment = kChunkUnit) {
@@ -39,11 +39,20 @@ TEST(HeapTest, MergedChunksHaveTheLatestPosition) {
   Heap heap;
   AddFree(heap, {kBase, 768});
   Chunk* chunks[] = {Take(heap, 256), Take(heap, 256), Take(heap, 256)};
-  heap.Free(*chunks[0], 9);
-  heap.Free(*chunks[2], 5);
-  heap.Free(*chunks[1], 7);
+  heap.Free(*chunks[0], 9, 0);
+  heap.Free(*chunks[2], 5, 0);
+  heap.Free(*chunks[1], 7, 0);
   EXPECT_EQ(Take(heap, 256)->position, 9);
   EXPECT_EQ(Take(heap, 512)->position, 9);
+}
+
+TEST(HeapTest, ASmallFreeLeavesTheRestOfItsHoleIdle) {
+  Heap heap;
+  heap.Free(heap.Add({kBase, 100 * kBusyUnit}, true, true), /*position=*/5, /*passed=*/4);
+  heap.Free(*Take(heap, 256), 5, 4);
+  EXPECT_EQ(heap.FreeEdges()[0]->busy_end, kBase / kBusyUnit + 100);
+  heap.Free(*Take(heap, 256), 6, 5);
+  EXPECT_EQ(heap.FreeEdges()[0]->busy_end, kBase / kBusyUnit + 1);
 }
 
 TEST(HeapTest, RangesJoinOnlyWhereAllowed) {
@@ -105,7 +114,7 @@ TEST(HeapTest, ARandomProgramMatchesAModel) {
     } else if (choice < 8 && !taken.empty()) {
       Chunk* chunk = pop_any(taken);
       mark(chunk->range(), true);
-      heap.Free(*chunk, 0);
+      heap.Free(*chunk, 0, 0);
     } else if (Chunk* chunk =
                    choice == 8 ? heap.bins().Find(kChunkUnit << random() % 4) : nullptr) {
       mark(removed.emplace_back(chunk->range()), false);
@@ -116,7 +125,7 @@ TEST(HeapTest, ARandomProgramMatchesAModel) {
       AddFree(heap, range);
     }
   }
-  for (Chunk* chunk : taken) heap.Free(*chunk, 0);
+  for (Chunk* chunk : taken) heap.Free(*chunk, 0, 0);
   for (const AddressRange range : removed) AddFree(heap, range);
   ASSERT_EQ(heap.FreeEdges().size(), 1);
   EXPECT_EQ(heap.FreeEdges()[0]->bytes, kUnits * kChunkUnit);

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/base/attributes.h"
 #include "absl/base/optimization.h"
@@ -13,6 +14,7 @@
 #include "common_runtime/allocator/address_range.h"
 #include "common_runtime/allocator/busy_ranges.h"
 #include "common_runtime/allocator/paged/chunk.h"
+#include "common_runtime/allocator/paged/parked_chunks.h"
 #include "common_runtime/allocator/paged/stock.h"
 #include "stream_executor/internal/block.h"
 #include "stream_executor/internal/device.h"
@@ -63,7 +65,7 @@ void Lane::Free(Block& block) {
   lock_.Lock();
   block.Expire();
   const bool was_last = RecycleSlot(block);
-  heap_.Free(chunk, home()->Now());
+  heap_.Free(chunk, home()->Now(), home()->passed());
   lock_.Unlock();
   if (was_last) DropPool();
 }
@@ -125,94 +127,118 @@ bool Lane::Release(void* address, const StreamPoints& last_uses) {
   return true;
 }
 
-std::optional<uint64_t> Lane::ReusableAt(const StreamPoints& uses) const {
+void Lane::FreeOrPark(Chunk& chunk, const StreamPoints& uses) {
   uint64_t position = 0;
-  for (const StreamPoint use : uses) {
-    if (use.IsKnownToHavePassed()) continue;
-    if (host_can_touch_ || TimelineOf(use) != home()) return std::nullopt;
-    position = std::max(position, PositionOf(use));
+  // From the back, so that a block is filed under another stream before its own.
+  for (auto use = uses.rbegin(); use != uses.rend(); ++use) {
+    if (use->IsKnownToHavePassed()) continue;
+    if (host_can_touch_ || TimelineOf(*use) != home()) {
+      chunk.state = Chunk::State::kParked;
+      return parked_.Add({&chunk, uses}, *use);
+    }
+    position = std::max(position, PositionOf(*use));
   }
-  return position;
+  heap_.Free(chunk, position, home()->passed());
 }
 
-void Lane::FreeOrPark(Chunk& chunk, const StreamPoints& uses) {
-  if (const std::optional<uint64_t> position = ReusableAt(uses))
-    return heap_.Free(chunk, *position);
-  chunk.state = Chunk::State::kParked;
-  parked_.push_back({&chunk, uses});
+StreamPoints Lane::ParkedBlockers() {
+  SpinLockHolder lock(lock_);
+  return parked_.Blockers();
 }
 
 StreamPoints Lane::ParkedUses() {
-  StreamPoints latest;
   SpinLockHolder lock(lock_);
-  for (const Parked& parked : parked_) {
-    for (const StreamPoint use : parked.uses) KeepLatest(latest, use);
-  }
-  return latest;
+  return parked_.Uses();
 }
 
-void Lane::Unpark() {
+bool Lane::Unpark() {
   SpinLockHolder lock(lock_);
-  for (const Parked& parked : std::exchange(parked_, {})) FreeOrPark(*parked.chunk, parked.uses);
+  const std::vector<ParkedChunks::Entry> unblocked = parked_.TakeUnblocked();
+  const uint64_t still_parked = parked_.bytes();
+  for (const ParkedChunks::Entry& entry : unblocked) FreeOrPark(*entry.chunk, entry.uses);
+  return parked_.bytes() != still_parked;
+}
+
+AddressRange Lane::IdlePart(const Chunk& chunk) const {
+  const AddressRange all = chunk.range();
+  if (home()->IsKnownToHavePassed(chunk.position)) return all;
+  return AddressRange::Between(std::clamp(chunk.busy_end * kBusyUnit, all.start, all.end()),
+                               all.end());
 }
 
 uint64_t Lane::BusyBytes() {
-  uint64_t bytes = 0;
   SpinLockHolder lock(lock_);
+  uint64_t bytes = parked_.bytes();
   heap_.ForEach([&](const Chunk& chunk) {
-    if (chunk.state == Chunk::State::kParked || (chunk.is_free() && !IsIdle(chunk)))
-      bytes += chunk.bytes;
+    if (chunk.is_free()) bytes += chunk.bytes - IdlePart(chunk).bytes;
   });
   return bytes;
 }
 
-void Lane::Withdraw(Chunk& chunk, Lane& destination, Stock& stock) {
-  stock.Add({chunk.range(), {StreamPoint(home(), chunk.position)}, &destination});
+void Lane::Withdraw(Chunk& chunk, Lane& taker, Stock& stock) {
+  const AddressRange idle = IdlePart(chunk);
+  if (idle.bytes > 0) stock.Add({idle, {}, &taker});
+  if (idle.bytes < chunk.bytes) {
+    stock.Add({AddressRange::Between(chunk.address, idle.start),
+               {StreamPoint(home(), chunk.position)},
+               this});
+  }
   heap_.Remove(chunk);
 }
 
-bool Lane::WithdrawFit(Need need, bool idle_only, Lane& destination, Stock& stock) {
+void Lane::Withdraw(ParkedChunks::Entry parked, Stock& stock) {
+  stock.Add({parked.chunk->range(), std::move(parked.uses), this});
+  heap_.Remove(*parked.chunk);
+}
+
+bool Lane::WithdrawFit(Need need, size_t most_per_bin, bool idle_only, Lane& taker, Stock& stock) {
   SpinLockHolder lock(lock_);
-  Chunk* fit = heap_.bins().Search(need.bytes, [&](const Chunk& chunk) {
-    return (!idle_only || IsIdle(chunk)) &&
-           AlignUp(chunk.address, need.alignment) + need.bytes <= chunk.range().end();
+  Chunk* fit = heap_.bins().Search(need.bytes, most_per_bin, [&](const Chunk& chunk) {
+    return (idle_only ? IdlePart(chunk) : chunk.range()).Fits(need.bytes, need.alignment);
   });
-  if (fit != nullptr) Withdraw(*fit, destination, stock);
+  if (fit != nullptr) Withdraw(*fit, taker, stock);
   return fit != nullptr;
 }
 
-size_t Lane::WithdrawIdle(size_t most, Lane& destination, Stock& stock) {
+size_t Lane::WithdrawIdle(size_t most, Lane& taker, Stock& stock) {
   absl::InlinedVector<Chunk*, 32> chunks;
   SpinLockHolder lock(lock_);
-  const Chunk* one_too_many = heap_.bins().Search(kChunkUnit, [&](Chunk& chunk) {
+  const Chunk* one_too_many = heap_.bins().Search(kChunkUnit, SIZE_MAX, [&](Chunk& chunk) {
     chunks.push_back(&chunk);
     return chunks.size() > most;
   });
   if (one_too_many != nullptr) return 0;
   for (Chunk* chunk : chunks) {
-    if (IsIdle(*chunk)) Withdraw(*chunk, destination, stock);
+    if (IdlePart(*chunk).bytes > 0) Withdraw(*chunk, taker, stock);
   }
   return chunks.size();
 }
 
-void Lane::WithdrawEdges(bool idle_only, Lane& destination, Stock& stock) {
+void Lane::WithdrawEdges(bool idle_only, Lane& taker, Stock& stock) {
+  // The pool grows at its top, and each growth must not cost a visit to all earlier ones.
+  constexpr size_t kMostRuns = 32;
   SpinLockHolder lock(lock_);
-  for (Chunk* edge : heap_.FreeEdges()) {
-    if (!idle_only || IsIdle(*edge)) Withdraw(*edge, destination, stock);
+  for (Chunk* edge : heap_.FreeEdges(kMostRuns)) {
+    if (!idle_only || IdlePart(*edge).bytes > 0) Withdraw(*edge, taker, stock);
   }
 }
 
-void Lane::WithdrawAllFor(uint64_t page_bytes, Stock& stock) {
+void Lane::WithdrawPages(uint64_t page_bytes, Stock& stock) {
   SpinLockHolder lock(lock_);
-  // These first: taking them out makes edges of their free neighbours.
-  for (Parked& parked : std::exchange(parked_, {})) {
-    stock.Add({parked.chunk->range(), std::move(parked.uses), this});
-    heap_.Remove(*parked.chunk);
-  }
   for (Chunk* edge : heap_.FreeEdges()) Withdraw(*edge, *this, stock);
-  while (Chunk* large = heap_.bins().Search(page_bytes, [](const Chunk&) { return true; })) {
-    Withdraw(*large, *this, stock);
-  }
+  while (Chunk* large = heap_.bins().Find(page_bytes)) Withdraw(*large, *this, stock);
+}
+
+bool Lane::WithdrawParkedFit(Need need, Stock& stock) {
+  SpinLockHolder lock(lock_);
+  std::optional<ParkedChunks::Entry> fit = parked_.TakeFit(need);
+  if (fit.has_value()) Withdraw(std::move(*fit), stock);
+  return fit.has_value();
+}
+
+void Lane::WithdrawParked(Stock& stock) {
+  SpinLockHolder lock(lock_);
+  for (ParkedChunks::Entry& entry : parked_.TakeAll()) Withdraw(std::move(entry), stock);
 }
 
 void Lane::Deposit(const Stock::Piece& piece, Joins joins) {
@@ -235,6 +261,7 @@ bool Lane::TakeLowTide() {
 Lane::Counters Lane::ReadCounters() {
   SpinLockHolder lock(lock_);
   Counters counters = counters_;
+  counters.parked_bytes = parked_.bytes();
   counters.largest_free_bytes = heap_.bins().LargestBytes();
   counters_.peak_bytes_in_use = counters_.bytes_in_use;
   return counters;

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "absl/base/attributes.h"
 #include "absl/base/optimization.h"
@@ -15,6 +14,7 @@
 #include "common_runtime/allocator/paged/chunk.h"
 #include "common_runtime/allocator/paged/chunk_index.h"
 #include "common_runtime/allocator/paged/heap.h"
+#include "common_runtime/allocator/paged/parked_chunks.h"
 #include "common_runtime/allocator/paged/stock.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/internal/block.h"
@@ -50,6 +50,7 @@ class Lane final : public BlockOwner {
     uint64_t peak_bytes_in_use = 0;
     uint64_t largest_allocation_bytes = 0;
     uint64_t largest_free_bytes = 0;
+    uint64_t parked_bytes = 0;
   };
 
   // Whether a range may join what lies below it and above it.
@@ -81,26 +82,30 @@ class Lane final : public BlockOwner {
   // False if this lane has no such block.
   bool Release(void* address, const StreamPoints& last_uses);
 
-  // The latest point on each stream that a parked block waits for.
+  // As in ParkedChunks.
+  StreamPoints ParkedBlockers();
   StreamPoints ParkedUses();
-  // Frees the parked blocks whose uses are known to have passed.
-  void Unpark();
+  // Frees the parked blocks whose uses are known to have passed. Returns whether any is now held
+  // back by another stream than before.
+  bool Unpark();
   // A point after every free so far.
   StreamPoint LatestFree() const { return StreamPoint(home(), home()->Now()); }
   // Parked, or free but not known to be finished with.
   uint64_t BusyBytes();
 
-  // These move free memory into `stock`, labelled with `destination`.
+  // These move memory into `stock`. What is known to be finished with is labelled for `taker`, and
+  // with `idle_only` nothing else counts.
   //
-  // One chunk that fits and, if `idle_only`, is known to be finished with. False if there is none.
-  bool WithdrawFit(Need need, bool idle_only, Lane& destination, Stock& stock);
-  // All that is known to be finished with, unless that is more than `most` chunks. Returns how
-  // many.
-  size_t WithdrawIdle(size_t most, Lane& destination, Stock& stock);
-  // The chunks that memory from elsewhere could extend.
-  void WithdrawEdges(bool idle_only, Lane& destination, Stock& stock);
-  // All that could help to make up a page: edges, chunks that large, and parked blocks.
-  void WithdrawAllFor(uint64_t page_bytes, Stock& stock);
+  // One chunk that fits, as Bins::Search finds it. False if there is none.
+  bool WithdrawFit(Need need, size_t most_per_bin, bool idle_only, Lane& taker, Stock& stock);
+  // Every free chunk, unless there are more than `most`. Returns how many.
+  size_t WithdrawIdle(size_t most, Lane& taker, Stock& stock);
+  // The highest few of the chunks that memory from elsewhere could extend.
+  void WithdrawEdges(bool idle_only, Lane& taker, Stock& stock);
+  // All that is free and could help to make up a page: every edge, and chunks that large.
+  void WithdrawPages(uint64_t page_bytes, Stock& stock);
+  bool WithdrawParkedFit(Need need, Stock& stock);
+  void WithdrawParked(Stock& stock);
   void Deposit(const Stock::Piece& piece, Joins joins);
 
   // Asks to hear of the first allocation after use has fallen to a quarter of what it is now: the
@@ -120,11 +125,6 @@ class Lane final : public BlockOwner {
   std::atomic<int> refills_waiting{0};
 
  private:
-  struct Parked {
-    Chunk* chunk;
-    StreamPoints uses;
-  };
-
   Chunk* TakeRoutinely(uint64_t bytes, const AllocateOptions& options,
                        const SourceLocation& location, Chunk::State state)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
@@ -135,10 +135,10 @@ class Lane final : public BlockOwner {
   bool RecycleSlot(Block& block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void DropPool();
   void FreeOrPark(Chunk& chunk, const StreamPoints& uses) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  // The position to free a chunk at, or nothing if it has to stay parked.
-  std::optional<uint64_t> ReusableAt(const StreamPoints& uses) const;
-  void Withdraw(Chunk& chunk, Lane& destination, Stock& stock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  bool IsIdle(const Chunk& chunk) const { return home()->IsKnownToHavePassed(chunk.position); }
+  void Withdraw(Chunk& chunk, Lane& taker, Stock& stock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Withdraw(ParkedChunks::Entry parked, Stock& stock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  // The high end of a free chunk that is known to be finished with. It may be empty.
+  AddressRange IdlePart(const Chunk& chunk) const;
 
   const bool host_can_touch_;
   SpinLock lock_;
@@ -150,7 +150,7 @@ class Lane final : public BlockOwner {
   // Raw blocks, and those in the ledger.
   ChunkIndex index_ ABSL_GUARDED_BY(lock_);
   Heap heap_ ABSL_GUARDED_BY(lock_);
-  std::vector<Parked> parked_ ABSL_GUARDED_BY(lock_);
+  ParkedChunks parked_ ABSL_GUARDED_BY(lock_);
   TagTable tags_ ABSL_GUARDED_BY(lock_);
 };
 
@@ -213,7 +213,7 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline bool Lane::TryDeallocateRaw(void* address) {
   if (ABSL_PREDICT_FALSE(link == nullptr || link->state != Chunk::State::kRaw)) return false;
   Chunk& chunk = index_.Erase(link);
   counters_.bytes_in_use -= chunk.bytes;
-  heap_.Free(chunk, home()->Now());
+  heap_.Free(chunk, home()->Now(), home()->passed());
   return true;
 }
 

@@ -104,6 +104,7 @@ Lane::Counters Lanes::ReadCounters() {
   MutexLock lock(mutex_);
   for (const std::unique_ptr<Lane>& lane : lanes_) {
     const Lane::Counters counters = lane->ReadCounters();
+    sum.parked_bytes += counters.parked_bytes;
     sum.allocations += counters.allocations;
     sum.bytes_in_use += counters.bytes_in_use;
     sum.peak_bytes_in_use += counters.peak_bytes_in_use;

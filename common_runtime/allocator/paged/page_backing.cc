@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/numeric/bits.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -29,7 +30,10 @@ namespace {
 
 // A page is at most these shares of what the pool holds, and of what it could hold.
 constexpr uint64_t kPagesInHeld = 32;
-constexpr uint64_t kPagesInCapacity = 768;
+constexpr uint64_t kPagesInCapacity = 1024;
+// Past this size, a page is a far smaller share of what the pool holds.
+constexpr uint64_t kUsualPageBytes = uint64_t{8} << 20;
+constexpr uint64_t kLargePagesInHeld = 1024;
 // Moves leave gaps behind, so the addresses outnumber the memory.
 constexpr uint64_t kAddressesPerByte = 4;
 
@@ -85,7 +89,9 @@ class PageBacking final : public Backing {
   // These two add to `supply` until it has `bytes`, or they can no more.
   static void ChooseMoves(uint64_t bytes, const Site& site, std::vector<Unit>& movable,
                           Supply& supply);
-  absl::Status CreatePages(uint64_t bytes, uint64_t room, Supply& supply);
+  absl::Status CreatePages(uint64_t bytes, Need need, const Site& site, uint64_t room,
+                           Supply& supply);
+  uint64_t PageBytes(Need need, uint64_t growth, uint64_t room) const;
   absl::StatusOr<bool> Fill(Need need, const Site& site, std::vector<Unit> movable, Moves moves,
                             Lane& lane, Stock& stock);
   absl::Status Map(const Site& site, const Supply& supply, Lane& lane, Stock& stock);
@@ -170,13 +176,22 @@ void PageBacking::ChooseMoves(uint64_t bytes, const Site& site, std::vector<Unit
   movable = std::move(left);
 }
 
-absl::Status PageBacking::CreatePages(uint64_t bytes, uint64_t room, Supply& supply) {
-  const uint64_t share =
-      std::min((held_bytes() + bytes) / kPagesInHeld, (held_bytes() + room) / kPagesInCapacity);
-  uint64_t page_bytes =
-      std::clamp(AlignDown(share, granularity_), granularity_, largest_page_bytes_);
+uint64_t PageBacking::PageBytes(Need need, uint64_t growth, uint64_t room) const {
+  const uint64_t held = held_bytes() + growth;
+  const uint64_t most = std::min({largest_page_bytes_, AlignUp(need.bytes, granularity_),
+                                  held / kPagesInHeld, (held_bytes() + room) / kPagesInCapacity,
+                                  std::max(kUsualPageBytes, held / kLargePagesInHeld)});
+  return std::max(granularity_, absl::bit_floor(most));
+}
+
+absl::Status PageBacking::CreatePages(uint64_t bytes, Need need, const Site& site, uint64_t room,
+                                      Supply& supply) {
+  uint64_t page_bytes = PageBytes(need, bytes, room);
+  // Pages end at multiples of their size, where later blocks of round sizes will end too.
+  uint64_t offset = space_.OffsetOf(site.missing.start);
   while (supply.bytes < bytes && room > 0) {
-    const uint64_t next_bytes = std::min({page_bytes, bytes - supply.bytes, room});
+    const uint64_t next_bytes =
+        std::min({page_bytes - offset % page_bytes, bytes - supply.bytes, room});
     const absl::StatusOr<PhysicalPage> page = memory_.CreatePage(next_bytes);
     if (absl::IsResourceExhausted(page.status())) {
       if (next_bytes == granularity_) break;
@@ -186,6 +201,7 @@ absl::Status PageBacking::CreatePages(uint64_t bytes, uint64_t room, Supply& sup
     SLUICE_RETURN_IF_ERROR(page.status());
     supply.created.push_back(*page);
     supply.bytes += next_bytes;
+    offset += next_bytes;
     room -= next_bytes;
   }
   return absl::OkStatus();
@@ -204,8 +220,9 @@ absl::StatusOr<bool> PageBacking::Fill(Need need, const Site& site, std::vector<
   Supply supply;
   if (moves == Moves::kFirst) ChooseMoves(missing, site, movable, supply);
   const uint64_t step = moves == Moves::kNever ? AlignDown(GrowthStep(need), granularity_) : 0;
-  absl::Status status = CreatePages(
-      std::clamp(std::min(step, largest_page_bytes_), missing, site.gap.bytes), room, supply);
+  absl::Status status =
+      CreatePages(std::clamp(std::min(step, largest_page_bytes_), missing, site.gap.bytes), need,
+                  site, room, supply);
   ChooseMoves(missing, site, movable, supply);
   if (status.ok() && supply.bytes >= missing) {
     status = Map(site, supply, lane, stock);

@@ -2,22 +2,17 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
-#include <thread>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
 #include "absl/base/thread_annotations.h"
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -29,10 +24,13 @@
 #include "common_runtime/allocator/paged/lane.h"
 #include "common_runtime/allocator/paged/lanes.h"
 #include "common_runtime/allocator/paged/refill.h"
+#include "common_runtime/allocator/paged/sharing.h"
 #include "common_runtime/allocator/paged/stock.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
@@ -42,14 +40,15 @@
 namespace sluice::internal {
 namespace {
 
-// Past this much over twice the peak in use, holes are moved and the pool does not grow.
+// Waste that is too little to act on.
 constexpr uint64_t kToleratedWasteBytes = uint64_t{64} << 20;
-// How long to watch another thread's lane before taking its memory.
-constexpr std::chrono::microseconds kWatchTime(5);
-
 constexpr uint64_t kSmallIslandShare = 8;
-constexpr size_t kMostSpareTransfers = 256;
-constexpr uint64_t kAllocationsPerTransfer = 8;
+
+// What the pool would hold if it kept no free memory, at its fullest so far or after this request.
+uint64_t PeakDemand(const Lane::Counters& counters, uint64_t request_bytes) {
+  return std::max(counters.peak_bytes_in_use,
+                  counters.bytes_in_use + counters.parked_bytes + request_bytes);
+}
 
 // What Buffers need, and so what outlives the allocator while there are any.
 struct Memory {
@@ -91,6 +90,12 @@ class Pool final : public Allocator {
     for (Lane* lane : lanes_.All()) lane->KeepWhileInUse(memory_);
   }
 
+  // Buffers may keep the pool alive long after its user has let go, and nobody could trim it then.
+  void OnLastHandleDropped() {
+    if (!backing_.can_move() || InHostCallback() || lanes_.ReadCounters().bytes_in_use == 0) return;
+    LogIfError("Trimming a pool", ReleaseIdleUnits());
+  }
+
  private:
   absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& stream) override;
   absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override;
@@ -99,8 +104,10 @@ class Pool final : public Allocator {
   Shortage GetShortage() override;
 
   absl::StatusOr<std::optional<Lane::Taken>> TakeAfterRefill(Need need, Lane& lane, Stream& stream);
-  Lanes::List QuietLanes(const Lane& needy, const Lanes::List& all)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool IsWasteful(const Lane::Counters& counters, uint64_t request_bytes) const {
+    return backing_.held_bytes() + request_bytes >
+           2 * PeakDemand(counters, request_bytes) + kToleratedWasteBytes;
+  }
   // Sends the driver what could make room for `need`, and waits for other threads doing so.
   absl::Status MakeRoomFor(Need need);
   absl::Status ReleaseSmallIslands();
@@ -118,12 +125,7 @@ class Pool final : public Allocator {
   // Guards the backing, and makes threads refill one at a time. No free takes it, and it is never
   // held over a call that may wait for the device.
   Mutex mutex_;
-  // The thread that last refilled each lane.
-  absl::flat_hash_map<const Lane*, std::thread::id> threads_ ABSL_GUARDED_BY(mutex_);
-  // Earned by allocations, so that moving chunks between lanes costs each a few nanoseconds at
-  // most.
-  size_t spare_transfers_ ABSL_GUARDED_BY(mutex_) = kMostSpareTransfers;
-  uint64_t allocations_credited_ ABSL_GUARDED_BY(mutex_) = 0;
+  Sharing sharing_ ABSL_GUARDED_BY(mutex_);
   int threads_releasing_ ABSL_GUARDED_BY(mutex_) = 0;
   std::condition_variable released_;
   std::atomic<uint64_t> released_bytes_{0};
@@ -145,6 +147,11 @@ absl::StatusOr<Allocator::Allocation> Pool::DoAllocate(const Request& request, S
   auto released = [&] { return released_bytes_ + reclaimer_.released_bytes(); };
   for (int attempts_left = 4; !taken.has_value(); --attempts_left) {
     reclaimer_.Poll();
+    // Regions cannot move, and freeing one waits for the device.
+    if (!backing_.can_move() && IsWasteful(lanes_.ReadCounters(), need.bytes) &&
+        memory_->device.timelines().AllIdle()) {
+      SLUICE_RETURN_IF_ERROR(ReleaseIdleUnits());
+    }
     const uint64_t released_before = released();
     SLUICE_ASSIGN_OR_RETURN(taken, TakeAfterRefill(need, lane, stream));
     if (taken.has_value()) break;
@@ -162,53 +169,28 @@ absl::StatusOr<std::optional<Lane::Taken>> Pool::TakeAfterRefill(Need need, Lane
   --lane.refills_waiting;
   // Another thread on the same stream may have refilled it meanwhile.
   if (std::optional<Lane::Taken> taken = lane.Take(need)) return taken;
-  threads_[&lane] = std::this_thread::get_id();
+
   SLUICE_RETURN_IF_ERROR(backing_.Tidy());
 
   const Lane::Counters counters = lanes_.ReadCounters();
-  const uint64_t peak = std::max(counters.peak_bytes_in_use, counters.bytes_in_use + need.bytes);
-  const bool is_wasteful = backing_.held_bytes() + need.bytes > 2 * peak + kToleratedWasteBytes;
-  const uint64_t earned = (counters.allocations - allocations_credited_) / kAllocationsPerTransfer;
-  allocations_credited_ += earned * kAllocationsPerTransfer;
-  spare_transfers_ = std::min<uint64_t>(spare_transfers_ + earned, kMostSpareTransfers);
   const Lanes::List all = lanes_.All();
-  const Lanes::List quiet = QuietLanes(lane, all);
+  sharing_.Begin(lane, counters.allocations);
+  const uint64_t modest_bytes = PeakDemand(counters, need.bytes) / 4 * 5 + kToleratedWasteBytes +
+                                all.size() * backing_.smallest_unit_bytes();
   auto wait_for = [&](StreamPoint point) { return OrderAfter(stream, point); };
   const uint64_t moved_before = backing_.moved_bytes();
-  auto taken = Refill(need, lane, quiet, all, backing_,
+  auto taken = Refill(need, lane, all, sharing_, backing_,
                       {.may_wait = kind() == MemoryKind::kDevice,
                        .prefers_waiting = prefers_waiting_,
-                       .prefers_moving = is_wasteful && backing_.can_move(),
-                       .spare_transfers = spare_transfers_,
+                       .prefers_moving = backing_.can_move() && IsWasteful(counters, need.bytes),
+                       .may_grow_for_speed =
+                           !prefers_waiting_ && backing_.held_bytes() + need.bytes <= modest_bytes,
                        .wait_for = wait_for})
                    .Run();
   if (backing_.moved_bytes() != moved_before) {
     for (Lane* each : all) each->WatchForLowTide();
   }
   return taken;
-}
-
-// A lane that another thread is using right now would soon take its memory back, and the two would
-// spend their time here. Leaving it alone lets each lane grow to what it needs, once.
-Lanes::List Pool::QuietLanes(const Lane& needy, const Lanes::List& all) {
-  Lanes::List quiet;
-  absl::InlinedVector<std::pair<Lane*, uint64_t>, 16> watched;
-  for (Lane* lane : all) {
-    if (lane == &needy || lane->refills_waiting > 0 || !lane->HasFreeMemory()) continue;
-    if (threads_[lane] == std::this_thread::get_id()) {
-      quiet.push_back(lane);
-    } else {
-      watched.emplace_back(lane, lane->activity());
-    }
-  }
-  if (watched.empty()) return quiet;
-  const auto end = std::chrono::steady_clock::now() + kWatchTime;
-  while (std::chrono::steady_clock::now() < end) {
-  }
-  for (const auto& [lane, activity] : watched) {
-    if (lane->activity() == activity && lane->refills_waiting == 0) quiet.push_back(lane);
-  }
-  return quiet;
 }
 
 absl::Status Pool::MakeRoomFor(Need need) {
@@ -247,7 +229,7 @@ absl::Status Pool::ReleaseIdleUnits(uint64_t least_bytes,
     Stock stock;
     for (Lane* lane : lanes_.All()) {
       Poll(*lane);
-      lane->WithdrawAllFor(backing_.smallest_unit_bytes(), stock);
+      lane->WithdrawPages(backing_.smallest_unit_bytes(), stock);
     }
     status = backing_.Tidy();
     std::vector<AddressRange> runs =
@@ -311,7 +293,12 @@ Allocator::Shortage Pool::GetShortage() {
 
 std::shared_ptr<Allocator> NewPool(Executor& executor, std::unique_ptr<Backing> backing,
                                    PoolOptions options) {
-  return std::make_shared<Pool>(executor, std::move(backing), std::move(options));
+  auto pool = std::make_shared<Pool>(executor, std::move(backing), std::move(options));
+  // The handle has a count of its own, apart from the one that the ledger's Buffers hold.
+  Allocator* allocator = pool.get();
+  return std::shared_ptr<Allocator>(allocator, [pool = std::move(pool)](Allocator*) mutable {
+    std::exchange(pool, nullptr)->OnLastHandleDropped();
+  });
 }
 
 }  // namespace sluice::internal

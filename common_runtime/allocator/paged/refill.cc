@@ -11,7 +11,9 @@
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/address_range.h"
 #include "common_runtime/allocator/paged/backing.h"
+#include "common_runtime/allocator/paged/bins.h"
 #include "common_runtime/allocator/paged/lane.h"
+#include "common_runtime/allocator/paged/lanes.h"
 #include "common_runtime/allocator/paged/stock.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/status_macros.h"
@@ -20,6 +22,11 @@
 namespace sluice::internal {
 namespace {
 
+using Moves = Backing::Moves;
+
+// What a refill costs, in chunks that change lanes.
+constexpr size_t kRefillCost = 8;
+
 Lane::Joins JoinsOf(AddressRange range, const Backing& backing) {
   return {backing.Joins(range.start), backing.Joins(range.end())};
 }
@@ -27,9 +34,9 @@ Lane::Joins JoinsOf(AddressRange range, const Backing& backing) {
 }  // namespace
 
 void PollParked(Lane& lane) {
-  const StreamPoints uses = lane.ParkedUses();
-  for (const StreamPoint use : uses) use.HasPassed();
-  if (!uses.empty()) lane.Unpark();
+  do {
+    for (const StreamPoint blocker : lane.ParkedBlockers()) blocker.HasPassed();
+  } while (lane.Unpark());
 }
 
 void Poll(Lane& lane) {
@@ -62,50 +69,95 @@ absl::StatusOr<std::optional<Lane::Taken>> Refill::Run() {
 }
 
 Refill::Found Refill::Search() {
-  using Moves = Backing::Moves;
-  // When streams take turns, all free memory follows the one at work, so blocks are placed as in a
-  // single heap. When they alternate too quickly for that to pay, one chunk changes lanes.
-  size_t transfers = 0;
-  for (Lane* other : quiet_lanes_) {
-    Poll(*other);
-    const size_t count = other->WithdrawIdle(options_.spare_transfers, lane_, stock_);
-    options_.spare_transfers -= count;
-    transfers += count;
-    if (transfers == 0 && other->WithdrawFit(need_, /*idle_only=*/true, lane_, stock_))
-      return Fit(Reach::kReady);
-  }
-  lane_.WithdrawEdges(/*idle_only=*/false, lane_, stock_);
-  for (Lane* other : quiet_lanes_) other->WithdrawEdges(/*idle_only=*/true, lane_, stock_);
-  if (const auto block = Fit(Reach::kReady)) return block;
-
-  if (options_.may_wait && options_.prefers_waiting) {
-    WithdrawEverything();
-    if (const auto block = Fit(Reach::kReady)) return block;
-    if (const auto block = Fit(Reach::kBusyToo)) return block;
-  }
-  if (!options_.prefers_moving) {
-    if (Found block = Extend(Reach::kReady, Moves::kNever); !block.ok() || block->has_value())
-      return block;
-  }
-
-  // The pool cannot grow, or should not. Moving costs the host once; a wait ties two streams.
-  WithdrawEverything();
-  for (const Reach reach : {Reach::kReady, Reach::kBusyToo}) {
-    if (reach == Reach::kBusyToo && !options_.may_wait) break;
-    if (const auto block = Fit(reach)) return block;
-    if (!backing_.can_move()) continue;
-    Found block = Extend(reach, options_.prefers_moving ? Moves::kFirst : Moves::kIfNeeded);
-    if (!block.ok() || block->has_value()) return block;
+  // Moving comes before waiting, because it costs the host once and a wait ties two streams.
+  for (const auto source : {&Refill::GrowForSpeed, &Refill::TakeFromQuietLanes,
+                            &Refill::TakeBusyIfPreferred, &Refill::Grow, &Refill::MoveReadyPages,
+                            &Refill::TakeBusy, &Refill::MoveBusyPages, &Refill::SearchEveryHole}) {
+    if (Found block = (this->*source)(); !block.ok() || block->has_value()) return block;
   }
   return std::nullopt;
 }
 
-void Refill::WithdrawEverything() {
-  if (std::exchange(has_everything_, true)) return;
+Refill::Found Refill::GrowForSpeed() {
+  if (sharing_.credit() >= kRefillCost || !options_.may_grow_for_speed) return std::nullopt;
+  lane_.WithdrawEdges(/*idle_only=*/false, lane_, stock_);
+  return Extend(Reach::kReady, Moves::kNever);
+}
+
+// When streams take turns, all free memory follows the one at work, so blocks are placed as in a
+// single heap. When they alternate too quickly for that to pay, one chunk changes lanes.
+Refill::Found Refill::TakeFromQuietLanes() {
+  const Lanes::List quiet = sharing_.QuietLanes(lane_, all_lanes_);
+  if (!quiet.empty()) sharing_.Spend(kRefillCost);
+  size_t transfers = 0;
+  for (Lane* other : quiet) {
+    Poll(*other);
+    const size_t count = other->WithdrawIdle(sharing_.credit(), lane_, stock_);
+    sharing_.Spend(count);
+    transfers += count;
+    if (count == 0 &&
+        other->WithdrawFit(need_, Bins::kQuickSearch, /*idle_only=*/true, lane_, stock_) &&
+        transfers == 0) {
+      return Fit(Reach::kReady);
+    }
+  }
+  lane_.WithdrawEdges(/*idle_only=*/false, lane_, stock_);
+  for (Lane* other : quiet) other->WithdrawEdges(/*idle_only=*/true, lane_, stock_);
+  return Fit(Reach::kReady);
+}
+
+Refill::Found Refill::TakeBusyIfPreferred() {
+  if (!options_.prefers_waiting) return std::nullopt;
+  WithdrawFree();
+  if (const auto block = Fit(Reach::kReady)) return block;
+  return TakeBusy();
+}
+
+Refill::Found Refill::Grow() {
+  if (options_.prefers_moving) return std::nullopt;
+  return Extend(Reach::kReady, Moves::kNever);
+}
+
+Refill::Found Refill::MoveReadyPages() {
+  WithdrawFree();
+  if (const auto block = Fit(Reach::kReady); block.has_value() || !backing_.can_move())
+    return block;
+  return Extend(Reach::kReady, options_.prefers_moving ? Moves::kFirst : Moves::kIfNeeded);
+}
+
+Refill::Found Refill::TakeBusy() {
+  if (!options_.may_wait) return std::nullopt;
+  if (const auto block = Fit(Reach::kBusyToo)) return block;
+  for (Lane* lane : all_lanes_) {
+    if (lane->WithdrawParkedFit(need_, stock_)) return Fit(Reach::kBusyToo);
+  }
+  return std::nullopt;
+}
+
+Refill::Found Refill::MoveBusyPages() {
+  if (!options_.may_wait) return std::nullopt;
+  for (Lane* lane : all_lanes_) {
+    // In this order: taking parked blocks out makes edges of their free neighbours.
+    lane->WithdrawParked(stock_);
+    lane->WithdrawPages(backing_.smallest_unit_bytes(), stock_);
+  }
+  if (const auto block = Fit(Reach::kBusyToo); block.has_value() || !backing_.can_move())
+    return block;
+  return Extend(Reach::kBusyToo, Moves::kIfNeeded);
+}
+
+Refill::Found Refill::SearchEveryHole() {
+  for (Lane* lane : all_lanes_)
+    lane->WithdrawFit(need_, SIZE_MAX, /*idle_only=*/false, *lane, stock_);
+  return Fit(options_.may_wait ? Reach::kBusyToo : Reach::kReady);
+}
+
+void Refill::WithdrawFree() {
+  if (std::exchange(has_all_free_, true)) return;
   for (Lane* lane : all_lanes_) {
     Poll(*lane);
-    lane->WithdrawFit(need_, /*idle_only=*/false, *lane, stock_);
-    lane->WithdrawAllFor(backing_.smallest_unit_bytes(), stock_);
+    lane->WithdrawFit(need_, Bins::kQuickSearch, /*idle_only=*/false, *lane, stock_);
+    lane->WithdrawPages(backing_.smallest_unit_bytes(), stock_);
   }
 }
 

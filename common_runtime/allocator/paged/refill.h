@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -8,10 +7,11 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/types/span.h"
 #include "common_runtime/allocator/address_range.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/lane.h"
+#include "common_runtime/allocator/paged/lanes.h"
+#include "common_runtime/allocator/paged/sharing.h"
 #include "common_runtime/allocator/paged/stock.h"
 #include "stream_executor/stream_point.h"
 
@@ -36,19 +36,18 @@ class Refill {
     bool prefers_waiting = false;
     // Whether moving pages is better than that.
     bool prefers_moving = false;
-    // How many chunks may change lanes for tidiness alone. It is reduced by those that do.
-    size_t& spare_transfers;
+    // Whether taking more from the driver is better than sharing without credit.
+    bool may_grow_for_speed = false;
     // Orders the stream after a point.
     absl::FunctionRef<absl::Status(StreamPoint)> wait_for;
   };
 
-  // Memory is taken from `quiet_lanes` freely, and from the rest of `all_lanes` only at need.
-  Refill(Need need, Lane& lane, absl::Span<Lane* const> quiet_lanes,
-         absl::Span<Lane* const> all_lanes, Backing& backing, const Options& options)
+  Refill(Need need, Lane& lane, const Lanes::List& all_lanes, Sharing& sharing, Backing& backing,
+         const Options& options)
       : need_(need),
         lane_(lane),
-        quiet_lanes_(quiet_lanes),
         all_lanes_(all_lanes),
+        sharing_(sharing),
         backing_(backing),
         options_(options) {}
   Refill(const Refill&) = delete;
@@ -63,20 +62,30 @@ class Refill {
   enum class Reach : uint8_t { kReady, kBusyToo };
   using Found = absl::StatusOr<std::optional<AddressRange>>;
 
+  // The sources, each of which adds to the stock that the earlier ones left.
+  Found GrowForSpeed();
+  Found TakeFromQuietLanes();
+  Found TakeBusyIfPreferred();
+  Found Grow();
+  Found MoveReadyPages();
+  Found TakeBusy();
+  Found MoveBusyPages();
+  Found SearchEveryHole();
+
   Found Search();
-  void WithdrawEverything();
+  void WithdrawFree();
   std::vector<AddressRange> Runs(Reach reach) const;
   std::optional<AddressRange> Fit(Reach reach) const { return BestFit(Runs(reach), need_); }
   Found Extend(Reach reach, Backing::Moves moves);
 
   const Need need_;
   Lane& lane_;
-  const absl::Span<Lane* const> quiet_lanes_;
-  const absl::Span<Lane* const> all_lanes_;
+  const Lanes::List& all_lanes_;
+  Sharing& sharing_;
   Backing& backing_;
   const Options options_;
   Stock stock_;
-  bool has_everything_ = false;
+  bool has_all_free_ = false;
 };
 
 }  // namespace sluice::internal

@@ -52,7 +52,7 @@ std::vector<AddressRange> Stock::Runs(Filter accepts,
 std::optional<AddressRange> BestFit(absl::Span<const AddressRange> runs, Need need) {
   const AddressRange* best = nullptr;
   for (const AddressRange& run : runs) {
-    const bool fits = AlignUp(run.start, need.alignment) + need.bytes <= run.end();
+    const bool fits = run.Fits(need.bytes, need.alignment);
     if (fits && (best == nullptr || run.bytes < best->bytes)) best = &run;
   }
   if (best == nullptr) return std::nullopt;
