@@ -21,7 +21,6 @@
 
 namespace sluice {
 
-using internal::AddressRange;
 using internal::GuardedBlock;
 using internal::MutexLock;
 

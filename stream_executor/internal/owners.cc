@@ -22,7 +22,7 @@ constexpr size_t kMaxTagBytes = 100;
 
 }  // namespace
 
-absl::string_view TagTable::Intern(absl::string_view tag) {
+const std::string& TagTable::Intern(absl::string_view tag) {
   tag = tag.substr(0, kMaxTagBytes);
   if (const auto known = tags_.find(tag); known != tags_.end()) return *known;
   return *tags_.emplace(tags_.size() < kMaxTags ? tag : "(other tags)").first;

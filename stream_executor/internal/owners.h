@@ -26,14 +26,14 @@ class TagTable {
   // A tag that is valid as long as the table is, or `location` if `tag` is empty.
   Owner OwnerFor(absl::string_view tag, SourceLocation location) {
     if (ABSL_PREDICT_TRUE(tag.empty())) return location;
-    if (tag != latest_) latest_ = Intern(tag);
-    return {latest_.data(), 0};
+    if (latest_ == nullptr || tag != *latest_) latest_ = &Intern(tag);
+    return {latest_->c_str(), 0};
   }
 
  private:
-  absl::string_view Intern(absl::string_view tag);
+  const std::string& Intern(absl::string_view tag);
 
-  absl::string_view latest_;
+  const std::string* latest_ = nullptr;
   absl::node_hash_set<std::string> tags_;
 };
 

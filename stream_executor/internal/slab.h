@@ -41,7 +41,7 @@ class Slab {
 
  private:
   struct Deleter {
-    void operator()(T* records) const { ::operator delete(records, alignment); }
+    void operator()(T* records) const { ::operator delete(static_cast<void*>(records), alignment); }
 
     std::align_val_t alignment;
   };

@@ -33,7 +33,7 @@ constexpr uint64_t kPagesInHeld = 32;
 constexpr uint64_t kPagesInCapacity = 1024;
 // Past this size, a page is a far smaller share of what the pool holds.
 constexpr uint64_t kUsualPageBytes = uint64_t{8} << 20;
-constexpr uint64_t kLargePagesInHeld = 1024;
+constexpr uint64_t kLargePagesInHeld = 512;
 // Moves leave gaps behind, so the addresses outnumber the memory.
 constexpr uint64_t kAddressesPerByte = 4;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <thread>
 #include <utility>
@@ -14,8 +15,10 @@ namespace sluice::internal {
 namespace {
 
 constexpr uint64_t kAllocationsPerCredit = 4;
-// How long to watch another thread's lane before taking its memory.
-constexpr std::chrono::microseconds kWatchTime(5);
+// How long to watch another thread's lane before taking its memory: longer than that thread
+// may queue in the driver, and shorter than it takes to map a page.
+constexpr std::chrono::microseconds kWatchTime(25);
+constexpr size_t kWatchCost = 32;
 
 }  // namespace
 
@@ -38,6 +41,7 @@ Lanes::List Sharing::QuietLanes(const Lane& needy, const Lanes::List& all) {
     }
   }
   if (watched.empty()) return quiet;
+  Spend(kWatchCost);
   const auto end = std::chrono::steady_clock::now() + kWatchTime;
   while (std::chrono::steady_clock::now() < end) {
   }
