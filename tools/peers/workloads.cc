@@ -250,7 +250,7 @@ std::optional<InFlightFigures> MeasureInFlight(const Subject& subject, const Tra
     Player player(client, trace, trace.stream_count);
     FootprintMeter footprint;
     std::vector<double> times;
-    for (int pass = 0; pass < 3; ++pass) {
+    for (int pass = 0; pass < kWarmPasses; ++pass) {
       const Clock::time_point start = Clock::now();
       for (const TraceEvent& event : trace.events) {
         player.Play(event);

@@ -182,7 +182,7 @@ absl::StatusOr<std::optional<Lane::Taken>> Pool::TakeAfterRefill(Need need, Lane
   auto taken = Refill(need, lane, all, sharing_, backing_,
                       {.may_wait = kind() == MemoryKind::kDevice,
                        .prefers_waiting = prefers_waiting_,
-                       .prefers_moving = backing_.can_move() && IsWasteful(counters, need.bytes),
+                       .may_compact = backing_.can_move() && IsWasteful(counters, need.bytes),
                        .may_grow_for_speed =
                            !prefers_waiting_ && backing_.held_bytes() + need.bytes <= modest_bytes,
                        .wait_for = wait_for})

@@ -70,9 +70,10 @@ absl::StatusOr<std::optional<Lane::Taken>> Refill::Run() {
 
 Refill::Found Refill::Search() {
   // Moving comes before waiting, because it costs the host once and a wait ties two streams.
-  for (const auto source : {&Refill::GrowForSpeed, &Refill::TakeFromQuietLanes,
-                            &Refill::TakeBusyIfPreferred, &Refill::Grow, &Refill::MoveReadyPages,
-                            &Refill::TakeBusy, &Refill::MoveBusyPages, &Refill::SearchEveryHole}) {
+  for (const auto source :
+       {&Refill::GrowForSpeed, &Refill::TakeFromQuietLanes, &Refill::TakeBusyIfPreferred,
+        &Refill::Compact, &Refill::Grow, &Refill::MoveReadyPages, &Refill::TakeBusy,
+        &Refill::MoveBusyPages, &Refill::SearchEveryHole}) {
     if (Found block = (this->*source)(); !block.ok() || block->has_value()) return block;
   }
   return std::nullopt;
@@ -81,16 +82,16 @@ Refill::Found Refill::Search() {
 Refill::Found Refill::GrowForSpeed() {
   if (sharing_.credit() >= kRefillCost || !options_.may_grow_for_speed) return std::nullopt;
   lane_.WithdrawEdges(/*idle_only=*/false, lane_, stock_);
-  return Extend(Reach::kReady, Moves::kNever);
+  return Grow();
 }
 
 // When streams take turns, all free memory follows the one at work, so blocks are placed as in a
 // single heap. When they alternate too quickly for that to pay, one chunk changes lanes.
 Refill::Found Refill::TakeFromQuietLanes() {
-  const Lanes::List quiet = sharing_.QuietLanes(lane_, all_lanes_);
-  if (!quiet.empty()) sharing_.Spend(kRefillCost);
+  quiet_ = sharing_.QuietLanes(lane_, all_lanes_);
+  if (!quiet_.empty()) sharing_.Spend(kRefillCost);
   size_t transfers = 0;
-  for (Lane* other : quiet) {
+  for (Lane* other : quiet_) {
     Poll(*other);
     const size_t count = other->WithdrawIdle(sharing_.credit(), lane_, stock_);
     sharing_.Spend(count);
@@ -102,7 +103,7 @@ Refill::Found Refill::TakeFromQuietLanes() {
     }
   }
   lane_.WithdrawEdges(/*idle_only=*/false, lane_, stock_);
-  for (Lane* other : quiet) other->WithdrawEdges(/*idle_only=*/true, lane_, stock_);
+  for (Lane* other : quiet_) other->WithdrawEdges(/*idle_only=*/true, lane_, stock_);
   return Fit(Reach::kReady);
 }
 
@@ -113,16 +114,27 @@ Refill::Found Refill::TakeBusyIfPreferred() {
   return TakeBusy();
 }
 
-Refill::Found Refill::Grow() {
-  if (options_.prefers_moving) return std::nullopt;
-  return Extend(Reach::kReady, Moves::kNever);
+// Memory that other streams and threads are using is not waste, and moving pages around it would
+// never end. So this acts only when half of the pool is holes within easy reach.
+Refill::Found Refill::Compact() {
+  if (!options_.may_compact) return std::nullopt;
+  lane_.WithdrawPages(backing_.smallest_unit_bytes(), stock_);
+  for (Lane* other : quiet_) other->WithdrawPages(backing_.smallest_unit_bytes(), stock_);
+  const std::vector<AddressRange> runs = Runs(Reach::kReady);
+  if (const auto block = BestFit(runs, need_)) return block;
+  uint64_t ready_bytes = 0;
+  for (const AddressRange run : runs) ready_bytes += run.bytes;
+  if (ready_bytes < backing_.held_bytes() / 2) return std::nullopt;
+  return Extend(Reach::kReady, Moves::kFirst);
 }
+
+Refill::Found Refill::Grow() { return Extend(Reach::kReady, Moves::kNever); }
 
 Refill::Found Refill::MoveReadyPages() {
   WithdrawFree();
   if (const auto block = Fit(Reach::kReady); block.has_value() || !backing_.can_move())
     return block;
-  return Extend(Reach::kReady, options_.prefers_moving ? Moves::kFirst : Moves::kIfNeeded);
+  return Extend(Reach::kReady, Moves::kIfNeeded);
 }
 
 Refill::Found Refill::TakeBusy() {

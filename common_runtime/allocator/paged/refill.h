@@ -34,8 +34,8 @@ class Refill {
     bool may_wait = false;
     // Whether that is better than taking more from the driver.
     bool prefers_waiting = false;
-    // Whether moving pages is better than that.
-    bool prefers_moving = false;
+    // Whether the pool holds so much more than it needs that moving pages may be better too.
+    bool may_compact = false;
     // Whether taking more from the driver is better than sharing without credit.
     bool may_grow_for_speed = false;
     // Orders the stream after a point.
@@ -66,6 +66,7 @@ class Refill {
   Found GrowForSpeed();
   Found TakeFromQuietLanes();
   Found TakeBusyIfPreferred();
+  Found Compact();
   Found Grow();
   Found MoveReadyPages();
   Found TakeBusy();
@@ -84,6 +85,7 @@ class Refill {
   Sharing& sharing_;
   Backing& backing_;
   const Options options_;
+  Lanes::List quiet_;
   Stock stock_;
   bool has_all_free_ = false;
 };
