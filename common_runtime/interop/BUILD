@@ -89,6 +89,7 @@ cc_library(
     name = "foreign_streams",
     srcs = ["foreign_streams.cc"],
     hdrs = ["foreign_streams.h"],
+    target_compatible_with = REQUIRES_CUDA,
     deps = [
         "//stream_executor:buffer",
         "//stream_executor:stream",
