@@ -100,8 +100,9 @@ class AsyncAllocator final : public Allocator {
 
   // After each call that can change it, since GetStats may not call the driver.
   void ReadPoolBytes() {
-    if (const absl::StatusOr<uint64_t> held = pool_->HeldBytes(); held.ok())
+    if (const absl::StatusOr<uint64_t> held = pool_->HeldBytes(); held.ok()) {
       accounts_.SetPoolBytes(*held);
+    }
   }
 
   std::unique_ptr<MemoryPoolBackend> pool_;

@@ -59,8 +59,9 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreateBudgetAllocator(std::shared_ptr
                                                                  const BudgetOptions& options) {
   if (pool == nullptr) return absl::InvalidArgumentError("the budget's pool is null");
   if (options.name.empty()) return absl::InvalidArgumentError("BudgetOptions::name is empty");
-  if (options.limit_bytes == 0)
+  if (options.limit_bytes == 0) {
     return absl::InvalidArgumentError("BudgetOptions::limit_bytes is zero");
+  }
   return std::make_shared<BudgetAllocator>(std::move(pool), options);
 }
 

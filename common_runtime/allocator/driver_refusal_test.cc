@@ -92,8 +92,9 @@ TEST_F(DriverRefusalTest, StreamsThatAlternateCallByCallSoonStopAskingEachOther)
   ASSERT_OK_AND_ASSIGN(const auto other, executor_->CreateStream());
   for (int round = 0; round < 2; ++round) {
     fake_->ResetCallCounts();
-    for (int i = 0; i < 500; ++i)
+    for (int i = 0; i < 500; ++i) {
       ASSERT_OK(paged->Allocate<char>(kMiB, i % 2 == 0 ? *stream_ : *other));
+    }
   }
   EXPECT_EQ(fake_->CallCount(), 0);
   EXPECT_EQ(paged->stats().pool_bytes, 4 * kMiB);

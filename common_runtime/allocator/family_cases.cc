@@ -207,8 +207,9 @@ TEST_P(FamilyTest, BuffersOutliveItAndRawBlocksGoWithIt) {
 TEST_P(FamilyTest, AnObserverHearsOfEachBlockOnce) {
   struct Listener : Observer {
     void OnOperation(const Operation& operation) override {
-      for (const MemoryAccess& range : operation.accesses)
+      for (const MemoryAccess& range : operation.accesses) {
         heard.emplace_back(operation.kind, range.bytes);
+      }
     }
     std::vector<std::pair<OperationKind, uint64_t>> heard;
   };

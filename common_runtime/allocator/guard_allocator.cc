@@ -63,8 +63,9 @@ class GuardAllocator::Impl final : public GuardAllocator {
 
     absl::StatusOr<StreamPoint> ready =
         internal::FillNewBlock(block.before(), internal::kGuardValue, kind(), stream);
-    if (ready.ok())
+    if (ready.ok()) {
       ready = internal::FillNewBlock(block.after(), internal::kGuardValue, kind(), stream);
+    }
     if (!ready.ok()) {
       AllocatorAdaptor::DoDeallocate(inner.address, padded.bytes, {stream.Now()}).IgnoreError();
       return ready.status();

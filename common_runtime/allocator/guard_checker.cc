@@ -60,8 +60,9 @@ absl::Status GuardChecker::AddSlots() {
   SLUICE_ASSIGN_OR_RETURN(void* region,
                           executor_.AllocateRegion(MemoryKind::kDevice, kRegionBytes));
   regions_.push_back(region);
-  for (uint64_t offset = 0; offset < kRegionBytes; offset += kSlotBytes)
+  for (uint64_t offset = 0; offset < kRegionBytes; offset += kSlotBytes) {
     free_slots_.push_back(ToPointer(ToAddress(region) + offset));
+  }
   return absl::OkStatus();
 }
 

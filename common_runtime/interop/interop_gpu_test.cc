@@ -50,8 +50,9 @@ class InteropGpuTest : public test::DeviceTest, public testing::WithParamInterfa
     if (!scope_.has_value()) return;
     CU(CtxSynchronize, 2000);
     // The driver lets go of a destroyed graph's objects on a thread of its own.
-    for (int i = 0; i < 1000 && BytesInUse() != 0; ++i)
+    for (int i = 0; i < 1000 && BytesInUse() != 0; ++i) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
     // The next case may capture without announcing it.
     EXPECT_EQ(sluice_announce_stream_destroy(0, nullptr), 0);
     size_t held = 1;

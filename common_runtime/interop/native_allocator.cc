@@ -110,8 +110,9 @@ absl::Status NativeAllocator::AdoptDetached(ForeignStream& entry, CUstream handl
 
 absl::Status NativeAllocator::MarkFrees(ForeignStream& entry) {
   SLUICE_RETURN_IF_ERROR(TimelineOf(*entry.detached).Checkpoint());
-  for (const SharedBlock& block : entry.unmarked)
+  for (const SharedBlock& block : entry.unmarked) {
     SLUICE_RETURN_IF_ERROR(entry.detached->RecordUse(*block));
+  }
   entry.unmarked.clear();
   return absl::OkStatus();
 }
@@ -151,8 +152,9 @@ absl::StatusOr<Stream*> NativeAllocator::AdoptAnnounced(CUstream handle) {
   }
   TimelineOf(*entry.announced).Attach();
   if (!entry.unmarked.empty()) {
-    for (const SharedBlock& block : entry.unmarked)
+    for (const SharedBlock& block : entry.unmarked) {
       SLUICE_RETURN_IF_ERROR(entry.announced->RecordUse(*block));
+    }
     entry.unmarked.clear();
   }
   return entry.quick = entry.announced.get();

@@ -93,8 +93,9 @@ void Free(void* address, int device, CUstream stream) {
           [&](NativeAllocator& allocator) { return (allocator.*kMethod)(address, stream); }) == 0)
     return;
   // The caller has no result to check. A driver that has shut down has no memory left to free.
-  if (!absl::StartsWith(LastError(), "CANCELLED"))
+  if (!absl::StartsWith(LastError(), "CANCELLED")) {
     ABSL_LOG(ERROR) << "sluice_free: " << LastError();
+  }
 }
 
 }  // namespace

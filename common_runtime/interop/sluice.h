@@ -37,9 +37,8 @@ void sluice_free_announced(void* address, size_t bytes, int device, struct CUstr
 
 // The functions that return int give zero on success.
 
-// Call these before any capture on the device begins, and after it has
-// ended. Call the second even if the first failed. Captures may overlap. In between, the announced
-// pair is as slow as the other.
+// Call these before any capture on the device begins, and after it has ended; the second even if
+// the first failed. Captures may overlap. In between, the announced pair is as slow as the other.
 int sluice_announce_capture_begin(int device);
 int sluice_announce_capture_end(int device);
 // Call this before destroying a stream that the announced pair has been given, and after the last

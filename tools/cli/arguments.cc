@@ -34,8 +34,9 @@ absl::StatusOr<Arguments> ParseArguments(absl::Span<const std::string> arguments
     }
     std::string& value = parsed.flags[name];
     if (equals != std::string::npos) {
-      if (!flag->takes_value)
+      if (!flag->takes_value) {
         return absl::InvalidArgumentError(absl::StrCat(name, " takes no value"));
+      }
       value = argument.substr(equals + 1);
     } else if (flag->takes_value) {
       if (next == arguments.end() || absl::StartsWith(*next, "--")) {

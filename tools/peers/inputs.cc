@@ -41,8 +41,9 @@ void FreeWhatIsLeft(Trace& trace) {
     live[event.block] = event.is_free ? std::nullopt : std::optional(event);
   }
   for (const std::optional<TraceEvent>& event : live) {
-    if (event.has_value())
+    if (event.has_value()) {
       trace.events.push_back({event->bytes, event->block, event->stream, true});
+    }
   }
 }
 
@@ -75,8 +76,9 @@ absl::StatusOr<std::vector<NamedTrace>> Inputs::ReadTraces(std::vector<std::stri
     const std::filesystem::path file =
         std::filesystem::path(caller_folder != nullptr ? caller_folder : "") / path;
     SLUICE_ASSIGN_OR_RETURN(Trace trace, ReadTrace(file));
-    if (trace.peak_live_bytes == 0)
+    if (trace.peak_live_bytes == 0) {
       return absl::InvalidArgumentError(absl::StrCat(path, " allocates nothing"));
+    }
     FreeWhatIsLeft(trace);
     traces.push_back({file.stem().stem(), std::move(trace)});
   }
@@ -91,8 +93,9 @@ absl::StatusOr<std::string> Inputs::BuildPlugins() const {
                                     words[3].data(), nullptr};
   pid_t child = 0;
   int status = 1;
-  if (posix_spawnp(&child, "bash", nullptr, nullptr, arguments.data(), environ) == 0)
+  if (posix_spawnp(&child, "bash", nullptr, nullptr, arguments.data(), environ) == 0) {
     waitpid(child, &status, 0);
+  }
   if (status == 0) return words[3];
   return absl::FailedPreconditionError(
       "cannot build the peers. They need PyTorch for CUDA in python3, the CUDA toolkit and a C++ "

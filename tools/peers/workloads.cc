@@ -197,8 +197,9 @@ Figures Crowd(const Client& client, size_t count) {
     std::vector<double> times;
     std::vector<std::pair<uint32_t, uint32_t>> steps(kReplacements);
     for (int pass = 0; pass < kWarmPasses; ++pass) {
-      for (auto& step : steps)
+      for (auto& step : steps) {
         step = {random() % candidates * (count / candidates), random_bytes()};
+      }
       const Clock::time_point start = Clock::now();
       for (const auto& [index, bytes] : steps) {
         client.Free(blocks[index], 0, queue);

@@ -228,8 +228,9 @@ absl::StatusOr<bool> PageBacking::Fill(Need need, const Site& site, std::vector<
     status = Map(site, supply, lane, stock);
     if (status.ok()) return true;
   }
-  for (const PhysicalPage& page : supply.created)
+  for (const PhysicalPage& page : supply.created) {
     LogIfError("Releasing a page", memory_.ReleasePage(page));
+  }
   if (status.ok() || absl::IsResourceExhausted(status)) return false;
   return status;
 }

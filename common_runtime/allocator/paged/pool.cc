@@ -156,8 +156,9 @@ absl::StatusOr<Allocator::Allocation> Pool::DoAllocate(const Request& request, S
     SLUICE_ASSIGN_OR_RETURN(taken, TakeAfterRefill(need, lane, stream));
     if (taken.has_value()) break;
     SLUICE_RETURN_IF_ERROR(MakeRoomFor(need));
-    if (released() == released_before || attempts_left == 1)
+    if (released() == released_before || attempts_left == 1) {
       return absl::ResourceExhaustedError("nothing fits");
+    }
   }
   return Allocation{taken->address, taken->ready};
 }
@@ -175,6 +176,7 @@ absl::StatusOr<std::optional<Lane::Taken>> Pool::TakeAfterRefill(Need need, Lane
   const Lane::Counters counters = lanes_.ReadCounters();
   const Lanes::List all = lanes_.All();
   sharing_.Begin(lane, counters.allocations);
+  // What the pool may grow to for the sake of speed: a page for each lane, and a quarter more.
   const uint64_t modest_bytes = PeakDemand(counters, need.bytes) / 4 * 5 + kToleratedWasteBytes +
                                 all.size() * backing_.smallest_unit_bytes();
   auto wait_for = [&](StreamPoint point) { return OrderAfter(stream, point); };
@@ -194,8 +196,9 @@ absl::StatusOr<std::optional<Lane::Taken>> Pool::TakeAfterRefill(Need need, Lane
 }
 
 absl::Status Pool::MakeRoomFor(Need need) {
-  if (need.bytes > backing_.limits().limit_bytes - lanes_.ReadCounters().bytes_in_use)
+  if (need.bytes > backing_.limits().limit_bytes - lanes_.ReadCounters().bytes_in_use) {
     return absl::OkStatus();
+  }
   // Freeing a region or a dropped buffer waits for the device, so it is done only if it could help.
   SLUICE_ASSIGN_OR_RETURN(const uint64_t room, backing_.Room());
   const uint64_t shortfall = need.bytes - std::min(need.bytes, room);
@@ -241,8 +244,9 @@ absl::Status Pool::ReleaseIdleUnits(uint64_t least_bytes,
       for (const Backing::Unit& unit : backing_.UnitsIn(run)) idle_bytes += unit.range.bytes;
     }
     if (idle_bytes >= least_bytes) {
-      for (const AddressRange run : runs)
+      for (const AddressRange run : runs) {
         absl::c_copy(backing_.Detach(run), std::back_inserter(units));
+      }
     }
     for (const Backing::Unit& unit : units) stock.Cut(unit.range);
     ReturnToLanes(stock, backing_);

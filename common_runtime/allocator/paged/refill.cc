@@ -45,8 +45,9 @@ void Poll(Lane& lane) {
 }
 
 void ReturnToLanes(const Stock& stock, const Backing& backing) {
-  for (const auto& [end, piece] : stock.pieces())
+  for (const auto& [end, piece] : stock.pieces()) {
     piece.lane->Deposit(piece, JoinsOf(piece.range, backing));
+  }
 }
 
 absl::StatusOr<std::optional<Lane::Taken>> Refill::Run() {
@@ -132,8 +133,9 @@ Refill::Found Refill::Grow() { return Extend(Reach::kReady, Moves::kNever); }
 
 Refill::Found Refill::MoveReadyPages() {
   WithdrawFree();
-  if (const auto block = Fit(Reach::kReady); block.has_value() || !backing_.can_move())
+  if (const auto block = Fit(Reach::kReady); block.has_value() || !backing_.can_move()) {
     return block;
+  }
   return Extend(Reach::kReady, Moves::kIfNeeded);
 }
 
@@ -153,14 +155,16 @@ Refill::Found Refill::MoveBusyPages() {
     lane->WithdrawParked(stock_);
     lane->WithdrawPages(backing_.smallest_unit_bytes(), stock_);
   }
-  if (const auto block = Fit(Reach::kBusyToo); block.has_value() || !backing_.can_move())
+  if (const auto block = Fit(Reach::kBusyToo); block.has_value() || !backing_.can_move()) {
     return block;
+  }
   return Extend(Reach::kBusyToo, Moves::kIfNeeded);
 }
 
 Refill::Found Refill::SearchEveryHole() {
-  for (Lane* lane : all_lanes_)
+  for (Lane* lane : all_lanes_) {
     lane->WithdrawFit(need_, SIZE_MAX, /*idle_only=*/false, *lane, stock_);
+  }
   return Fit(options_.may_wait ? Reach::kBusyToo : Reach::kReady);
 }
 
