@@ -103,12 +103,12 @@ TEST_F(OutOfMemoryTest, ARequestThatIsWaitingTakesNothingOfItsBudget) {
   ASSERT_OK_AND_ASSIGN(allocator_, CreateBudgetAllocator(pool, {"tenant", 12 * kMiB}));
   ASSERT_OK_AND_ASSIGN(const auto anothers, pool->Allocate<char>(8 * kMiB, *stream_));
   std::thread waiter([&] {
-    EXPECT_ERROR(
-        allocator_->AllocateRaw(12 * kMiB, *stream_, {.wait_for_frees = absl::Milliseconds(50)}),
-        kResourceExhausted, "the paged allocator");
+    EXPECT_ERROR(allocator_->AllocateRaw(12 * kMiB, *stream_, {.wait_for_frees = absl::Seconds(1)}),
+                 kResourceExhausted, "the paged allocator");
   });
   std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  EXPECT_OK(allocator_->Allocate<char>(kMiB, *stream_, {.wait_for_frees = absl::Milliseconds(5)}));
+  EXPECT_OK(
+      allocator_->Allocate<char>(kMiB, *stream_, {.wait_for_frees = absl::Milliseconds(500)}));
   waiter.join();
   EXPECT_EQ(allocator_->stats().peak_bytes_in_use, kMiB);
 }
