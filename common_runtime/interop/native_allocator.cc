@@ -63,7 +63,9 @@ auto NativeAllocator::WithDetached(CUstream handle, Call call)
   if (ABSL_PREDICT_FALSE(entry.id != id || entry.detached == nullptr)) {
     SLUICE_RETURN_IF_ERROR(AdoptDetached(entry, handle, id));
   }
-  if (ABSL_PREDICT_FALSE(!entry.unmarked.empty())) SLUICE_RETURN_IF_ERROR(MarkFrees(entry));
+  if (ABSL_PREDICT_FALSE(!entry.unmarked.empty())) {
+    SLUICE_RETURN_IF_ERROR(MarkFrees(entry, *entry.detached));
+  }
   return call(*entry.detached);
 }
 
@@ -108,10 +110,10 @@ absl::Status NativeAllocator::AdoptDetached(ForeignStream& entry, CUstream handl
   return absl::OkStatus();
 }
 
-absl::Status NativeAllocator::MarkFrees(ForeignStream& entry) {
-  SLUICE_RETURN_IF_ERROR(TimelineOf(*entry.detached).Checkpoint());
+absl::Status NativeAllocator::MarkFrees(ForeignStream& entry, Stream& stream) {
+  SLUICE_RETURN_IF_ERROR(TimelineOf(stream).Checkpoint());
   for (const SharedBlock& block : entry.unmarked) {
-    SLUICE_RETURN_IF_ERROR(entry.detached->RecordUse(*block));
+    SLUICE_RETURN_IF_ERROR(stream.RecordUse(*block));
   }
   entry.unmarked.clear();
   return absl::OkStatus();
@@ -151,12 +153,7 @@ absl::StatusOr<Stream*> NativeAllocator::AdoptAnnounced(CUstream handle) {
     entry.announced = std::move(stream);
   }
   TimelineOf(*entry.announced).Attach();
-  if (!entry.unmarked.empty()) {
-    for (const SharedBlock& block : entry.unmarked) {
-      SLUICE_RETURN_IF_ERROR(entry.announced->RecordUse(*block));
-    }
-    entry.unmarked.clear();
-  }
+  SLUICE_RETURN_IF_ERROR(MarkFrees(entry, *entry.announced));
   return entry.quick = entry.announced.get();
 }
 

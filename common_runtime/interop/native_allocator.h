@@ -85,7 +85,9 @@ class NativeAllocator {
   // Notes which stream the handle names now.
   void Identify(ForeignStream& entry, CUstream handle, uint64_t id)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
-  absl::Status MarkFrees(ForeignStream& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
+  // `stream` is one of the entry's two.
+  static absl::Status MarkFrees(ForeignStream& entry, Stream& stream)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
   void CloseUnusedStreams();
 
   absl::Status FreeOn(Stream& stream, void* address) {

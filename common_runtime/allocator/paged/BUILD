@@ -27,6 +27,7 @@ cc_library(
         ":chunk",
         ":stock",
         "//common_runtime/allocator:address_range",
+        "//common_runtime/allocator:aligner",
         "//common_runtime/allocator:sub_allocator",
         "//stream_executor:status_macros",
         "//stream_executor/internal:messages",

@@ -95,8 +95,7 @@ void Lane::KeepWhileInUse(const std::shared_ptr<void>& pool) {
 
 std::optional<Lane::Taken> Lane::Take(Need need) {
   SpinLockHolder lock(lock_);
-  Chunk* chunk = need.alignment == kChunkUnit ? heap_.Take(need.bytes) : nullptr;
-  if (chunk == nullptr) chunk = heap_.TakeAligned(need.bytes, need.alignment);
+  Chunk* chunk = heap_.TakeAligned(need.bytes, need.alignment);
   return chunk != nullptr ? std::optional(EnterInLedger(*chunk)) : std::nullopt;
 }
 

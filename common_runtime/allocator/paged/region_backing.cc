@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "common_runtime/allocator/address_range.h"
+#include "common_runtime/allocator/aligner.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/chunk.h"
 #include "common_runtime/allocator/paged/stock.h"
@@ -43,7 +44,7 @@ class RegionBacking final : public Backing {
   absl::StatusOr<bool> Extend(Need need, absl::Span<const AddressRange> /*runs*/, Moves /*moves*/,
                               Lane& lane, Stock& stock) override {
     SLUICE_ASSIGN_OR_RETURN(const uint64_t room, Room());
-    const uint64_t least = need.bytes + need.alignment - kChunkUnit;
+    const uint64_t least = Aligner::PaddedBytes(need.bytes, need.alignment);
     if (least > room) return false;
     const uint64_t wanted = need.bytes < kRegionUnit ? std::max(least, GrowthStep(need)) : least;
     uint64_t bytes = std::min(AlignUp(wanted, kRegionUnit), AlignDown(room, kChunkUnit));
