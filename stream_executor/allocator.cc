@@ -21,10 +21,10 @@
 #include "stream_executor/device_description.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/capture.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/diagnosis.h"
-#include "stream_executor/internal/host_callback.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/owners.h"
 #include "stream_executor/memory_kind.h"
@@ -176,7 +176,7 @@ absl::StatusOr<Buffer<std::byte>> Allocator::TakeAsBuffer(void* address) {
 }
 
 absl::Status Allocator::Trim() {
-  SLUICE_RETURN_IF_ERROR(internal::RefuseInHostCallback("Trim"));
+  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("Trim"));
   DeviceOf(executor_).reclaimer().RunDeferred();
   return DoTrim();
 }
@@ -194,7 +194,7 @@ void Allocator::ReleaseAfter(StreamPoints last_uses, uint64_t bytes,
 absl::StatusOr<Allocator::Allocation> Allocator::CheckAndAllocate(Request request,
                                                                   uint64_t element_alignment,
                                                                   Stream& stream, Holder holder) {
-  SLUICE_RETURN_IF_ERROR(internal::RefuseInHostCallback("Allocate"));
+  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("Allocate"));
   SLUICE_RETURN_IF_ERROR(CheckStream(executor_, stream));
   uint64_t& alignment = request.options.alignment;
   SLUICE_RETURN_IF_ERROR(CheckAlignment(alignment));

@@ -16,7 +16,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/blas/lowering.h"
 #include "stream_executor/internal/blas/operands.h"
-#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/matrix.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/observer.h"
@@ -55,7 +55,7 @@ absl::Status CheckStream(const Executor& executor, const Stream& stream) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Blas>> Blas::Create(Executor& executor, const BlasOptions& options) {
-  SLUICE_RETURN_IF_ERROR(internal::RefuseInHostCallback("Blas::Create"));
+  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("Blas::Create"));
   if (options.allocator != nullptr && (&options.allocator->executor() != &executor ||
                                        options.allocator->kind() == MemoryKind::kPinned)) {
     return absl::InvalidArgumentError(

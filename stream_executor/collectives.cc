@@ -13,8 +13,8 @@
 #include "stream_executor/collectives_options.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/collectives/rules.h"
-#include "stream_executor/internal/host_callback.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/observer.h"
@@ -33,14 +33,14 @@ absl::StatusOr<std::unique_ptr<CollectivesBackend>> PluginOf(Executor& executor)
 }  // namespace
 
 absl::StatusOr<std::string> Communicator::CreateId(Executor& executor) {
-  SLUICE_RETURN_IF_ERROR(internal::RefuseInHostCallback("Communicator::CreateId"));
+  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("Communicator::CreateId"));
   SLUICE_ASSIGN_OR_RETURN(const auto plugin, PluginOf(executor));
   return plugin->CreateId();
 }
 
 absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Create(
     Executor& executor, const CommunicatorOptions& options) {
-  SLUICE_RETURN_IF_ERROR(internal::RefuseInHostCallback("Communicator::Create"));
+  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("Communicator::Create"));
   SLUICE_RETURN_IF_ERROR(internal::CheckCommunicatorOptions(options));
   SLUICE_ASSIGN_OR_RETURN(const auto plugin, PluginOf(executor));
   auto backend = plugin->Join(options);

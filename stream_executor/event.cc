@@ -8,8 +8,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/device.h"
-#include "stream_executor/internal/host_callback.h"
 #include "stream_executor/internal/unique_id.h"
 #include "stream_executor/observer.h"
 #include "stream_executor/source_location.h"
@@ -40,7 +40,7 @@ absl::Status Event::Synchronize(SourceLocation location) const {
 }
 
 absl::Status Event::CheckUsable(const char* name) const {
-  SLUICE_RETURN_IF_ERROR(internal::RefuseInHostCallback(name));
+  SLUICE_RETURN_IF_ERROR(internal::CheckCaller(name));
   if (captured_in_.load(std::memory_order_relaxed) == GraphId{}) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
       name, ": the event was last recorded in a capture, and means nothing outside that"));

@@ -14,8 +14,8 @@
 #include "stream_executor/device_description.h"
 #include "stream_executor/event.h"
 #include "stream_executor/internal/block.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/device.h"
-#include "stream_executor/internal/host_callback.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/memory_kind.h"
@@ -31,8 +31,8 @@
 
 namespace sluice {
 
+using internal::CheckCaller;
 using internal::FormatBytes;
-using internal::RefuseInHostCallback;
 
 internal::Device& internal::DeviceOf(Executor& executor) { return *executor.device_; }
 
@@ -53,13 +53,13 @@ Platform& Executor::platform() const { return device_->platform(); }
 const DeviceDescription& Executor::description() const { return device_->description(); }
 
 absl::StatusOr<MemoryInfo> Executor::GetMemoryInfo() {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("GetMemoryInfo"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("GetMemoryInfo"));
   device_->reclaimer().Poll();
   return backend_.GetMemoryInfo();
 }
 
 absl::StatusOr<std::unique_ptr<Stream>> Executor::CreateStream(const StreamOptions& options) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("CreateStream"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("CreateStream"));
   device_->reclaimer().RunDeferred();
   SLUICE_ASSIGN_OR_RETURN(auto stream, backend_.CreateStream(options));
   return internal::WrapStream(*this, std::move(stream), options.name);
@@ -67,7 +67,7 @@ absl::StatusOr<std::unique_ptr<Stream>> Executor::CreateStream(const StreamOptio
 
 absl::StatusOr<std::unique_ptr<Stream>> Executor::AdoptStream(void* native_handle,
                                                               const AdoptStreamOptions& options) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("AdoptStream"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("AdoptStream"));
   device_->reclaimer().RunDeferred();
   for (const internal::Timeline* timeline : device_->timelines().Serving(native_handle)) {
     if (timeline->capture() != nullptr)
@@ -88,14 +88,14 @@ absl::StatusOr<std::unique_ptr<Timer>> Executor::CreateTimer() {
 }
 
 absl::StatusOr<std::unique_ptr<Event>> Executor::NewEvent(bool timing) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback(timing ? "CreateTimer" : "CreateEvent"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller(timing ? "CreateTimer" : "CreateEvent"));
   device_->reclaimer().RunDeferred();
   SLUICE_ASSIGN_OR_RETURN(auto event, backend_.CreateEvent(timing));
   return absl::WrapUnique(new Event(*device_, std::move(event)));
 }
 
 absl::StatusOr<Module> Executor::LoadModule(absl::string_view image) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("LoadModule"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("LoadModule"));
   device_->reclaimer().ReleasePassed();
   SLUICE_ASSIGN_OR_RETURN(auto module, backend_.LoadModule(image));
   return Module(*device_, std::move(module));
@@ -103,7 +103,7 @@ absl::StatusOr<Module> Executor::LoadModule(absl::string_view image) {
 
 absl::StatusOr<internal::UntypedBuffer> Executor::AllocateUntyped(uint64_t bytes, MemoryKind kind,
                                                                   SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("Allocate"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("Allocate"));
   if (bytes == 0) return internal::UntypedBuffer{nullptr, {nullptr, 0, kind}};
   // Otherwise a device that is never idle would never get dropped buffers back.
   device_->reclaimer().ReleasePassed();
@@ -126,7 +126,7 @@ absl::StatusOr<internal::UntypedBuffer> Executor::AllocateUntyped(uint64_t bytes
 }
 
 absl::StatusOr<void*> Executor::AllocateRegion(MemoryKind kind, uint64_t bytes) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("AllocateRegion"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("AllocateRegion"));
   if (bytes == 0) return absl::InvalidArgumentError("a region cannot be empty");
   absl::StatusOr<void*> address = backend_.Allocate(kind, bytes);
   if (address.ok()) return address;
@@ -141,17 +141,17 @@ absl::StatusOr<void*> Executor::AllocateRegion(MemoryKind kind, uint64_t bytes) 
 }
 
 absl::Status Executor::FreeRegion(MemoryKind kind, void* address, uint64_t bytes) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("FreeRegion"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("FreeRegion"));
   return address == nullptr ? absl::OkStatus() : backend_.Free(kind, address, bytes);
 }
 
 absl::StatusOr<VirtualMemory*> Executor::GetVirtualMemory() {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("GetVirtualMemory"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("GetVirtualMemory"));
   return backend_.GetVirtualMemory();
 }
 
 absl::StatusOr<bool> Executor::CanAccessPeer(Executor& peer) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("CanAccessPeer"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("CanAccessPeer"));
   if (&peer == this) return true;
   if (&peer.platform() != &platform()) return false;
   return backend_.CanAccessPeer(peer.backend_);
@@ -170,7 +170,7 @@ absl::Status Executor::EnablePeerAccess(Executor& peer) {
 }
 
 absl::Status Executor::Synchronize(SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("Synchronize"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("Synchronize"));
   device_->reclaimer().RunDeferred();
   SLUICE_RETURN_IF_ERROR(device_->WaitForStreams());
   if (device_->observers().active()) {

@@ -11,8 +11,8 @@
 #include "stream_executor/backend.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/device.h"
-#include "stream_executor/internal/host_callback.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"
 
@@ -36,7 +36,7 @@ Platform::~Platform() {
 }
 
 absl::StatusOr<int> Platform::DeviceCount() {
-  SLUICE_RETURN_IF_ERROR(internal::RefuseInHostCallback("DeviceCount"));
+  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("DeviceCount"));
   return backend_->DeviceCount();
 }
 

@@ -2,7 +2,7 @@
 
 #include "stream_executor/backend.h"
 #include "stream_executor/executor.h"
-#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/caller.h"
 
 namespace sluice {
 

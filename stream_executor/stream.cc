@@ -20,9 +20,9 @@
 #include "stream_executor/device_memory.h"
 #include "stream_executor/event.h"
 #include "stream_executor/internal/block.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/capture.h"
 #include "stream_executor/internal/device.h"
-#include "stream_executor/internal/host_callback.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/internal/unique_id.h"
@@ -38,8 +38,8 @@ namespace sluice {
 namespace {
 
 using internal::Capture;
+using internal::CheckCaller;
 using internal::Operand;
-using internal::RefuseInHostCallback;
 
 const std::atomic<Capture*> kNoCapture{nullptr};
 
@@ -150,7 +150,7 @@ Stream::~Stream() {
 }
 
 absl::Status Stream::RefuseInCapture(absl::string_view name) const {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback(name));
+  SLUICE_RETURN_IF_ERROR(CheckCaller(name));
   if (!is_capturing()) return absl::OkStatus();
   return Explain(name, absl::FailedPreconditionError(
                            "the stream is capturing, and a graph cannot hold this call"));
@@ -166,7 +166,7 @@ absl::Status Stream::AddCallback(absl::AnyInvocable<void(const absl::Status&) &&
 }
 
 absl::Status Stream::AddHostTask(absl::AnyInvocable<void()> task, SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("AddHostTask"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("AddHostTask"));
   if (task == nullptr) return absl::InvalidArgumentError("AddHostTask: the task is empty");
   SLUICE_RETURN_IF_ERROR(Explain("AddHostTask", internal::EnqueueHostTask(*this, std::move(task))));
   Notify(OperationKind::kCallback, "AddHostTask", location);
@@ -181,7 +181,7 @@ absl::Status Stream::EnqueueCallback(absl::AnyInvocable<void(const absl::Status&
 }
 
 absl::Status Stream::Record(Event& event, SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("Record"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("Record"));
   if (&event.device_ != &device_) {
     return Explain("Record", absl::InvalidArgumentError(
                                  absl::StrCat("the event belongs to ", event.device_.label())));
@@ -197,7 +197,7 @@ absl::Status Stream::Record(Event& event, SourceLocation location) {
 }
 
 absl::Status Stream::WaitFor(const Event& event, SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("WaitFor"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("WaitFor"));
   if (&event.device_.platform() != &device_.platform()) {
     return Explain("WaitFor(event)", OtherPlatformError());
   }
@@ -228,7 +228,7 @@ absl::Status Stream::WaitFor(const Stream& other, SourceLocation location) {
 }
 
 absl::Status Stream::OrderAfter(StreamPoint point) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback("WaitFor"));
+  SLUICE_RETURN_IF_ERROR(CheckCaller("WaitFor"));
   if (point.timeline_ == &timeline_ || point.IsKnownToHavePassed()) return absl::OkStatus();
   if (&point.timeline_->platform() != &device_.platform()) {
     return Explain("WaitFor(stream)", OtherPlatformError());
@@ -258,7 +258,7 @@ absl::StatusOr<bool> Stream::IsIdle(SourceLocation location) {
 StreamPoint Stream::Now() const { return StreamPoint(&timeline_, timeline_.Now()); }
 
 absl::Status Stream::Prepare(absl::string_view name, Operands operands, Reach reach) {
-  SLUICE_RETURN_IF_ERROR(RefuseInHostCallback(name));
+  SLUICE_RETURN_IF_ERROR(CheckCaller(name));
   for (const Operand& operand : operands) {
     if (ABSL_PREDICT_TRUE(IsReady(operand, device_, timeline_))) continue;
     const absl::Status status = operand.origin.block != nullptr

@@ -1,7 +1,7 @@
 #include "stream_executor/stream_point.h"
 
 #include "absl/status/status.h"
-#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/status_macros.h"
 
@@ -18,7 +18,7 @@ bool StreamPoint::HasPassed() const {
 
 absl::Status StreamPoint::Wait() const {
   if (IsKnownToHavePassed()) return absl::OkStatus();
-  SLUICE_RETURN_IF_ERROR(internal::RefuseInHostCallback("StreamPoint::Wait"));
+  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("StreamPoint::Wait"));
   return timeline_->Wait(position_);
 }
 

@@ -14,8 +14,8 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/device.h"
-#include "stream_executor/internal/host_callback.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/memory_kind.h"
@@ -115,7 +115,7 @@ class AsyncAllocator final : public Allocator {
 
 absl::StatusOr<std::shared_ptr<Allocator>> CreateAsyncAllocator(Executor& executor,
                                                                 const AsyncOptions& options) {
-  SLUICE_RETURN_IF_ERROR(internal::RefuseInHostCallback("CreateAsyncAllocator"));
+  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("CreateAsyncAllocator"));
   SLUICE_ASSIGN_OR_RETURN(auto pool, executor.backend().CreateMemoryPool());
   SLUICE_ASSIGN_OR_RETURN(auto frees, internal::FreeQueue::Create(executor));
   return std::make_shared<AsyncAllocator>(executor, std::move(pool), std::move(frees),

@@ -12,8 +12,8 @@
 #include "common_runtime/allocator/fill_block.h"
 #include "common_runtime/allocator/guard_checker.h"
 #include "stream_executor/allocator.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/device.h"
-#include "stream_executor/internal/host_callback.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
@@ -35,7 +35,7 @@ class GuardAllocator::Impl final : public GuardAllocator {
   }
 
   absl::Status Check() override {
-    SLUICE_RETURN_IF_ERROR(internal::RefuseInHostCallback("Check"));
+    SLUICE_RETURN_IF_ERROR(internal::CheckCaller("Check"));
     device().reclaimer().RunDeferred();
     SLUICE_RETURN_IF_ERROR(SnapshotLiveBlocks());
     SLUICE_RETURN_IF_ERROR(device().WaitForStreams());

@@ -15,7 +15,7 @@
 #include "common_runtime/allocator/sub_allocator.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/executor.h"
-#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
@@ -24,7 +24,7 @@ namespace sluice {
 
 absl::StatusOr<std::shared_ptr<Allocator>> CreatePagedAllocator(Executor& executor,
                                                                 const PagedOptions& options) {
-  SLUICE_RETURN_IF_ERROR(internal::RefuseInHostCallback("CreatePagedAllocator"));
+  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("CreatePagedAllocator"));
   const uint64_t card_bytes =
       std::min(executor.description().memory_bytes, internal::kLargestPoolBytes);
   if (options.headroom_bytes >= card_bytes) {

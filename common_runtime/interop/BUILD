@@ -125,7 +125,7 @@ cc_library(
     deps = [
         "//stream_executor:status_macros",
         "//stream_executor/cuda:driver",
-        "//stream_executor/internal:host_callback",
+        "//stream_executor/internal:caller",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/status",

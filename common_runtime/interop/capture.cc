@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "cuda.h"
 #include "stream_executor/cuda/driver.h"
-#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/status_macros.h"
 
 namespace sluice::internal {

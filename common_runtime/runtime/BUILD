@@ -52,9 +52,9 @@ cc_library(
         "//stream_executor:stream_options",
         "//stream_executor:stream_point",
         "//stream_executor/builtins",
+        "//stream_executor/internal:caller",
         "//stream_executor/internal:capture",
         "//stream_executor/internal:device",
-        "//stream_executor/internal:host_callback",
         "//stream_executor/internal:messages",
         "//stream_executor/internal:quote",
         "//stream_executor/internal:timeline",
@@ -137,7 +137,7 @@ cc_library(
     hdrs = ["thread_buffers.h"],
     deps = [
         ":context_buffers",
-        "//stream_executor/internal:host_callback",
+        "//stream_executor/internal:caller",
         "//stream_executor/internal:mutex",
         "//stream_executor/internal:per_thread",
         "@abseil-cpp//absl/base:core_headers",
@@ -171,7 +171,7 @@ cc_library(
     hdrs = ["lazy.h"],
     deps = [
         "//stream_executor:status_macros",
-        "//stream_executor/internal:host_callback",
+        "//stream_executor/internal:caller",
         "//stream_executor/internal:mutex",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings:string_view",

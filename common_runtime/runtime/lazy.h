@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"
 
@@ -22,7 +22,7 @@ class Lazy {
   template <typename Make>
   absl::StatusOr<T*> Get(absl::string_view operation, Make make) {
     if (T* value = TryGet()) return value;
-    SLUICE_RETURN_IF_ERROR(RefuseInHostCallback(operation));
+    SLUICE_RETURN_IF_ERROR(CheckCaller(operation));
     MutexLock lock(mutex_);
     if (!value_.has_value()) {
       SLUICE_ASSIGN_OR_RETURN(value_, make());

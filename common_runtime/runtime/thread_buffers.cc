@@ -6,7 +6,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "common_runtime/runtime/context_buffers.h"
-#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/per_thread.h"
 

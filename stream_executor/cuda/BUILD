@@ -32,7 +32,7 @@ cc_library(
         "//stream_executor:executor",
         "//stream_executor:source_location",
         "//stream_executor:status_macros",
-        "//stream_executor/internal:host_callback",
+        "//stream_executor/internal:caller",
         "//stream_executor/internal:messages",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/base:core_headers",

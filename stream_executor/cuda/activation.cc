@@ -10,7 +10,7 @@
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/executor.h"
-#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/source_location.h"
 #include "stream_executor/status_macros.h"
@@ -90,7 +90,7 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline void ScopedActivation::Enter(const Context& 
 
 ABSL_ATTRIBUTE_COLD bool ScopedActivation::EnterWithChecks(const Context& context) {
   verify_ = true;
-  status_ = internal::RefuseInHostCallback("ScopedActivation");
+  status_ = internal::CheckCaller("ScopedActivation");
   if (status_.ok() && outer_ != nullptr) status_ = outer_->CheckStillCurrent();
   const Driver& driver = context.driver();
   if (!status_.ok() || !Succeeded(context, driver.CtxGetCurrent, &exit_context_, status_)) {

@@ -27,7 +27,7 @@ cc_library(
     deps = [
         ":block",
         ":block_table",
-        ":host_callback",
+        ":caller",
         ":mutex",
         ":observer_list",
         ":reclaimer",
@@ -48,9 +48,9 @@ cc_library(
 )
 
 cc_library(
-    name = "host_callback",
-    srcs = ["host_callback.cc"],
-    hdrs = ["host_callback.h"],
+    name = "caller",
+    srcs = ["caller.cc"],
+    hdrs = ["caller.h"],
     deps = [
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/status",
@@ -97,7 +97,7 @@ cc_library(
     srcs = ["reclaimer.cc"],
     hdrs = ["reclaimer.h"],
     deps = [
-        ":host_callback",
+        ":caller",
         ":mutex",
         ":timeline_pool",
         "//stream_executor:stream_point",
@@ -265,10 +265,10 @@ cc_library(
     hdrs = ["capture.h"],
     deps = [
         ":block_hold",
+        ":caller",
         ":capture_memory",
         ":device",
         ":graph_contents",
-        ":host_callback",
         ":timeline",
         ":unique_id",
         "//stream_executor:backend",
@@ -316,4 +316,10 @@ cc_library(
         "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/functional:any_invocable",
     ],
+)
+
+cc_library(
+    name = "deadline",
+    hdrs = ["deadline.h"],
+    deps = ["@abseil-cpp//absl/time"],
 )

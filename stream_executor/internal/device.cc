@@ -15,7 +15,7 @@
 #include "stream_executor/device_description.h"
 #include "stream_executor/internal/block.h"
 #include "stream_executor/internal/block_table.h"
-#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/observer.h"

@@ -6,7 +6,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/functional/function_ref.h"
-#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/stream_point.h"
 

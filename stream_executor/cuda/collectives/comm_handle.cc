@@ -11,7 +11,7 @@
 #include "stream_executor/collectives_backend.h"
 #include "stream_executor/cuda/collectives/issue_call.h"
 #include "stream_executor/cuda/collectives/nccl_abi.h"
-#include "stream_executor/internal/collectives/deadline.h"
+#include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"
 

@@ -26,8 +26,8 @@
 #include "stream_executor/cuda/collectives/nccl_abi.h"
 #include "stream_executor/cuda/fake/fake_cuda.h"
 #include "stream_executor/host/collectives/group.h"
-#include "stream_executor/internal/collectives/deadline.h"
-#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/caller.h"
+#include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/mutex.h"
 
 namespace sluice::cuda::nccl {

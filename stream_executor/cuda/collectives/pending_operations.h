@@ -11,7 +11,7 @@
 #include "absl/time/time.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/collectives_backend.h"
-#include "stream_executor/internal/collectives/deadline.h"
+#include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/stream.h"
 

@@ -12,7 +12,7 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
 #include "stream_executor/cuda/collectives/watchdog.h"
-#include "stream_executor/internal/collectives/deadline.h"
+#include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/mutex.h"
 
 namespace sluice::cuda::nccl {

@@ -12,7 +12,7 @@
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/host/work_queue.h"
-#include "stream_executor/internal/collectives/deadline.h"
+#include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"

@@ -12,8 +12,8 @@
 #include "stream_executor/cuda/collectives/nccl_library.h"
 #include "stream_executor/cuda/collectives/pending_operations.h"
 #include "stream_executor/executor.h"
-#include "stream_executor/internal/collectives/deadline.h"
 #include "stream_executor/internal/collectives/first_failure.h"
+#include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/mutex.h"
 
 namespace sluice::cuda::nccl {

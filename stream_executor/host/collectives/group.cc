@@ -15,7 +15,7 @@
 #include "stream_executor/collectives_backend.h"
 #include "stream_executor/host/collectives/compute.h"
 #include "stream_executor/host/collectives/describe.h"
-#include "stream_executor/internal/collectives/deadline.h"
+#include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/mutex.h"
 
 namespace sluice::host {

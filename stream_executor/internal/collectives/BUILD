@@ -3,12 +3,6 @@ load("@rules_cc//cc:cc_library.bzl", "cc_library")
 package(default_visibility = ["//:internal"])
 
 cc_library(
-    name = "deadline",
-    hdrs = ["deadline.h"],
-    deps = ["@abseil-cpp//absl/time"],
-)
-
-cc_library(
     name = "first_failure",
     hdrs = ["first_failure.h"],
     deps = [

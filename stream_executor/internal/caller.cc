@@ -1,4 +1,4 @@
-#include "stream_executor/internal/host_callback.h"
+#include "stream_executor/internal/caller.h"
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"

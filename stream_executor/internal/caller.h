@@ -24,7 +24,7 @@ inline bool InHostCallback() { return ABSL_PREDICT_FALSE(HostCallbackScope::dept
 
 absl::Status HostCallbackError(absl::string_view operation);
 
-inline absl::Status RefuseInHostCallback(absl::string_view operation) {
+inline absl::Status CheckCaller(absl::string_view operation) {
   return InHostCallback() ? HostCallbackError(operation) : absl::OkStatus();
 }
 
