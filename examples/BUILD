@@ -3,25 +3,30 @@ load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
 load("//third_party/cuda:defs.bzl", "cuda_fatbin")
 load("//tools:embed.bzl", "cc_embed")
+load(":without_wait.bzl", "without_wait")
+
+DIGITS_DEPS = [
+    ":digits_data",
+    ":digits_fatbin",
+    ":digits_kernels",
+    "//common_runtime/runtime",
+    "//stream_executor",
+    "@abseil-cpp//absl/flags:flag",
+    "@abseil-cpp//absl/flags:parse",
+    "@abseil-cpp//absl/flags:usage",
+    "@abseil-cpp//absl/status",
+    "@abseil-cpp//absl/status:statusor",
+    "@abseil-cpp//absl/strings:str_format",
+    "@abseil-cpp//absl/time",
+    "@abseil-cpp//absl/types:span",
+]
 
 cc_binary(
     name = "digits",
     srcs = ["digits.cc"],
     tags = ["example"],
-    deps = [
-        ":digits_data",
-        ":digits_fatbin",
-        ":digits_kernels",
-        "//common_runtime/runtime",
-        "//stream_executor",
-        "@abseil-cpp//absl/flags:flag",
-        "@abseil-cpp//absl/flags:parse",
-        "@abseil-cpp//absl/flags:usage",
-        "@abseil-cpp//absl/status",
-        "@abseil-cpp//absl/status:statusor",
-        "@abseil-cpp//absl/strings:str_format",
-        "@abseil-cpp//absl/types:span",
-    ],
+    visibility = ["//stream_executor/checker:__pkg__"],
+    deps = DIGITS_DEPS,
 )
 
 cc_library(
@@ -73,5 +78,43 @@ cc_library(
     name = "run_command",
     testonly = True,
     hdrs = ["run_command.h"],
-    visibility = [":__subpackages__"],
+    visibility = [
+        ":__subpackages__",
+        "//:internal",
+    ],
+)
+
+cc_test(
+    name = "waits_test",
+    size = "medium",
+    srcs = ["waits_test.cc"],
+    data = [
+        "digits.cc",
+        ":digits",
+        ":digits_without_wait",
+        "//examples/pluggable_device:npu_demo.cc",
+        "//examples/server",
+        "//examples/server:model.cc",
+        "//examples/server:server.cc",
+        "//examples/server:server_without_wait_1",
+        "//examples/server:server_without_wait_2",
+    ],
+    deps = [
+        ":run_command",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+without_wait(
+    name = "digits_without_wait",
+    src = "digits.cc",
+    index = 1,
+)
+
+cc_binary(
+    name = "digits_without_wait",
+    testonly = True,
+    srcs = ["digits_without_wait.cc"],
+    deps = DIGITS_DEPS,
 )

@@ -13,6 +13,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "common_runtime/runtime/runtime.h"
 #include "examples/digits_data.h"
@@ -131,7 +133,8 @@ absl::StatusOr<Buffer<T>> Pin(sluice::Device& device, sluice::Stream& stream,
                               const std::vector<T>& values) {
   SLUICE_ASSIGN_OR_RETURN(const auto allocator, device.GetPinnedAllocator());
   SLUICE_ASSIGN_OR_RETURN(auto pinned, allocator->Allocate<T>(values.size(), stream));
-  std::copy(values.begin(), values.end(), pinned.data());
+  SLUICE_ASSIGN_OR_RETURN(const auto elements, pinned.HostSpan());
+  std::copy(values.begin(), values.end(), elements.begin());
   return pinned;
 }
 
@@ -166,6 +169,9 @@ absl::Status Run(const std::string& platform, const std::string& options_file) {
   SLUICE_ASSIGN_OR_RETURN(const auto pixels, Pin(device, *copy, data.pixels));
   SLUICE_ASSIGN_OR_RETURN(const auto labels, Pin(device, *copy, data.labels));
 
+  SLUICE_RETURN_IF_ERROR(blas->WarmUp(*compute));
+  const absl::Time start = absl::Now();
+
   // The copy stream uploads later batches while the compute stream trains on earlier ones. The
   // allocator knows that both streams use a batch, and reuses its memory only after both.
   for (int epoch = 0; epoch < kEpochs; ++epoch) {
@@ -182,7 +188,8 @@ absl::Status Run(const std::string& platform, const std::string& options_file) {
   SLUICE_ASSIGN_OR_RETURN(const auto x, Upload(device, *compute, pixels, kTrainingRows * kPixels,
                                                static_cast<int64_t>(held_out.size()) * kPixels));
   SLUICE_ASSIGN_OR_RETURN(const double accuracy, model.Accuracy(x, held_out));
-  absl::PrintF("trained on %d images for %d epochs; testing on %d others\n", kTrainingRows, kEpochs,
+  absl::PrintF("trained on %d images for %d epochs in %.0f ms; tested on %d others\n",
+               kTrainingRows, kEpochs, absl::ToDoubleMilliseconds(absl::Now() - start),
                held_out.size());
   absl::PrintF("accuracy: %.3f\n", accuracy);
   return accuracy >= 0.95 ? absl::OkStatus() : absl::InternalError("the accuracy is below 0.95");

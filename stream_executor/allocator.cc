@@ -25,6 +25,7 @@
 #include "stream_executor/internal/capture.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/diagnosis.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/owners.h"
 #include "stream_executor/memory_kind.h"
@@ -75,6 +76,7 @@ absl::StatusOr<internal::UntypedBuffer> Allocator::AllocateArray(
     uint64_t count, uint64_t element_bytes, uint64_t element_alignment, Stream& stream,
     const AllocateOptions& options, SourceLocation location) {
   SLUICE_ASSIGN_OR_RETURN(const uint64_t bytes, internal::ArrayBytes(count, element_bytes));
+  SLUICE_RETURN_IF_ERROR(stream.device_.CheckUsable("Allocate"));
   SLUICE_RETURN_IF_ERROR(CheckShared(*this));
   SLUICE_ASSIGN_OR_RETURN(internal::Capture* const capture, internal::CaptureOf(stream));
   if (capture != nullptr && bytes != 0) {
@@ -93,6 +95,7 @@ absl::StatusOr<internal::UntypedBuffer> Allocator::AllocateArray(
 absl::StatusOr<void*> Allocator::AllocateRawWithLedger(uint64_t bytes, Stream& stream,
                                                        const AllocateOptions& options,
                                                        SourceLocation location) {
+  SLUICE_RETURN_IF_ERROR(stream.device_.CheckUsable("Allocate"));
   SLUICE_ASSIGN_OR_RETURN(internal::Capture* const capture, internal::CaptureOf(stream));
   if (capture != nullptr) {
     Stream stand_in = StandInFor(*capture, stream);
@@ -106,6 +109,7 @@ absl::StatusOr<void*> Allocator::AllocateRawWithLedger(uint64_t bytes, Stream& s
 absl::Status Allocator::DeallocateRawWithLedger(void* address, Stream& stream,
                                                 SourceLocation location) {
   if (address == nullptr) return absl::OkStatus();
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("DeallocateRaw"));
   SLUICE_RETURN_IF_ERROR(CheckStream(executor_, stream));
   SLUICE_ASSIGN_OR_RETURN(const internal::Capture* capture, internal::CaptureOf(stream));
   if (capture != nullptr) return GiveRawBlockToGraph(address, stream);
@@ -117,7 +121,7 @@ absl::Status Allocator::DeallocateRawWithLedger(void* address, Stream& stream,
   }
   if (bytes == 0) return NotRawError(address);
 
-  const internal::Operand block{{address, bytes}};
+  const internal::Operand block{{address, bytes}, {nullptr, 0, kind_}};
   stream.Notify(OperationKind::kFree, "DeallocateRaw", location, {&block, 1});
   // A block that was never used has given its owner no reason to order the two streams.
   StreamPoints last_uses;
@@ -148,6 +152,7 @@ absl::StatusOr<internal::UntypedBuffer> Allocator::AllocateIn(internal::Capture&
                                            {this, request.bytes, request.options.alignment,
                                             kind_ != MemoryKind::kDevice},
                                            allocate));
+  internal::NotifyOfReuse(stream, buffer, request.options.tag, request.location);
   internal::Block* const block = buffer.block_.release();
   return internal::UntypedBuffer{buffer.data(), {block, block->generation(), kind_}};
 }
@@ -155,7 +160,7 @@ absl::StatusOr<internal::UntypedBuffer> Allocator::AllocateIn(internal::Capture&
 absl::Status Allocator::GiveRawBlockToGraph(void* address, Stream& stream) {
   SLUICE_ASSIGN_OR_RETURN(const Buffer<std::byte> buffer, TakeAsBuffer(address));
   const auto block = internal::Operand::Of(buffer, Access::kRead, "the block");
-  return stream.Prepare("DeallocateRaw", {&block, 1}, Stream::Reach::kAnyDevice);
+  return stream.Prepare("DeallocateRaw", {}, {&block, 1}, Stream::Reach::kAnyDevice);
 }
 
 absl::StatusOr<Buffer<std::byte>> internal::BufferFromRaw(Allocator& allocator, void* address) {
@@ -177,11 +182,12 @@ absl::StatusOr<Buffer<std::byte>> Allocator::TakeAsBuffer(void* address) {
 
 absl::Status Allocator::Trim() {
   SLUICE_RETURN_IF_ERROR(internal::CheckCaller("Trim"));
-  DeviceOf(executor_).reclaimer().RunDeferred();
+  DeviceOf(executor_).reclaimer().Poll();
   return DoTrim();
 }
 
 AllocatorStats Allocator::stats() {
+  if (internal::InForkedChild()) return {};
   if (!internal::InHostCallback()) DeviceOf(executor_).reclaimer().RunDeferred();
   return GetStats();
 }
@@ -194,7 +200,6 @@ void Allocator::ReleaseAfter(StreamPoints last_uses, uint64_t bytes,
 absl::StatusOr<Allocator::Allocation> Allocator::CheckAndAllocate(Request request,
                                                                   uint64_t element_alignment,
                                                                   Stream& stream, Holder holder) {
-  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("Allocate"));
   SLUICE_RETURN_IF_ERROR(CheckStream(executor_, stream));
   uint64_t& alignment = request.options.alignment;
   SLUICE_RETURN_IF_ERROR(CheckAlignment(alignment));
@@ -202,8 +207,13 @@ absl::StatusOr<Allocator::Allocation> Allocator::CheckAndAllocate(Request reques
   alignment = std::max({alignment, element_alignment, kDefaultAlignment});
 
   SLUICE_ASSIGN_OR_RETURN(const Allocation allocation, AllocateOrExplain(request, stream, holder));
-  const internal::Operand block{{allocation.address, request.bytes}};
-  stream.Notify(OperationKind::kAllocate, "Allocate", request.location, {&block, 1});
+  const MemoryAccess block{allocation.address, request.bytes, Access::kReadWrite, kind_,
+                           holder == Holder::kRaw ? Custody::kCaller : Custody::kBuffer};
+  stream.Notify({.kind = OperationKind::kAllocate,
+                 .name = "Allocate",
+                 .location = request.location,
+                 .accesses = {&block, 1},
+                 .tag = request.options.tag});
   return allocation;
 }
 
@@ -230,6 +240,8 @@ absl::StatusOr<Allocator::Allocation> Allocator::AllocateOrExplain(Request reque
                   request.options.tag, request.location);
       return allocation;
     }
+    // Memory that a failed device was using never comes free.
+    SLUICE_RETURN_IF_ERROR(stream.device_.CheckUsable("Allocate"));
     // An error with a report is an inner allocator's last word.
     if (!absl::IsResourceExhausted(allocation.status()) ||
         GetOutOfMemoryReport(allocation.status()).has_value()) {
@@ -271,8 +283,8 @@ internal::UntypedBuffer Allocator::NewBuffer(const Allocation& allocation, uint6
     internal::LogIfError("Freeing a buffer", self->DoDeallocate(address, size, last_uses));
   };
   internal::Block& block = DeviceOf(executor_).NewBlock(
-      {allocation.address, bytes, stream != nullptr ? stream->id() : StreamId{}, location,
-       allocation.ready, std::move(release)},
+      {allocation.address, bytes, stream != nullptr ? stream->observed_id_ : StreamId{}, location,
+       allocation.ready, std::move(release), kind_},
       stream != nullptr ? &stream->timeline_ : nullptr);
   return {allocation.address, {&block, block.generation(), kind_}};
 }

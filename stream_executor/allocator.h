@@ -59,8 +59,8 @@ struct AllocatorStats {
 // streams had at that later time has finished.
 //
 // Thread-safe. Owned by a std::shared_ptr, and its Buffers stay valid after the last one is gone.
-// Every method that returns a status is FailedPrecondition in a host callback, except
-// DeallocateRaw.
+// Every method that returns a status is FailedPrecondition in a forked child and, but for
+// DeallocateRaw, in a host callback.
 class Allocator : public std::enable_shared_from_this<Allocator> {
  public:
   Allocator(const Allocator&) = delete;

@@ -23,6 +23,7 @@
 #include "absl/types/span.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/host_function.h"
+#include "stream_executor/internal/health.h"
 #include "stream_executor/launch_config.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/stream_options.h"
@@ -32,6 +33,10 @@ namespace sluice {
 
 class ExecutorBackend;
 class StreamBackend;
+namespace internal {
+class Device;
+class Health;
+}  // namespace internal
 
 // Stands for the work before its latest record. One that was never recorded is complete. It may be
 // destroyed while that work, or a wait for it, is pending.
@@ -196,6 +201,17 @@ class ExecutorBackend {
 
   // An address that identifies the implementation, so that its own code can downcast without RTTI.
   virtual const void* type_tag() const { return nullptr; }
+
+  // For the back end to call, on any thread and under any lock, when the device has stopped for
+  // good: see Executor::CheckHealth. Returns the status to give from then on, which has the first
+  // cause. Pending and later waits must return, and destructors must still work.
+  absl::Status Fail(absl::string_view cause);
+
+ private:
+  friend class internal::Device;
+
+  // Null until there is an Executor.
+  internal::Health* health_ = nullptr;
 };
 
 class PlatformBackend {

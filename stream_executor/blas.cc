@@ -16,7 +16,8 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/blas/lowering.h"
 #include "stream_executor/internal/blas/operands.h"
-#include "stream_executor/internal/caller.h"
+#include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/matrix.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/observer.h"
@@ -55,7 +56,7 @@ absl::Status CheckStream(const Executor& executor, const Stream& stream) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Blas>> Blas::Create(Executor& executor, const BlasOptions& options) {
-  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("Blas::Create"));
+  SLUICE_RETURN_IF_ERROR(internal::DeviceOf(executor).CheckUsable("Blas::Create"));
   if (options.allocator != nullptr && (&options.allocator->executor() != &executor ||
                                        options.allocator->kind() == MemoryKind::kPinned)) {
     return absl::InvalidArgumentError(
@@ -69,12 +70,12 @@ absl::StatusOr<std::unique_ptr<Blas>> Blas::Create(Executor& executor, const Bla
 Blas::Blas(Executor& executor, std::unique_ptr<BlasBackend> backend)
     : executor_(executor), backend_(std::move(backend)) {}
 
-Blas::~Blas() = default;
+Blas::~Blas() { internal::LeakIfForked(backend_); }
 
 absl::Status Blas::WarmUp(Stream& stream) {
   SLUICE_RETURN_IF_ERROR(stream.RefuseInCapture("WarmUp"));
   SLUICE_RETURN_IF_ERROR(stream.Explain("WarmUp", CheckStream(executor_, stream)));
-  return stream.Explain("WarmUp", backend_->WarmUp(stream));
+  return stream.Explain("WarmUp", stream.device_.BlameFailure(backend_->WarmUp(stream)));
 }
 
 template <typename Lower>
@@ -83,11 +84,20 @@ absl::Status Blas::Run(const char* routine, Stream& stream, SourceLocation locat
   Operands operands;
   const absl::StatusOr<internal::BlasCall> call = lower(operands);
   if (!call.ok()) return stream.Explain(routine, call.status());
-  SLUICE_RETURN_IF_ERROR(stream.Prepare(routine, operands.uses(), Stream::Reach::kPeers));
+  SLUICE_RETURN_IF_ERROR(stream.Prepare(routine, location, operands.uses(), Stream::Reach::kPeers));
   if (std::holds_alternative<internal::NoWork>(*call)) return absl::OkStatus();
   SLUICE_RETURN_IF_ERROR(stream.Explain(routine, operands.CheckOverlap()));
-  SLUICE_RETURN_IF_ERROR(stream.Explain(routine, std::visit(Dispatch{*backend_, stream}, *call)));
-  stream.Notify(OperationKind::kBlas, routine, location, operands.uses());
+  if (absl::Status status = std::visit(Dispatch{*backend_, stream}, *call); !status.ok()) {
+    return stream.Explain(routine, stream.device_.BlameFailure(std::move(status)));
+  }
+  if (stream.device_.observers().active()) {
+    const bool has_triangle =
+        std::holds_alternative<SyrkCall>(*call) || std::holds_alternative<TrsmCall>(*call);
+    stream.Notify({.kind = OperationKind::kBlas,
+                   .name = routine,
+                   .location = location,
+                   .accesses = operands.Accesses(/*is_exact=*/!has_triangle)});
+  }
   return absl::OkStatus();
 }
 

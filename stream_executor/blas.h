@@ -120,7 +120,7 @@ class Blas {
   absl::Status Run(const char* routine, Stream& stream, SourceLocation location, Lower lower);
 
   Executor& executor_;
-  const std::unique_ptr<BlasBackend> backend_;
+  std::unique_ptr<BlasBackend> backend_;
 };
 
 }  // namespace sluice

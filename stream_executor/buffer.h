@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/internal/block.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/observer.h"
 
 namespace sluice {
@@ -15,7 +16,9 @@ namespace internal {
 class CaptureMemory;
 
 struct BlockDeleter {
-  void operator()(Block* block) const { block->owner().Free(*block); }
+  void operator()(Block* block) const {
+    if (!InForkedChild()) block->owner().Free(*block);
+  }
 };
 
 // A new block, before it has an element type.

@@ -13,8 +13,9 @@
 #include "stream_executor/collectives_options.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
-#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/collectives/rules.h"
+#include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/observer.h"
@@ -33,14 +34,14 @@ absl::StatusOr<std::unique_ptr<CollectivesBackend>> PluginOf(Executor& executor)
 }  // namespace
 
 absl::StatusOr<std::string> Communicator::CreateId(Executor& executor) {
-  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("Communicator::CreateId"));
+  SLUICE_RETURN_IF_ERROR(internal::DeviceOf(executor).CheckUsable("Communicator::CreateId"));
   SLUICE_ASSIGN_OR_RETURN(const auto plugin, PluginOf(executor));
   return plugin->CreateId();
 }
 
 absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Create(
     Executor& executor, const CommunicatorOptions& options) {
-  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("Communicator::Create"));
+  SLUICE_RETURN_IF_ERROR(internal::DeviceOf(executor).CheckUsable("Communicator::Create"));
   SLUICE_RETURN_IF_ERROR(internal::CheckCommunicatorOptions(options));
   SLUICE_ASSIGN_OR_RETURN(const auto plugin, PluginOf(executor));
   auto backend = plugin->Join(options);
@@ -59,7 +60,7 @@ Communicator::Communicator(Executor& executor, const CommunicatorOptions& option
       rank_count_(options.rank_count),
       backend_(std::move(backend)) {}
 
-Communicator::~Communicator() = default;
+Communicator::~Communicator() { internal::LeakIfForked(backend_); }
 
 absl::Status Communicator::Synchronize(Stream& stream, SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(stream.Synchronize(location));
@@ -67,6 +68,7 @@ absl::Status Communicator::Synchronize(Stream& stream, SourceLocation location) 
 }
 
 absl::Status Communicator::status() const {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("Communicator::status"));
   const absl::Status failure = backend_->status();
   if (failure.ok()) return absl::OkStatus();
   return internal::WithContext(
@@ -75,6 +77,7 @@ absl::Status Communicator::status() const {
 }
 
 void Communicator::Abort() {
+  if (internal::InForkedChild()) return;
   backend_->Abort(absl::AbortedError(absl::StrCat("rank ", rank_, " called Abort")));
 }
 
@@ -92,7 +95,7 @@ absl::Status Communicator::Run(Stream& stream, CollectiveCall call, const intern
   call.output_bytes = output.range.bytes;
   SLUICE_RETURN_IF_ERROR(stream.Explain(name, internal::CheckCollective(call, rank_, rank_count_)));
   const internal::Operand operands[] = {input, output};
-  SLUICE_RETURN_IF_ERROR(stream.Prepare(name, operands, Stream::Reach::kPeers));
+  SLUICE_RETURN_IF_ERROR(stream.Prepare(name, location, operands, Stream::Reach::kPeers));
   SLUICE_RETURN_IF_ERROR(stream.Explain(name, status()));
   if (call.input_bytes == 0 && call.output_bytes == 0) return absl::OkStatus();
   {

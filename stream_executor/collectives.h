@@ -157,7 +157,7 @@ class Communicator {
   Executor& executor_;
   const int rank_;
   const int rank_count_;
-  const std::unique_ptr<CommunicatorBackend> backend_;
+  std::unique_ptr<CommunicatorBackend> backend_;
   internal::Mutex enqueue_mutex_;
 };
 

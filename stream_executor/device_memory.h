@@ -10,6 +10,7 @@
 #include "absl/types/span.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/observer.h"
+#include "stream_executor/source_location.h"
 
 namespace sluice {
 
@@ -39,9 +40,12 @@ struct Operand {
   const char* name = nullptr;
 };
 
+// The operand's range, with all that observers are told of it.
+MemoryAccess Observed(const Operand& operand);
+bool IsStale(const Origin& origin);
 bool Overlap(const MemoryAccess& a, const MemoryAccess& b);
 absl::Status SliceError(uint64_t offset, uint64_t count, uint64_t size);
-absl::Status CheckHostAccess(const Origin& origin);
+absl::Status BeginHostAccess(const Operand& view, SourceLocation location);
 
 }  // namespace internal
 
@@ -99,10 +103,15 @@ class DeviceMemory {
   }
 
   // The elements of pinned or unified memory, for the host to use while no stream does.
-  // FailedPrecondition for device memory or a stale view.
-  absl::StatusOr<absl::Span<T>> HostSpan() const {
+  // FailedPrecondition for device memory or a stale view. The race checker takes each call for a
+  // use, which is a write unless the view is const.
+  absl::StatusOr<absl::Span<T>> HostSpan(
+      SourceLocation location = SourceLocation::Current()) const {
     if (empty()) return absl::Span<T>();
-    if (absl::Status status = internal::CheckHostAccess(origin_); !status.ok()) return status;
+    const auto view =
+        internal::Operand::Of(*this, std::is_const_v<T> ? Access::kRead : Access::kReadWrite);
+    if (absl::Status status = internal::BeginHostAccess(view, location); !status.ok())
+      return status;
     return absl::Span<T>(data_, size_);
   }
 

@@ -7,9 +7,12 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 #include "stream_executor/backend.h"
-#include "stream_executor/internal/caller.h"
+#include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
+#include "stream_executor/internal/poll.h"
 #include "stream_executor/internal/unique_id.h"
 #include "stream_executor/observer.h"
 #include "stream_executor/source_location.h"
@@ -21,6 +24,8 @@ Event::Event(internal::Device& device, std::unique_ptr<EventBackend> backend)
     : device_(device), backend_(std::move(backend)), id_(EventId{internal::NextId<Event>()}) {}
 
 Event::~Event() {
+  if (internal::LeakIfForked(backend_)) return;
+  device_.NotifyOfDestruction("~Event", {}, id_);
   device_.reclaimer().RunOutsideCallback(
       [backend = std::move(backend_)]() mutable { backend.reset(); });
 }
@@ -39,8 +44,17 @@ absl::Status Event::Synchronize(SourceLocation location) const {
   return absl::OkStatus();
 }
 
+absl::Status Event::Synchronize(absl::Time deadline, SourceLocation location) const {
+  if (deadline == absl::InfiniteFuture()) return Synchronize(location);
+  SLUICE_RETURN_IF_ERROR(CheckUsable("Event::Synchronize"));
+  SLUICE_RETURN_IF_ERROR(
+      internal::PollUntil(internal::Deadline(deadline), [&] { return backend_->IsComplete(); }));
+  NotifyComplete("Synchronize", location);
+  return absl::OkStatus();
+}
+
 absl::Status Event::CheckUsable(const char* name) const {
-  SLUICE_RETURN_IF_ERROR(internal::CheckCaller(name));
+  SLUICE_RETURN_IF_ERROR(device_.CheckUsable(name));
   if (captured_in_.load(std::memory_order_relaxed) == GraphId{}) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
       name, ": the event was last recorded in a capture, and means nothing outside that"));

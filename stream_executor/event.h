@@ -5,6 +5,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "stream_executor/observer.h"
 #include "stream_executor/source_location.h"
 
@@ -31,6 +32,9 @@ class Event {
   absl::StatusOr<bool> IsComplete(SourceLocation location = SourceLocation::Current()) const;
   // Blocks until it is complete.
   absl::Status Synchronize(SourceLocation location = SourceLocation::Current()) const;
+  // The same, but DeadlineExceeded if it is not complete by then. This one follows a new record.
+  absl::Status Synchronize(absl::Time deadline,
+                           SourceLocation location = SourceLocation::Current()) const;
 
  private:
   friend class Executor;

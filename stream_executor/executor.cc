@@ -5,17 +5,21 @@
 #include <string>
 #include <utility>
 
+#include "absl/functional/any_invocable.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/event.h"
 #include "stream_executor/internal/block.h"
 #include "stream_executor/internal/caller.h"
+#include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/memory_kind.h"
@@ -38,9 +42,9 @@ internal::Device& internal::DeviceOf(Executor& executor) { return *executor.devi
 
 std::unique_ptr<Stream> internal::WrapStream(Executor& executor,
                                              std::unique_ptr<StreamBackend> backend,
-                                             std::string name) {
+                                             std::string name, bool is_adopted) {
   return absl::WrapUnique(
-      new Stream(executor, DeviceOf(executor), std::move(backend), std::move(name)));
+      new Stream(executor, DeviceOf(executor), std::move(backend), std::move(name), is_adopted));
 }
 
 Executor::Executor(int ordinal, std::unique_ptr<internal::Device> device)
@@ -52,22 +56,35 @@ Platform& Executor::platform() const { return device_->platform(); }
 
 const DeviceDescription& Executor::description() const { return device_->description(); }
 
+absl::Status Executor::CheckHealth() {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("CheckHealth"));
+  if (device_->IsUsable()) backend_.GetMemoryInfo().IgnoreError();
+  return device_->health().status();
+}
+
+absl::Status Executor::OnFailure(absl::AnyInvocable<void(const absl::Status&) &&> callback) {
+  SLUICE_RETURN_IF_ERROR(CheckCaller("OnFailure"));
+  if (callback == nullptr) return absl::InvalidArgumentError("OnFailure: the callback is empty");
+  device_->health().AddCallback(std::move(callback));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<MemoryInfo> Executor::GetMemoryInfo() {
-  SLUICE_RETURN_IF_ERROR(CheckCaller("GetMemoryInfo"));
+  SLUICE_RETURN_IF_ERROR(device_->CheckUsable("GetMemoryInfo"));
   device_->reclaimer().Poll();
   return backend_.GetMemoryInfo();
 }
 
 absl::StatusOr<std::unique_ptr<Stream>> Executor::CreateStream(const StreamOptions& options) {
-  SLUICE_RETURN_IF_ERROR(CheckCaller("CreateStream"));
+  SLUICE_RETURN_IF_ERROR(device_->CheckUsable("CreateStream"));
   device_->reclaimer().RunDeferred();
   SLUICE_ASSIGN_OR_RETURN(auto stream, backend_.CreateStream(options));
-  return internal::WrapStream(*this, std::move(stream), options.name);
+  return internal::WrapStream(*this, std::move(stream), options.name, /*is_adopted=*/false);
 }
 
 absl::StatusOr<std::unique_ptr<Stream>> Executor::AdoptStream(void* native_handle,
                                                               const AdoptStreamOptions& options) {
-  SLUICE_RETURN_IF_ERROR(CheckCaller("AdoptStream"));
+  SLUICE_RETURN_IF_ERROR(device_->CheckUsable("AdoptStream"));
   device_->reclaimer().RunDeferred();
   for (const internal::Timeline* timeline : device_->timelines().Serving(native_handle)) {
     if (timeline->capture() != nullptr)
@@ -88,14 +105,14 @@ absl::StatusOr<std::unique_ptr<Timer>> Executor::CreateTimer() {
 }
 
 absl::StatusOr<std::unique_ptr<Event>> Executor::NewEvent(bool timing) {
-  SLUICE_RETURN_IF_ERROR(CheckCaller(timing ? "CreateTimer" : "CreateEvent"));
+  SLUICE_RETURN_IF_ERROR(device_->CheckUsable(timing ? "CreateTimer" : "CreateEvent"));
   device_->reclaimer().RunDeferred();
   SLUICE_ASSIGN_OR_RETURN(auto event, backend_.CreateEvent(timing));
   return absl::WrapUnique(new Event(*device_, std::move(event)));
 }
 
 absl::StatusOr<Module> Executor::LoadModule(absl::string_view image) {
-  SLUICE_RETURN_IF_ERROR(CheckCaller("LoadModule"));
+  SLUICE_RETURN_IF_ERROR(device_->CheckUsable("LoadModule"));
   device_->reclaimer().ReleasePassed();
   SLUICE_ASSIGN_OR_RETURN(auto module, backend_.LoadModule(image));
   return Module(*device_, std::move(module));
@@ -103,7 +120,7 @@ absl::StatusOr<Module> Executor::LoadModule(absl::string_view image) {
 
 absl::StatusOr<internal::UntypedBuffer> Executor::AllocateUntyped(uint64_t bytes, MemoryKind kind,
                                                                   SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(CheckCaller("Allocate"));
+  SLUICE_RETURN_IF_ERROR(device_->CheckUsable("Allocate"));
   if (bytes == 0) return internal::UntypedBuffer{nullptr, {nullptr, 0, kind}};
   // Otherwise a device that is never idle would never get dropped buffers back.
   device_->reclaimer().ReleasePassed();
@@ -119,14 +136,14 @@ absl::StatusOr<internal::UntypedBuffer> Executor::AllocateUntyped(uint64_t bytes
       internal::LogIfError("Freeing a buffer", FreeRegion(kind, region, bytes));
     });
   };
-  internal::BlockContents contents{address, bytes, StreamId{}, location, {}, release};
+  internal::BlockContents contents{address, bytes, StreamId{}, location, {}, release, kind};
   device_->NotifyOfBlock(OperationKind::kAllocate, "Allocate", contents);
   internal::Block& block = device_->NewBlock(std::move(contents), nullptr);
   return internal::UntypedBuffer{address, {&block, block.generation(), kind}};
 }
 
 absl::StatusOr<void*> Executor::AllocateRegion(MemoryKind kind, uint64_t bytes) {
-  SLUICE_RETURN_IF_ERROR(CheckCaller("AllocateRegion"));
+  SLUICE_RETURN_IF_ERROR(device_->CheckUsable("AllocateRegion"));
   if (bytes == 0) return absl::InvalidArgumentError("a region cannot be empty");
   absl::StatusOr<void*> address = backend_.Allocate(kind, bytes);
   if (address.ok()) return address;
@@ -142,16 +159,18 @@ absl::StatusOr<void*> Executor::AllocateRegion(MemoryKind kind, uint64_t bytes) 
 
 absl::Status Executor::FreeRegion(MemoryKind kind, void* address, uint64_t bytes) {
   SLUICE_RETURN_IF_ERROR(CheckCaller("FreeRegion"));
-  return address == nullptr ? absl::OkStatus() : backend_.Free(kind, address, bytes);
+  if (address == nullptr) return absl::OkStatus();
+  device_->NotifyOfRelease(address, bytes);
+  return backend_.Free(kind, address, bytes);
 }
 
 absl::StatusOr<VirtualMemory*> Executor::GetVirtualMemory() {
-  SLUICE_RETURN_IF_ERROR(CheckCaller("GetVirtualMemory"));
+  SLUICE_RETURN_IF_ERROR(device_->CheckUsable("GetVirtualMemory"));
   return backend_.GetVirtualMemory();
 }
 
 absl::StatusOr<bool> Executor::CanAccessPeer(Executor& peer) {
-  SLUICE_RETURN_IF_ERROR(CheckCaller("CanAccessPeer"));
+  SLUICE_RETURN_IF_ERROR(device_->CheckUsable("CanAccessPeer"));
   if (&peer == this) return true;
   if (&peer.platform() != &platform()) return false;
   return backend_.CanAccessPeer(peer.backend_);
@@ -170,20 +189,31 @@ absl::Status Executor::EnablePeerAccess(Executor& peer) {
 }
 
 absl::Status Executor::Synchronize(SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(CheckCaller("Synchronize"));
+  return Synchronize(absl::InfiniteFuture(), location);
+}
+
+absl::Status Executor::Synchronize(absl::Time deadline, SourceLocation location) {
+  SLUICE_RETURN_IF_ERROR(device_->CheckUsable("Synchronize"));
   device_->reclaimer().RunDeferred();
-  SLUICE_RETURN_IF_ERROR(device_->WaitForStreams());
+  const bool has_deadline = deadline != absl::InfiniteFuture();
+  const absl::Status waited = has_deadline ? device_->WaitForStreams(internal::Deadline(deadline))
+                                           : device_->WaitForStreams();
+  if (!waited.ok())
+    return internal::WithContext(absl::StrCat("Synchronize on ", device_->label()), waited);
   if (device_->observers().active()) {
     device_->observers().Notify({OperationKind::kSynchronizeDevice, "Synchronize", location});
   }
-  device_->reclaimer().Poll();
+  // Freeing waits for other libraries' work too, however long that takes.
+  if (!has_deadline) device_->reclaimer().Poll();
   return absl::OkStatus();
 }
 
 void Executor::AddObserver(std::shared_ptr<Observer> observer) {
-  device_->observers().Add(std::move(observer));
+  if (!internal::InForkedChild()) device_->observers().Add(std::move(observer));
 }
 
-void Executor::RemoveObserver(const Observer& observer) { device_->observers().Remove(observer); }
+void Executor::RemoveObserver(const Observer& observer) {
+  if (!internal::InForkedChild()) device_->observers().Remove(observer);
+}
 
 }  // namespace sluice

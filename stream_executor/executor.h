@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <memory>
 
+#include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/device_description.h"
@@ -31,7 +33,7 @@ Device& DeviceOf(Executor& executor);
 
 // One device: get it from Platform::GetExecutor. It lives as long as its platform, and what it
 // makes must be destroyed before that. Thread-safe. Every method that returns a status is
-// FailedPrecondition in a host callback.
+// FailedPrecondition in a forked child and, but for CheckHealth, in a host callback.
 class Executor {
  public:
   Executor(const Executor&) = delete;
@@ -43,6 +45,16 @@ class Executor {
   const DeviceDescription& description() const;
   // For plugins.
   ExecutorBackend& backend() const { return backend_; }
+
+  // OK unless the device has failed for good, as after a kernel's illegal address. Then this, and
+  // at once every call that needs the device, is Internal with the first error; destructors still
+  // work. Running out of memory is no failure. This asks the device, except in a host callback, and
+  // does not wait for its work.
+  absl::Status CheckHealth();
+  // Calls `callback` once, on a thread of its own, when any call first sees that failure; or here
+  // and now, if one has. It may use Sluice. It is kept for as long as the platform, whose
+  // destructor waits for it.
+  absl::Status OnFailure(absl::AnyInvocable<void(const absl::Status&) &&> callback);
 
   absl::StatusOr<MemoryInfo> GetMemoryInfo();
 
@@ -88,6 +100,9 @@ class Executor {
   // Blocks until the work on all of this executor's streams, destroyed ones too, has finished.
   // Other libraries' streams are not waited for.
   absl::Status Synchronize(SourceLocation location = SourceLocation::Current());
+  // The same, but DeadlineExceeded if the work has not finished by then. It goes on running.
+  absl::Status Synchronize(absl::Time deadline,
+                           SourceLocation location = SourceLocation::Current());
 
   // Tells `observer` of this device's later operations. After removal, calls that had already
   // begun on other threads may still reach it.

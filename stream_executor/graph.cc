@@ -15,13 +15,16 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/event.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/capture.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/graph_contents.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/timeline.h"
+#include "stream_executor/internal/unique_id.h"
 #include "stream_executor/observer.h"
 #include "stream_executor/source_location.h"
 #include "stream_executor/status_macros.h"
@@ -58,6 +61,7 @@ class Version {
   Version& operator=(const Version&) = delete;
 
   ~Version() {
+    device_.NotifyOfDestruction("~Graph", {}, {}, contents_.id);
     if (contents_.host_tasks.empty() || users_.empty()) return;
     device_.reclaimer().RunOutsideCallback(
         [&device = device_, users = users_,
@@ -106,17 +110,22 @@ absl::Status CheckDevice(const Executor& executor, const Stream& stream) {
 }  // namespace
 
 struct Graph::State {
+  // See OperationKind::kLaunchGraph.
+  const EventId launches{internal::NextId<Event>()};
   std::atomic<uint64_t> allocated_bytes{0};
   internal::Mutex mutex;
   // Null until the first capture has ended.
   std::unique_ptr<GraphBackend> backend ABSL_GUARDED_BY(mutex);
-  std::unique_ptr<Version> version ABSL_GUARDED_BY(mutex);
+  std::shared_ptr<Version> version ABSL_GUARDED_BY(mutex);
 };
 
 Graph::Graph(Executor& executor) : executor_(executor), state_(std::make_unique<State>()) {}
 
 Graph::~Graph() {
-  internal::DeviceOf(executor_).reclaimer().RunOutsideCallback(
+  if (internal::LeakIfForked(state_)) return;
+  internal::Device& device = internal::DeviceOf(executor_);
+  device.NotifyOfDestruction("~Graph", {}, state_->launches);
+  device.reclaimer().RunOutsideCallback(
       [backend = std::move(state_->backend)]() mutable { backend.reset(); });
 }
 
@@ -132,7 +141,7 @@ absl::StatusOr<bool> Graph::Recapture(Stream& stream, absl::FunctionRef<absl::St
   SLUICE_RETURN_IF_ERROR(stream.RefuseInCapture(kName));
   SLUICE_RETURN_IF_ERROR(stream.Explain(kName, CheckDevice(executor_, stream)));
   // Freeing calls observers, so the old one goes after the lock.
-  std::unique_ptr<Version> replaced;
+  std::shared_ptr<Version> replaced;
   internal::Capture capture(stream.device_);
   SLUICE_RETURN_IF_ERROR(stream.Explain(
       kName, capture.Begin({stream.device_, stream.timeline_, stream.backend_, stream.name_})));
@@ -144,7 +153,7 @@ absl::StatusOr<bool> Graph::Recapture(Stream& stream, absl::FunctionRef<absl::St
   const bool in_place = result->graph == nullptr;
   if (!in_place) state_->backend = std::move(result->graph);
   replaced = std::exchange(state_->version,
-                           std::make_unique<Version>(stream.device_, std::move(result->contents)));
+                           std::make_shared<Version>(stream.device_, std::move(result->contents)));
   if (replaced != nullptr) state_->version->Follow(*replaced);
   state_->allocated_bytes = state_->version->contents().allocated_bytes;
   return in_place;
@@ -154,7 +163,8 @@ absl::Status Graph::Launch(Stream& stream, SourceLocation location) {
   constexpr char kName[] = "Graph::Launch";
   SLUICE_RETURN_IF_ERROR(stream.RefuseInCapture(kName));
   SLUICE_RETURN_IF_ERROR(stream.Explain(kName, CheckDevice(executor_, stream)));
-  GraphId id{};
+  // Observers hear of the launch before a recapture can end its version.
+  std::shared_ptr<const Version> observed;
   {
     internal::MutexLock lock(state_->mutex);
     Version& version = *state_->version;
@@ -162,12 +172,14 @@ absl::Status Graph::Launch(Stream& stream, SourceLocation location) {
       SLUICE_RETURN_IF_ERROR(version.AddUser(stream, stream.timeline_));
     }
     SLUICE_RETURN_IF_ERROR(stream.Explain(kName, state_->backend->Launch(stream.backend_)));
-    id = version.contents().id;
+    if (stream.device_.observers().active()) observed = state_->version;
   }
-  if (stream.device_.observers().active()) {
-    Operation operation{OperationKind::kLaunchGraph, kName, location, stream.id(), stream.name()};
-    operation.graph = id;
-    stream.device_.observers().Notify(operation);
+  if (observed != nullptr) {
+    stream.Notify({.kind = OperationKind::kLaunchGraph,
+                   .name = kName,
+                   .location = location,
+                   .event = state_->launches,
+                   .graph = observed->contents().id});
   }
   return absl::OkStatus();
 }
@@ -175,6 +187,7 @@ absl::Status Graph::Launch(Stream& stream, SourceLocation location) {
 uint64_t Graph::allocated_bytes() const { return state_->allocated_bytes; }
 
 void* Graph::native_handle() const {
+  if (internal::InForkedChild()) return nullptr;
   internal::MutexLock lock(state_->mutex);
   return state_->backend->native_handle();
 }

@@ -68,7 +68,7 @@ class Graph {
   explicit Graph(Executor& executor);
 
   Executor& executor_;
-  const std::unique_ptr<State> state_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace sluice

@@ -11,7 +11,6 @@
 #include "absl/types/span.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/host_function.h"
-#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/kernel.h"
 #include "stream_executor/status_macros.h"
@@ -24,7 +23,7 @@ Module::Module(internal::Device& device, std::unique_ptr<ModuleBackend> backend)
 absl::StatusOr<std::shared_ptr<const internal::LoadedKernel>> Module::Load(
     absl::string_view name, const HostFunction* host_function,
     absl::Span<const size_t> parameter_sizes) const {
-  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("Module::GetKernel"));
+  SLUICE_RETURN_IF_ERROR(device_->CheckUsable("Module::GetKernel"));
   if (backend_ == nullptr) return absl::FailedPreconditionError("the module has been moved from");
   SLUICE_ASSIGN_OR_RETURN(auto kernel,
                           backend_->GetKernel(std::string(name), parameter_sizes, host_function));

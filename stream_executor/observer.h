@@ -4,6 +4,7 @@
 
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "stream_executor/memory_kind.h"
 #include "stream_executor/source_location.h"
 
 namespace sluice {
@@ -16,10 +17,24 @@ enum class GraphId : uint64_t {};
 
 enum class Access : uint8_t { kRead, kWrite, kReadWrite };
 
+// What keeps memory from being reused under the work that uses it.
+enum class Custody : uint8_t {
+  // Sluice does: it is a Buffer, or a view of one.
+  kBuffer,
+  // The caller does: it is a raw block, or an adopted view.
+  kCaller,
+  // Nothing need: it is ordinary host memory, which is used only until the call returns.
+  kCall,
+};
+
 struct MemoryAccess {
   const void* address = nullptr;
   uint64_t bytes = 0;
   Access access = Access::kReadWrite;
+  MemoryKind kind = MemoryKind::kDevice;
+  Custody custody = Custody::kCaller;
+  // False if the work may use only some of the bytes, as a kernel may of its argument.
+  bool is_exact = true;
 };
 
 // Later releases may add kinds.
@@ -44,10 +59,22 @@ enum class OperationKind : uint8_t {
   kSynchronizeStream,
   kSynchronizeEvent,
   kSynchronizeDevice,
-  // `stream` runs the operations that were captured into `graph`.
+  // `stream` runs the operations that were captured into `graph`. It waits for `event` first and
+  // records it last: that stands for the Graph's launches, those before a recapture too.
   kLaunchGraph,
   // An operation of a Communicator, enqueued on `stream`. `accesses` are this rank's.
   kCollective,
+  // DeviceMemory::HostSpan: the calling thread uses `accesses` now. Not reported from a callback.
+  kHostAccess,
+  // A call was refused, because `accesses` is a view of a Buffer that has been freed.
+  kStaleUse,
+  // `accesses` is handed out anew, with undefined contents, and stays allocated: it is a thread's
+  // scratch, or a Buffer inside a graph. Sluice orders its new uses after the old.
+  kReuse,
+  // `accesses` is about to go back to the driver, which may give the addresses to another library.
+  kRelease,
+  // Whichever of `stream`, `event` and `graph` is given will have no more operations.
+  kDestroy,
 };
 
 // Its views are valid only during the call to the observer.
@@ -56,14 +83,17 @@ struct Operation {
   // The method, routine or kernel.
   absl::string_view name;
   SourceLocation location;
+  // All Streams that wrap one native stream go by the id of the first.
   StreamId stream{};
   absl::string_view stream_name;
   StreamId other_stream{};
   EventId event{};
   absl::Span<const MemoryAccess> accesses;
-  // With any kind but kLaunchGraph, this says that the operation was captured and has not run.
-  // Allocations and frees are reported when memory leaves and returns to its allocator.
+  // With any kind but kLaunchGraph and kDestroy, this says that the operation was captured and has
+  // not run. Allocations and frees are reported when memory leaves and returns to its allocator.
   GraphId graph{};
+  // AllocateOptions::tag, with kAllocate and kReuse.
+  absl::string_view tag;
 };
 
 // Hears of a device's operations: see Executor::AddObserver.
@@ -71,9 +101,10 @@ class Observer {
  public:
   virtual ~Observer() = default;
 
-  // Called on the thread that made the call, with no lock of Sluice's held: after the call has
-  // succeeded, but before a freed block can be reused. That may be any thread, several at once, or
-  // a host callback's. The waits that allocators make for themselves are not reported.
+  // Called on the thread that made the call, after the call has succeeded, but before a freed
+  // block can be reused. That may be any thread, several at once, or a host callback's. No lock of
+  // Sluice's is held, except perhaps for kRelease and kDestroy. The waits that allocators make for
+  // themselves are not reported.
   virtual void OnOperation(const Operation& operation) = 0;
 };
 

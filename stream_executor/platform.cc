@@ -13,6 +13,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"
 
@@ -22,13 +23,15 @@ Platform::Platform(std::unique_ptr<PlatformBackend> backend)
     : backend_(std::move(backend)), plugins_(*backend_) {}
 
 Platform::~Platform() {
+  if (internal::LeakIfForked(backend_, slots_)) return;
   std::vector<internal::Device*> devices;
-  for (auto& [ordinal, slot] : slots_) {
+  for (auto& [ordinal, slot] : *slots_) {
     if (slot.executor != nullptr) devices.push_back(&internal::DeviceOf(*slot.executor));
   }
   // One device's work, observers and clean-up can refer to another's, so each step covers them all.
   for (internal::Device* device : devices) device->observers().Clear();
   for (internal::Device* device : devices) device->WaitForStreams().IgnoreError();
+  for (internal::Device* device : devices) device->health().Close();
   for (bool more = true; more;) {
     more = false;
     for (internal::Device* device : devices) more |= device->reclaimer().Drain();
@@ -37,6 +40,7 @@ Platform::~Platform() {
 
 absl::StatusOr<int> Platform::DeviceCount() {
   SLUICE_RETURN_IF_ERROR(internal::CheckCaller("DeviceCount"));
+  internal::WatchForFork();
   return backend_->DeviceCount();
 }
 
@@ -50,7 +54,7 @@ absl::StatusOr<Executor*> Platform::GetExecutor(int ordinal) {
   Slot* slot = nullptr;
   {
     internal::MutexLock lock(mutex_);
-    slot = &slots_[ordinal];
+    slot = &(*slots_)[ordinal];
   }
   internal::MutexLock lock(slot->mutex);
   if (slot->executor == nullptr) {

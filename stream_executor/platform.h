@@ -31,7 +31,8 @@ class Platform {
   absl::string_view device_type() const { return backend_->device_type(); }
   PluginRegistry& plugins() { return plugins_; }
 
-  // If the platform cannot run on this machine, the error says why.
+  // If the platform cannot run on this machine, the error says why. The first call is the first
+  // use of a device: a child that is forked after it cannot use Sluice.
   absl::StatusOr<int> DeviceCount();
 
   // These two are OutOfRange for a device that does not exist.
@@ -49,10 +50,11 @@ class Platform {
 
   absl::Status CheckOrdinal(int ordinal);
 
-  const std::unique_ptr<PlatformBackend> backend_;
+  std::unique_ptr<PlatformBackend> backend_;
   PluginRegistry plugins_;
   internal::Mutex mutex_;
-  std::map<int, Slot> slots_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<std::map<int, Slot>> slots_ ABSL_PT_GUARDED_BY(mutex_) =
+      std::make_unique<std::map<int, Slot>>();
 };
 
 }  // namespace sluice

@@ -12,8 +12,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/string_view.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/platform.h"
+#include "stream_executor/status_macros.h"
 
 namespace sluice {
 
@@ -23,12 +25,14 @@ PlatformManager& PlatformManager::Global() {
 }
 
 Platform& PlatformManager::Register(std::unique_ptr<Platform> platform) {
+  if (internal::InForkedChild()) return *platform.release();  // Its calls will be refused.
   internal::MutexLock lock(mutex_);
   if (Platform* earlier = FindLocked(platform->name())) return *earlier;
   return *platforms_.emplace_back(std::move(platform));
 }
 
 absl::StatusOr<Platform*> PlatformManager::Find(absl::string_view name) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("PlatformManager::Find"));
   internal::MutexLock lock(mutex_);
   if (Platform* platform = FindLocked(name)) return platform;
   const std::string advice =
@@ -42,6 +46,7 @@ absl::StatusOr<Platform*> PlatformManager::Find(absl::string_view name) {
 }
 
 std::vector<Platform*> PlatformManager::List() {
+  if (internal::InForkedChild()) return {};
   internal::MutexLock lock(mutex_);
   std::vector<Platform*> list;
   list.reserve(platforms_.size());

@@ -7,7 +7,7 @@
 namespace sluice {
 
 ScopedAnnotation::ScopedAnnotation(const Executor& executor, const char* name)
-    : backend_(internal::InHostCallback() ? nullptr : &executor.backend()) {
+    : backend_(internal::MayCallDriver() ? &executor.backend() : nullptr) {
   if (backend_ != nullptr) backend_->BeginAnnotation(name);
 }
 

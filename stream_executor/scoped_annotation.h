@@ -25,7 +25,7 @@ class ScopedAnnotation {
   ~ScopedAnnotation();
 
  private:
-  // Null in a host callback.
+  // Null in a host callback and a forked child.
   ExecutorBackend* const backend_;
 };
 

@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/device_memory.h"
@@ -22,7 +23,9 @@
 #include "stream_executor/internal/block.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/capture.h"
+#include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/internal/unique_id.h"
@@ -38,7 +41,6 @@ namespace sluice {
 namespace {
 
 using internal::Capture;
-using internal::CheckCaller;
 using internal::Operand;
 
 const std::atomic<Capture*> kNoCapture{nullptr};
@@ -83,6 +85,7 @@ absl::Status EnqueueCopy(internal::Device& device, StreamBackend& stream, const 
 
 // Ordinary host memory. It is copied as pinned memory is, and the caller waits.
 Operand Pageable(MemoryAccess range, const char* name) {
+  range.custody = Custody::kCall;
   return {range, {nullptr, 0, MemoryKind::kPinned}, name};
 }
 
@@ -123,15 +126,27 @@ absl::Status internal::KeepIfCapturing(const Stream& stream, std::shared_ptr<con
   return absl::OkStatus();
 }
 
+void internal::NotifyOfReuse(Stream& stream, const DeviceMemory<std::byte>& memory,
+                             absl::string_view tag, SourceLocation location) {
+  const MemoryAccess range = Observed(Operand::Of(memory, Access::kReadWrite));
+  stream.Notify({.kind = OperationKind::kReuse,
+                 .name = "Allocate",
+                 .location = location,
+                 .accesses = {&range, 1},
+                 .tag = tag});
+}
+
 Stream::Stream(Executor& executor, internal::Device& device, std::unique_ptr<StreamBackend> backend,
-               std::string name)
+               std::string name, bool is_adopted)
     : executor_(executor),
       device_(device),
       backend_(*backend),
       timeline_(device.timelines().Open(std::move(backend))),
       capture_(timeline_.capture()),
       max_threads_per_block_(device.description().max_threads_per_block),
+      is_adopted_(is_adopted),
       id_(StreamId{internal::NextId<Stream>()}),
+      observed_id_(device.NameNativeStream(native_handle(), id_, /*is_new=*/!is_adopted)),
       name_(name.empty() ? absl::StrCat("stream ", static_cast<uint64_t>(id_)) : std::move(name)) {}
 
 Stream::Stream(const Stream& capturing, StreamBackend& stand_in)
@@ -141,16 +156,19 @@ Stream::Stream(const Stream& capturing, StreamBackend& stand_in)
       timeline_(capturing.timeline_),
       capture_(kNoCapture),
       max_threads_per_block_(capturing.max_threads_per_block_),
+      is_adopted_(capturing.is_adopted_),
       id_(capturing.id_),
+      observed_id_(capturing.observed_id_),
       name_(capturing.name_) {}
 
 Stream::~Stream() {
-  if (&capture_ == &kNoCapture) return;
+  if (&capture_ == &kNoCapture || internal::InForkedChild()) return;
+  if (!is_adopted_) device_.ForgetNativeStream(native_handle(), observed_id_);
   device_.reclaimer().RunOutsideCallback([&timeline = timeline_] { timeline.Close(); });
 }
 
 absl::Status Stream::RefuseInCapture(absl::string_view name) const {
-  SLUICE_RETURN_IF_ERROR(CheckCaller(name));
+  SLUICE_RETURN_IF_ERROR(device_.CheckUsable(name));
   if (!is_capturing()) return absl::OkStatus();
   return Explain(name, absl::FailedPreconditionError(
                            "the stream is capturing, and a graph cannot hold this call"));
@@ -166,7 +184,7 @@ absl::Status Stream::AddCallback(absl::AnyInvocable<void(const absl::Status&) &&
 }
 
 absl::Status Stream::AddHostTask(absl::AnyInvocable<void()> task, SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(CheckCaller("AddHostTask"));
+  SLUICE_RETURN_IF_ERROR(device_.CheckUsable("AddHostTask"));
   if (task == nullptr) return absl::InvalidArgumentError("AddHostTask: the task is empty");
   SLUICE_RETURN_IF_ERROR(Explain("AddHostTask", internal::EnqueueHostTask(*this, std::move(task))));
   Notify(OperationKind::kCallback, "AddHostTask", location);
@@ -181,7 +199,7 @@ absl::Status Stream::EnqueueCallback(absl::AnyInvocable<void(const absl::Status&
 }
 
 absl::Status Stream::Record(Event& event, SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(CheckCaller("Record"));
+  SLUICE_RETURN_IF_ERROR(device_.CheckUsable("Record"));
   if (&event.device_ != &device_) {
     return Explain("Record", absl::InvalidArgumentError(
                                  absl::StrCat("the event belongs to ", event.device_.label())));
@@ -192,12 +210,15 @@ absl::Status Stream::Record(Event& event, SourceLocation location) {
                                                : backend_.Record(*event.backend_)));
   event.captured_in_.store(capture != nullptr ? capture->id() : GraphId{},
                            std::memory_order_relaxed);
-  Notify(OperationKind::kRecordEvent, "Record", location, {}, event.id());
+  Notify({.kind = OperationKind::kRecordEvent,
+          .name = "Record",
+          .location = location,
+          .event = event.id()});
   return absl::OkStatus();
 }
 
 absl::Status Stream::WaitFor(const Event& event, SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(CheckCaller("WaitFor"));
+  SLUICE_RETURN_IF_ERROR(device_.CheckUsable("WaitFor"));
   if (&event.device_.platform() != &device_.platform()) {
     return Explain("WaitFor(event)", OtherPlatformError());
   }
@@ -210,11 +231,16 @@ absl::Status Stream::WaitFor(const Event& event, SourceLocation location) {
     SLUICE_RETURN_IF_ERROR(Explain(
         "WaitFor", is_capturing() ? OutsideCaptureError() : backend_.WaitFor(*event.backend_)));
   }
-  Notify(OperationKind::kWaitForEvent, "WaitFor", location, {}, event.id());
+  Notify({.kind = OperationKind::kWaitForEvent,
+          .name = "WaitFor",
+          .location = location,
+          .event = event.id()});
   return absl::OkStatus();
 }
 
 absl::Status Stream::WaitFor(const Stream& other, SourceLocation location) {
+  SLUICE_RETURN_IF_ERROR(device_.CheckUsable("WaitFor"));
+  SLUICE_RETURN_IF_ERROR(other.device_.CheckUsable("WaitFor"));
   if (Capture* const capture =
           Capture::OnThisThread(other.capture_.load(std::memory_order_relaxed))) {
     SLUICE_RETURN_IF_ERROR(Explain(
@@ -223,12 +249,15 @@ absl::Status Stream::WaitFor(const Stream& other, SourceLocation location) {
     SLUICE_RETURN_IF_ERROR(is_capturing() ? Explain("WaitFor", OutsideCaptureError())
                                           : OrderAfter(other.Now()));
   }
-  Notify(OperationKind::kWaitForStream, "WaitFor", location, {}, {}, other.id());
+  Notify({.kind = OperationKind::kWaitForStream,
+          .name = "WaitFor",
+          .location = location,
+          .other_stream = other.observed_id_});
   return absl::OkStatus();
 }
 
 absl::Status Stream::OrderAfter(StreamPoint point) {
-  SLUICE_RETURN_IF_ERROR(CheckCaller("WaitFor"));
+  SLUICE_RETURN_IF_ERROR(device_.CheckUsable("WaitFor"));
   if (point.timeline_ == &timeline_ || point.IsKnownToHavePassed()) return absl::OkStatus();
   if (&point.timeline_->platform() != &device_.platform()) {
     return Explain("WaitFor(stream)", OtherPlatformError());
@@ -247,6 +276,16 @@ absl::Status Stream::Synchronize(SourceLocation location) {
   return absl::OkStatus();
 }
 
+absl::Status Stream::Synchronize(absl::Time deadline, SourceLocation location) {
+  if (deadline == absl::InfiniteFuture()) return Synchronize(location);
+  SLUICE_RETURN_IF_ERROR(RefuseInCapture("Synchronize"));
+  SLUICE_RETURN_IF_ERROR(
+      Explain("Synchronize", timeline_.Wait(timeline_.Now(), internal::Deadline(deadline))));
+  Notify(OperationKind::kSynchronizeStream, "Synchronize", location);
+  // No Poll: freeing waits for other libraries' work too, however long that takes.
+  return absl::OkStatus();
+}
+
 absl::StatusOr<bool> Stream::IsIdle(SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(RefuseInCapture("IsIdle"));
   absl::StatusOr<bool> idle = backend_.IsIdle();
@@ -257,14 +296,17 @@ absl::StatusOr<bool> Stream::IsIdle(SourceLocation location) {
 
 StreamPoint Stream::Now() const { return StreamPoint(&timeline_, timeline_.Now()); }
 
-absl::Status Stream::Prepare(absl::string_view name, Operands operands, Reach reach) {
-  SLUICE_RETURN_IF_ERROR(CheckCaller(name));
+absl::Status Stream::Prepare(absl::string_view name, SourceLocation location, Operands operands,
+                             Reach reach) {
+  SLUICE_RETURN_IF_ERROR(device_.CheckUsable(name));
   for (const Operand& operand : operands) {
     if (ABSL_PREDICT_TRUE(IsReady(operand, device_, timeline_))) continue;
     const absl::Status status = operand.origin.block != nullptr
                                     ? AddUser(operand.origin, reach)
                                     : absl::InvalidArgumentError("its address is null");
     if (status.ok()) continue;
+    if (internal::IsStale(operand.origin))
+      Notify(OperationKind::kStaleUse, name, location, {&operand, 1});
     const std::string which = operand.name != nullptr
                                   ? operand.name
                                   : absl::StrCat("argument ", &operand - operands.data() + 1);
@@ -279,7 +321,7 @@ absl::Status Stream::Prepare(absl::string_view name, Operands operands, Reach re
 
 absl::Status Stream::AddUser(const internal::Origin& origin, Reach reach) {
   internal::Block& block = *origin.block;
-  if (block.generation() != origin.generation) {
+  if (internal::IsStale(origin)) {
     return absl::FailedPreconditionError("the view is stale: its buffer has been freed");
   }
   internal::Device& owner = block.owner().device();
@@ -298,15 +340,24 @@ absl::Status Stream::AddUser(const internal::Origin& origin, Reach reach) {
 }
 
 void Stream::Notify(OperationKind kind, absl::string_view name, SourceLocation location,
-                    Operands operands, EventId event, StreamId other_stream) {
+                    Operands operands) {
   if (!device_.observers().active()) return;
   absl::InlinedVector<MemoryAccess, 8> accesses;
   for (const Operand& operand : operands) {
-    if (operand.range.address != nullptr) accesses.push_back(operand.range);
+    if (operand.range.address == nullptr) continue;
+    accesses.emplace_back(internal::Observed(operand)).is_exact =
+        kind != OperationKind::kLaunch && kind != OperationKind::kExternalUse;
   }
-  const Capture* const capture = internal::CaptureOf(*this).value_or(nullptr);
-  device_.observers().Notify({kind, name, location, id_, name_, other_stream, event, accesses,
-                              capture != nullptr ? capture->id() : GraphId{}});
+  Notify({.kind = kind, .name = name, .location = location, .accesses = accesses});
+}
+
+void Stream::Notify(Operation operation) {
+  if (!device_.observers().active()) return;
+  operation.stream = observed_id_;
+  operation.stream_name = name_;
+  if (const Capture* capture = internal::CaptureOf(*this).value_or(nullptr))
+    operation.graph = capture->id();
+  device_.observers().Notify(operation);
 }
 
 absl::Status Stream::CopyBytes(absl::string_view name, const Operand& source, Operand destination,
@@ -319,7 +370,7 @@ absl::Status Stream::CopyBytes(absl::string_view name, const Operand& source, Op
   }
   destination.range.bytes = bytes;
   const Operand operands[] = {source, destination};
-  SLUICE_RETURN_IF_ERROR(Prepare(name, operands, Reach::kAnyDevice));
+  SLUICE_RETURN_IF_ERROR(Prepare(name, location, operands, Reach::kAnyDevice));
   if (bytes == 0) return absl::OkStatus();
   if (internal::Overlap(source.range, destination.range)) {
     return Explain(name, absl::InvalidArgumentError("the source and the destination overlap"));
@@ -355,7 +406,7 @@ absl::Status Stream::CopyToPageable(const Operand& source, MemoryAccess destinat
 
 absl::Status Stream::FillBytes(const Operand& destination, absl::Span<const std::byte> pattern,
                                SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(Prepare("Fill", {&destination, 1}, Reach::kPeers));
+  SLUICE_RETURN_IF_ERROR(Prepare("Fill", location, {&destination, 1}, Reach::kPeers));
   if (destination.range.bytes == 0) return absl::OkStatus();
   SLUICE_RETURN_IF_ERROR(Explain(
       "Fill", backend_.Fill(const_cast<void*>(destination.range.address), destination.origin.kind,
@@ -368,9 +419,8 @@ absl::Status Stream::FillBytes(const Operand& destination, absl::Span<const std:
 // touches. The routine case is one run of tests, and the rest is out of line.
 absl::Status Stream::LaunchUntyped(const SharedKernel& kernel, const LaunchConfig& config,
                                    void** arguments, Operands operands) {
-  bool routine = kernel != nullptr && &kernel->device == &device_ && !internal::InHostCallback() &&
-                 IsValidShape(config, max_threads_per_block_) && !device_.observers().active() &&
-                 !is_capturing();
+  bool routine = kernel != nullptr && &kernel->device == &device_ && device_.IsRoutine() &&
+                 IsValidShape(config, max_threads_per_block_) && !is_capturing();
   for (const Operand& operand : operands) routine = routine && IsReady(operand, device_, timeline_);
   if (ABSL_PREDICT_FALSE(!routine)) return LaunchWithChecks(kernel, config, arguments, operands);
 
@@ -398,7 +448,7 @@ absl::Status Stream::LaunchWithChecks(const SharedKernel& kernel, const LaunchCo
                        "most %d threads",
                        grid.x, grid.y, grid.z, block.x, block.y, block.z, max_threads_per_block_)));
   }
-  SLUICE_RETURN_IF_ERROR(Prepare(name, operands, Reach::kPeers));
+  SLUICE_RETURN_IF_ERROR(Prepare(name, config.location, operands, Reach::kPeers));
   SLUICE_RETURN_IF_ERROR(Explain(name, backend_.Launch(*kernel->backend, config, arguments)));
   SLUICE_RETURN_IF_ERROR(internal::KeepIfCapturing(*this, kernel));
   Notify(OperationKind::kLaunch, name, config.location, operands);
@@ -406,7 +456,7 @@ absl::Status Stream::LaunchWithChecks(const SharedKernel& kernel, const LaunchCo
 }
 
 absl::Status Stream::RecordUseUntyped(const Operand& view, SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(Prepare("RecordUse", {&view, 1}, Reach::kAnyDevice));
+  SLUICE_RETURN_IF_ERROR(Prepare("RecordUse", location, {&view, 1}, Reach::kAnyDevice));
   Notify(OperationKind::kExternalUse, "RecordUse", location, {&view, 1});
   return absl::OkStatus();
 }

@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/device_memory.h"
@@ -31,7 +32,7 @@ namespace internal {
 class Capture;
 // `backend` belongs to the executor's device.
 std::unique_ptr<Stream> WrapStream(Executor& executor, std::unique_ptr<StreamBackend> backend,
-                                   std::string name = "");
+                                   std::string name = "", bool is_adopted = true);
 // Orders the later work of `stream` after `point`. Observers do not hear of it.
 absl::Status OrderAfter(Stream& stream, StreamPoint point);
 // Stream::AddHostTask, without observers.
@@ -40,14 +41,17 @@ absl::Status EnqueueHostTask(Stream& stream, absl::AnyInvocable<void()> task);
 absl::StatusOr<Capture*> CaptureOf(const Stream& stream);
 // Makes the graph that `stream` is capturing, if any, share `object`.
 absl::Status KeepIfCapturing(const Stream& stream, std::shared_ptr<const void> object);
+// Tells observers that `memory` is handed out anew, for the later work of `stream`.
+void NotifyOfReuse(Stream& stream, const DeviceMemory<std::byte>& memory, absl::string_view tag,
+                   SourceLocation location);
 }  // namespace internal
 
 // A queue of work for one device. Work runs in the order it was enqueued, and in no particular
 // order against other streams. A call returns without waiting for its work unless it says so.
 //
 // Thread-safe. A refused call enqueues nothing and leaves the stream usable. Every method that
-// returns a status is FailedPrecondition in a host callback. The destructor does not wait, and work
-// already enqueued still runs.
+// returns a status is FailedPrecondition in a host callback or a forked child. The destructor does
+// not wait, and work already enqueued still runs.
 class Stream {
   template <typename T>
   using Element = std::remove_const_t<T>;  // Also keeps an argument out of type deduction.
@@ -137,7 +141,8 @@ class Stream {
                            SourceLocation location = SourceLocation::Current());
 
   // Says that work on this stream uses `view` through a pointer that Sluice cannot see: one inside
-  // a struct, or one given to another library. Call it before enqueueing that work.
+  // a struct, or one given to another library. Call it just before enqueueing that work, with a
+  // const view if the work only reads.
   template <typename T>
   absl::Status RecordUse(const DeviceMemory<T>& view,
                          SourceLocation location = SourceLocation::Current()) {
@@ -157,6 +162,9 @@ class Stream {
 
   // Blocks until the work enqueued so far has finished.
   absl::Status Synchronize(SourceLocation location = SourceLocation::Current());
+  // The same, but DeadlineExceeded if the work has not finished by then. It goes on running.
+  absl::Status Synchronize(absl::Time deadline,
+                           SourceLocation location = SourceLocation::Current());
   absl::StatusOr<bool> IsIdle(SourceLocation location = SourceLocation::Current());
 
   // For allocators: the point after the work enqueued so far. Captured work is not enqueued.
@@ -168,11 +176,13 @@ class Stream {
   friend class Graph;
   friend absl::StatusOr<internal::Capture*> internal::CaptureOf(const Stream& stream);
   friend absl::Status internal::EnqueueHostTask(Stream& stream, absl::AnyInvocable<void()> task);
+  friend void internal::NotifyOfReuse(Stream& stream, const DeviceMemory<std::byte>& memory,
+                                      absl::string_view tag, SourceLocation location);
   friend class Communicator;
   friend absl::Status internal::OrderAfter(Stream& stream, StreamPoint point);
   friend std::unique_ptr<Stream> internal::WrapStream(Executor& executor,
                                                       std::unique_ptr<StreamBackend> backend,
-                                                      std::string name);
+                                                      std::string name, bool is_adopted);
 
   using Operands = absl::Span<const internal::Operand>;
   using SharedKernel = std::shared_ptr<const internal::LoadedKernel>;
@@ -181,18 +191,21 @@ class Stream {
   using PageableCopy = decltype(&ExecutorBackend::CopyToPageable);
 
   Stream(Executor& executor, internal::Device& device, std::unique_ptr<StreamBackend> backend,
-         std::string name);
+         std::string name, bool is_adopted);
 
   // A view of a capturing stream on which work really runs, for its allocators.
   Stream(const Stream& capturing, StreamBackend& stand_in);
 
-  // For a call that has to run now, or wait. It is refused in a host callback too.
+  // For a call that has to run now, or wait. It makes Device::CheckUsable's checks too.
   absl::Status RefuseInCapture(absl::string_view name) const;
 
   // Every operation on memory calls these before and after it enqueues its work.
-  absl::Status Prepare(absl::string_view name, Operands operands, Reach reach);
+  absl::Status Prepare(absl::string_view name, SourceLocation location, Operands operands,
+                       Reach reach);
   void Notify(OperationKind kind, absl::string_view name, SourceLocation location,
-              Operands operands = {}, EventId event = {}, StreamId other_stream = {});
+              Operands operands = {});
+  // Adds what this stream knows to `operation`.
+  void Notify(Operation operation);
 
   // A wait that observers do not hear of.
   absl::Status OrderAfter(StreamPoint point);
@@ -225,7 +238,10 @@ class Stream {
   // The timeline's, but always null in a stand-in.
   const std::atomic<internal::Capture*>& capture_;
   const uint32_t max_threads_per_block_;
+  const bool is_adopted_;
   const StreamId id_;
+  // See Operation::stream.
+  const StreamId observed_id_;
   const std::string name_;
 };
 

@@ -13,7 +13,7 @@ bool StreamPoint::IsKnownToHavePassed() const {
 
 bool StreamPoint::HasPassed() const {
   if (IsKnownToHavePassed()) return true;
-  return !internal::InHostCallback() && timeline_->HasPassed(position_);
+  return internal::MayCallDriver() && timeline_->HasPassed(position_);
 }
 
 absl::Status StreamPoint::Wait() const {

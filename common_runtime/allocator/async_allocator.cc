@@ -16,6 +16,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/memory_kind.h"
@@ -69,6 +70,7 @@ class AsyncAllocator final : public Allocator {
   absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override {
     const AddressRange block = aligner_.Remove(address, bytes);
     accounts_.Refund(block.bytes);
+    internal::DeviceOf(executor()).NotifyOfRelease(address, bytes);
     return frees_
         .Enqueue(last_uses,
                  [&](StreamBackend& stream) {
@@ -118,8 +120,9 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreateAsyncAllocator(Executor& execut
   SLUICE_RETURN_IF_ERROR(internal::CheckCaller("CreateAsyncAllocator"));
   SLUICE_ASSIGN_OR_RETURN(auto pool, executor.backend().CreateMemoryPool());
   SLUICE_ASSIGN_OR_RETURN(auto frees, internal::FreeQueue::Create(executor));
-  return std::make_shared<AsyncAllocator>(executor, std::move(pool), std::move(frees),
-                                          internal::LimitOrCard(options.limit_bytes, executor));
+  return internal::ShareUnlessForked<AsyncAllocator>(
+      executor, std::move(pool), std::move(frees),
+      internal::LimitOrCard(options.limit_bytes, executor));
 }
 
 }  // namespace sluice

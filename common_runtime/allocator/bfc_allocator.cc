@@ -22,6 +22,7 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/memory_kind.h"
@@ -137,7 +138,7 @@ absl::StatusOr<std::shared_ptr<BfcAllocator>> BfcAllocator::Create(
     return absl::InvalidArgumentError(
         absl::StrCat("BfcOptions::limit_bytes must be at least 256, not ", options.limit_bytes));
   }
-  return std::make_shared<Impl>(std::move(sub_allocator), options);
+  return internal::ShareUnlessForked<Impl>(std::move(sub_allocator), options);
 }
 
 BfcAllocator::Impl::~Impl() {
@@ -351,6 +352,7 @@ AllocatorStats BfcAllocator::Impl::GetStats() {
 }
 
 absl::StatusOr<BfcAllocator::BlockInfo> BfcAllocator::Impl::GetBlockInfo(const void* address) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("GetBlockInfo"));
   MutexLock lock(mutex_);
   const internal::ChunkMap::Chunk* chunk = chunks_.FindInUse(ToAddress(address));
   if (chunk == nullptr) return NotLiveError(address);
@@ -358,6 +360,7 @@ absl::StatusOr<BfcAllocator::BlockInfo> BfcAllocator::Impl::GetBlockInfo(const v
 }
 
 std::vector<BfcAllocator::Bin> BfcAllocator::Impl::GetBins() {
+  if (internal::InForkedChild()) return {};
   std::vector<Bin> bins(kBinCount);
   for (int i = 0; i < kBinCount; ++i) bins[i].smallest_bytes = kUnit << i;
   MutexLock lock(mutex_);

@@ -12,6 +12,7 @@
 #include "common_runtime/allocator/accounts.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/allocator_adaptor.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
 
@@ -62,7 +63,7 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreateBudgetAllocator(std::shared_ptr
   if (options.limit_bytes == 0) {
     return absl::InvalidArgumentError("BudgetOptions::limit_bytes is zero");
   }
-  return std::make_shared<BudgetAllocator>(std::move(pool), options);
+  return internal::ShareUnlessForked<BudgetAllocator>(std::move(pool), options);
 }
 
 }  // namespace sluice

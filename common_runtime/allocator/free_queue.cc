@@ -2,8 +2,10 @@
 
 #include <utility>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/health.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream_point.h"
@@ -23,7 +25,10 @@ absl::StatusOr<StreamPoint> FreeQueue::Enqueue(const StreamPoints& last_uses, Wo
 
   for (const StreamPoint use : last_uses) {
     if (use.IsKnownToHavePassed()) continue;
-    SLUICE_RETURN_IF_ERROR(TimelineOf(use)->OrderAfter(PositionOf(use), stream_->backend()));
+    if (TimelineOf(use)->OrderAfter(PositionOf(use), stream_->backend()).ok()) continue;
+    // Otherwise the block would be lost. A device that has failed is not using it any more.
+    const absl::Status waited = use.Wait();
+    if (!IsDeviceFailure(waited)) SLUICE_RETURN_IF_ERROR(waited);
   }
   SLUICE_RETURN_IF_ERROR(work(stream_->backend()));
   return stream_->Now();

@@ -14,6 +14,7 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
@@ -112,7 +113,7 @@ absl::StatusOr<std::shared_ptr<GuardAllocator>> GuardAllocator::Create(
     std::shared_ptr<Allocator> inner) {
   if (inner == nullptr) return absl::InvalidArgumentError("the inner allocator is null");
   SLUICE_ASSIGN_OR_RETURN(auto checker, internal::GuardChecker::Create(inner->executor()));
-  return std::make_shared<Impl>(std::move(inner), std::move(checker));
+  return internal::ShareUnlessForked<Impl>(std::move(inner), std::move(checker));
 }
 
 }  // namespace sluice

@@ -13,6 +13,7 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/allocator_adaptor.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
@@ -56,7 +57,7 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreateNanResetAllocator(
     std::shared_ptr<Allocator> inner) {
   if (inner == nullptr) return absl::InvalidArgumentError("the inner allocator is null");
   SLUICE_ASSIGN_OR_RETURN(auto frees, internal::FreeQueue::Create(inner->executor()));
-  return std::make_shared<NanResetAllocator>(std::move(inner), std::move(frees));
+  return internal::ShareUnlessForked<NanResetAllocator>(std::move(inner), std::move(frees));
 }
 
 }  // namespace sluice

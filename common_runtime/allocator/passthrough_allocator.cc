@@ -12,6 +12,7 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
@@ -113,7 +114,7 @@ class PassthroughAllocator final : public Allocator {
 
 absl::StatusOr<std::shared_ptr<Allocator>> CreatePassthroughAllocator(
     Executor& executor, const PassthroughOptions& options) {
-  return std::make_shared<PassthroughAllocator>(
+  return internal::ShareUnlessForked<PassthroughAllocator>(
       executor, internal::LimitOrCard(options.limit_bytes, executor));
 }
 

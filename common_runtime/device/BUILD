@@ -15,6 +15,8 @@ cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":device_id",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:fork",
         "//stream_executor/internal:mutex",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/base:no_destructor",

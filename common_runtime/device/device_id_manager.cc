@@ -9,7 +9,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "common_runtime/device/device_id.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/status_macros.h"
 
 namespace sluice {
 
@@ -20,6 +22,7 @@ DeviceIdManager& DeviceIdManager::Global() {
 
 absl::Status DeviceIdManager::Insert(absl::string_view device_type, LogicalDeviceId logical,
                                      PlatformDeviceId platform) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("DeviceIdManager::Insert"));
   auto cannot_map = [&] {
     return absl::StrCat("cannot map logical device ", device_type, ":", logical,
                         " to platform device ", platform);
@@ -37,6 +40,7 @@ absl::Status DeviceIdManager::Insert(absl::string_view device_type, LogicalDevic
 
 absl::StatusOr<PlatformDeviceId> DeviceIdManager::ToPlatformId(absl::string_view device_type,
                                                                LogicalDeviceId logical) const {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("DeviceIdManager::ToPlatformId"));
   internal::MutexLock lock(mutex_);
   const auto it = ids_.find({std::string(device_type), logical});
   if (it != ids_.end()) return it->second;
@@ -46,6 +50,7 @@ absl::StatusOr<PlatformDeviceId> DeviceIdManager::ToPlatformId(absl::string_view
 
 std::vector<LogicalDeviceId> DeviceIdManager::LogicalIdsOn(absl::string_view device_type,
                                                            PlatformDeviceId platform) const {
+  if (internal::InForkedChild()) return {};
   internal::MutexLock lock(mutex_);
   std::vector<LogicalDeviceId> logical_ids;
   for (const auto& [key, stored] : ids_) {

@@ -61,6 +61,7 @@ cc_library(
         "//stream_executor:platform",
         "//stream_executor:status_macros",
         "//stream_executor/cuda",
+        "//stream_executor/internal:fork",
         "//stream_executor/internal:messages",
         "//stream_executor/internal:mutex",
         "//third_party/cuda:headers",
@@ -125,6 +126,7 @@ cc_library(
     deps = [
         "//stream_executor:status_macros",
         "//stream_executor/cuda:driver",
+        "//stream_executor/cuda:insist",
         "//stream_executor/internal:caller",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/base:core_headers",

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "cuda.h"
 #include "stream_executor/cuda/driver.h"
+#include "stream_executor/cuda/insist.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/status_macros.h"
 
@@ -45,7 +46,8 @@ absl::StatusOr<std::optional<uint64_t>> KeepWithGraph(const Driver& driver, CUst
   }
   status = driver.Call(&Driver::GraphRetainUserObject, graph, holder, 1, CU_GRAPH_USER_OBJECT_MOVE);
   if (status.ok()) return id;
-  driver.Call(&Driver::UserObjectRelease, holder, 1).IgnoreError();
+  cuda::LogCleanupError(
+      cuda::Insist([&] { return driver.Call(&Driver::UserObjectRelease, holder, 1); }));
   return status;
 }
 

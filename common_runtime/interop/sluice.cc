@@ -14,6 +14,7 @@
 #include "cuda.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/cuda/cuda_platform.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/platform.h"
@@ -30,6 +31,7 @@ ABSL_CONST_INIT std::array<std::atomic<NativeAllocator*>, kMaxDevices> allocator
 
 // The platform and the allocators are never destroyed: blocks may be freed during exit.
 absl::StatusOr<NativeAllocator*> CreateAllocator(int device) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("The allocator"));
   static Platform* const platform = cuda::CreatePlatform().release();
   static absl::NoDestructor<internal::Mutex> mutex;
   SLUICE_ASSIGN_OR_RETURN(Executor * executor, platform->GetExecutor(device));
@@ -54,9 +56,9 @@ ABSL_ATTRIBUTE_NOINLINE NativeAllocator* CreateOrSetError(int device) {
   return allocator.value_or(nullptr);
 }
 
-// Null, with the last error set, if there is no such device.
+// Null, with the last error set, if there is no such device or this is a forked child.
 inline NativeAllocator* AllocatorFor(int device) {
-  NativeAllocator* allocator = device >= 0 && device < kMaxDevices
+  NativeAllocator* allocator = device >= 0 && device < kMaxDevices && !internal::InForkedChild()
                                    ? allocators[device].load(std::memory_order_acquire)
                                    : nullptr;
   return ABSL_PREDICT_TRUE(allocator != nullptr) ? allocator : CreateOrSetError(device);
@@ -82,7 +84,7 @@ void* Allocate(size_t bytes, int device, CUstream stream) {
 
 template <auto kMethod>
 void Free(void* address, int device, CUstream stream) {
-  if (address == nullptr) return;
+  if (address == nullptr || internal::InForkedChild()) return;
   if (Run(device,
           [&](NativeAllocator& allocator) { return (allocator.*kMethod)(address, stream); }) == 0)
     return;

@@ -28,6 +28,7 @@ cc_library(
         ":lazy",
         ":options_cc_proto",
         ":pinned_pools",
+        ":race_checking",
         ":runtime_options",
         ":thread_buffers",
         ":workspace",
@@ -52,9 +53,11 @@ cc_library(
         "//stream_executor:stream_options",
         "//stream_executor:stream_point",
         "//stream_executor/builtins",
+        "//stream_executor/checker",
         "//stream_executor/internal:caller",
         "//stream_executor/internal:capture",
         "//stream_executor/internal:device",
+        "//stream_executor/internal:fork",
         "//stream_executor/internal:messages",
         "//stream_executor/internal:quote",
         "//stream_executor/internal:timeline",
@@ -138,6 +141,7 @@ cc_library(
     deps = [
         ":context_buffers",
         "//stream_executor/internal:caller",
+        "//stream_executor/internal:fork",
         "//stream_executor/internal:mutex",
         "//stream_executor/internal:per_thread",
         "@abseil-cpp//absl/base:core_headers",
@@ -158,6 +162,7 @@ cc_library(
         "//stream_executor:memory_kind",
         "//stream_executor:status_macros",
         "//stream_executor:stream",
+        "//stream_executor/internal:fork",
         "//stream_executor/internal:mutex",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:flat_hash_map",
@@ -172,6 +177,7 @@ cc_library(
     deps = [
         "//stream_executor:status_macros",
         "//stream_executor/internal:caller",
+        "//stream_executor/internal:fork",
         "//stream_executor/internal:mutex",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings:string_view",
@@ -188,6 +194,7 @@ cc_library(
         "//common_runtime/device:device_id",
         "//common_runtime/runtime/options:plan",
         "//stream_executor:platform",
+        "//stream_executor/checker",
     ],
 )
 
@@ -265,6 +272,7 @@ cc_library(
         "//stream_executor:status_macros",
         "//stream_executor:stream",
         "//stream_executor/testing:gate",
+        "//stream_executor/testing:heap_bytes",
         "//stream_executor/testing:status_matchers",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",
@@ -360,5 +368,19 @@ gpu_test(
         "@abseil-cpp//absl/strings:str_format",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "race_checking",
+    srcs = ["race_checking.cc"],
+    hdrs = ["race_checking.h"],
+    deps = [
+        "//stream_executor:platform",
+        "//stream_executor/checker",
+        "//stream_executor/internal:mutex",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/base:no_destructor",
+        "@abseil-cpp//absl/container:flat_hash_map",
     ],
 )

@@ -23,9 +23,11 @@
 #include "common_runtime/runtime/thread_buffers.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/blas.h"
+#include "stream_executor/checker/race_checker.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
@@ -60,6 +62,7 @@ Device::Device(internal::DeviceSetup setup) {
 }
 
 Device::~Device() {
+  if (internal::LeakIfForked(parts_)) return;
   const Card* card = parts_->card.TryGet();
   if (card == nullptr) return;
   internal::Reclaimer& reclaimer = internal::DeviceOf(*card->executor).reclaimer();
@@ -80,6 +83,7 @@ absl::StatusOr<Executor*> Device::GetExecutor() {
   auto make = [&]() -> absl::StatusOr<Card> {
     SLUICE_ASSIGN_OR_RETURN(Executor * executor,
                             ExecutorFor(parts_->setup.platform, platform_id()));
+    if (RaceChecker* checker = parts_->setup.race_checker) checker->Watch(*executor);
     return Card{executor,
                 options().debug().verify_context() ? executor->backend().VerifyContext() : nullptr};
   };

@@ -8,6 +8,7 @@
 #include "common_runtime/runtime/options.pb.h"
 #include "common_runtime/runtime/options/plan.h"
 #include "common_runtime/runtime/pinned_pools.h"
+#include "stream_executor/checker/race_checker.h"
 #include "stream_executor/platform.h"
 
 namespace sluice::internal {
@@ -22,6 +23,8 @@ struct DeviceSetup {
   LogicalDeviceId id;
   DevicePlan plan;
   uint64_t headroom_bytes = 0;
+  // Null without the option. It outlives the device.
+  RaceChecker* race_checker = nullptr;
 };
 
 }  // namespace sluice::internal

@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
 #include "common_runtime/runtime/context_buffers.h"
 #include "common_runtime/runtime/device.h"
 #include "common_runtime/runtime/options.pb.h"
@@ -16,7 +17,9 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/capture.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/timeline.h"
+#include "stream_executor/source_location.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
@@ -42,8 +45,9 @@ ContextBuffers& GraphsBuffers(internal::Capture& capture, const Stream& stream,
 }
 
 // Operators often hand scratch to other libraries as plain pointers, which nothing else checks.
-absl::Status UseScratch(const DeviceMemory<std::byte>& view, Stream& stream) {
-  SLUICE_RETURN_IF_ERROR(stream.RecordUse(view));
+absl::Status UseScratch(const DeviceMemory<std::byte>& view, Stream& stream,
+                        SourceLocation location) {
+  SLUICE_RETURN_IF_ERROR(stream.RecordUse(view, location));
   const internal::Block* block = internal::BlockOf(view);
   if (block == nullptr || &block->owner().device() == &internal::DeviceOf(stream.executor()))
     return absl::OkStatus();
@@ -77,22 +81,25 @@ LaunchContext LaunchContext::Owning(Device& device, std::unique_ptr<Stream> stre
   return context;
 }
 
-absl::StatusOr<Scratch> LaunchContext::GetScratch() const {
+absl::StatusOr<Scratch> LaunchContext::GetScratch(SourceLocation location) const {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("GetScratch"));
   SLUICE_ASSIGN_OR_RETURN(internal::Capture* const capture, internal::CaptureOf(*stream_));
   ContextBuffers& buffers =
       capture != nullptr ? GraphsBuffers(*capture, *stream_, *device_) : thread_buffers();
+  constexpr absl::string_view kTag = "context buffers";
   bool uses_buffers = false;
   auto provide = [&](DeviceMemory<std::byte>& view, Buffer<std::byte>& buffer,
                      uint64_t bytes) -> absl::Status {
     if (view.empty()) {
       if (buffer.empty()) {
-        SLUICE_ASSIGN_OR_RETURN(
-            buffer, device_->Allocate<std::byte>(bytes, *stream_, {.tag = "context buffers"}));
+        SLUICE_ASSIGN_OR_RETURN(buffer,
+                                device_->Allocate<std::byte>(bytes, *stream_, {.tag = kTag}));
       }
       view = buffer;
       uses_buffers |= !buffer.empty();
+      internal::NotifyOfReuse(*stream_, view, kTag, location);
     }
-    return UseScratch(view, *stream_);
+    return UseScratch(view, *stream_, location);
   };
   const OptionsProto::Scratch& sizes = device_->options().scratch();
   Scratch scratch = options_.scratch;

@@ -8,6 +8,7 @@
 #include "common_runtime/runtime/error_reference.h"
 #include "common_runtime/runtime/workspace.h"
 #include "stream_executor/blas.h"
+#include "stream_executor/source_location.h"
 #include "stream_executor/stream.h"
 
 namespace sluice {
@@ -46,7 +47,7 @@ class LaunchContext {
   //
   // Ask again for each operator. If the thread's last one was on another stream, stream() first
   // waits for the work that one has now. To avoid that, give each context scratch of its own.
-  absl::StatusOr<Scratch> GetScratch() const;
+  absl::StatusOr<Scratch> GetScratch(SourceLocation location = SourceLocation::Current()) const;
   // What holds this thread's scratch on device(), to test, swap or release. Allocates nothing.
   ContextBuffers& thread_buffers() const { return device_->ThisThreadsBuffers(); }
 

@@ -24,6 +24,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/graph.h"
 #include "stream_executor/testing/gate.h"
+#include "stream_executor/testing/heap_bytes.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice::test {

@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "stream_executor/internal/caller.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"
 
@@ -18,10 +19,10 @@ class Lazy {
   // Null until it has been made.
   T* TryGet() { return made_.load(std::memory_order_acquire); }
 
-  // `make` returns a StatusOr<T>. In a host callback it is refused, and `operation` is named.
+  // `make` returns a StatusOr<T>. Where CheckCaller refuses it, `operation` is named.
   template <typename Make>
   absl::StatusOr<T*> Get(absl::string_view operation, Make make) {
-    if (T* value = TryGet()) return value;
+    if (T* value = TryGet(); value != nullptr && !InForkedChild()) return value;
     SLUICE_RETURN_IF_ERROR(CheckCaller(operation));
     MutexLock lock(mutex_);
     if (!value_.has_value()) {

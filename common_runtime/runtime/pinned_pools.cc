@@ -15,6 +15,7 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/allocator_adaptor.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
@@ -113,6 +114,7 @@ PinnedPools::PinnedPools(uint64_t limit_bytes, bool has_several_cards)
       share_(has_several_cards ? std::make_shared<Share>(limit_bytes) : nullptr) {}
 
 absl::StatusOr<std::shared_ptr<Allocator>> PinnedPools::For(Executor& executor) {
+  SLUICE_RETURN_IF_ERROR(RefuseAfterFork("GetPinnedAllocator"));
   MutexLock lock(mutex_);
   std::shared_ptr<Allocator>& allocator = allocators_[&executor];
   if (allocator != nullptr) return allocator;
@@ -125,7 +127,7 @@ absl::StatusOr<std::shared_ptr<Allocator>> PinnedPools::For(Executor& executor) 
       NewPinnedPool(std::make_unique<Regions>(executor, share_), limit_bytes_);
   MutexLock share_lock(share_->mutex);
   share_->pools.push_back(pool);
-  return allocator = std::make_shared<Member>(std::move(pool), share_);
+  return allocator = ShareUnlessForked<Member>(std::move(pool), share_);
 }
 
 }  // namespace sluice::internal

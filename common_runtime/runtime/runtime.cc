@@ -24,8 +24,11 @@
 #include "common_runtime/runtime/options/annotated_options.h"
 #include "common_runtime/runtime/options/plan.h"
 #include "common_runtime/runtime/pinned_pools.h"
+#include "common_runtime/runtime/race_checking.h"
 #include "common_runtime/runtime/runtime_options.h"
 #include "stream_executor/builtins/builtins.h"
+#include "stream_executor/checker/race_checker.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/quote.h"
 #include "stream_executor/platform.h"
 #include "stream_executor/platform_manager.h"
@@ -81,6 +84,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(RuntimeOptions options)
 
 absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(Platform& platform,
                                                          RuntimeOptions options) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("Runtime::Create"));
   options.state_.ClearDerived();
   SLUICE_RETURN_IF_ERROR(NamePlatform(platform, options.state_));
   const absl::StatusOr<internal::RuntimePlan> plan =
@@ -90,6 +94,9 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(Platform& platform,
   SLUICE_RETURN_IF_ERROR(plan.status());
 
   auto runtime = absl::WrapUnique(new Runtime(platform, std::move(options)));
+  if (runtime->options_.proto().debug().race_checker()) {
+    runtime->race_checking_ = internal::RaceChecking::For(platform);
+  }
   const auto pinned_pools = std::make_shared<internal::PinnedPools>(
       plan->pinned_limit_bytes, plan->devices.front().card != plan->devices.back().card);
   std::shared_ptr<internal::Lazy<uint64_t>> card_room;
@@ -99,15 +106,19 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(Platform& platform,
     }
     const LogicalDeviceId id(static_cast<int>(runtime->devices_.size()));
     SLUICE_RETURN_IF_ERROR(runtime->ids_.Insert(platform.device_type(), id, device.card));
-    runtime->owned_devices_.push_back(
-        absl::WrapUnique(new Device({platform, runtime->options_.proto(), pinned_pools, card_room,
-                                     id, device, plan->headroom_bytes})));
+    runtime->owned_devices_.push_back(absl::WrapUnique(
+        new Device({platform, runtime->options_.proto(), pinned_pools, card_room, id, device,
+                    plan->headroom_bytes, runtime->race_checker().get()})));
     runtime->devices_.push_back(runtime->owned_devices_.back().get());
   }
   return runtime;
 }
 
 Runtime::~Runtime() = default;
+
+std::shared_ptr<RaceChecker> Runtime::race_checker() const {
+  return race_checking_ != nullptr ? race_checking_->checker() : nullptr;
+}
 
 absl::StatusOr<Device*> Runtime::FindDevice(LogicalDeviceId id) const {
   if (static_cast<size_t>(id.value()) < devices_.size()) return devices_[id.value()];

@@ -13,9 +13,13 @@
 #include "common_runtime/runtime/device.h"
 #include "common_runtime/runtime/launch_context.h"
 #include "common_runtime/runtime/runtime_options.h"
+#include "stream_executor/checker/race_checker.h"
 #include "stream_executor/platform.h"
 
 namespace sluice {
+namespace internal {
+class RaceChecking;
+}  // namespace internal
 
 // The logical devices that one set of options describes. A process may have several, each with its
 // own ids, limits and allocators. Thread-safe.
@@ -41,6 +45,9 @@ class Runtime {
   // With the effective value of every setting.
   const RuntimeOptions& options() const { return options_; }
   const DeviceIdManager& ids() const { return ids_; }
+  // Null without the option `debug.race_checker`. It is finished when the last Runtime that shares
+  // it is destroyed: keep it until then to see the leaks.
+  std::shared_ptr<RaceChecker> race_checker() const;
 
   // By logical id. There is at least one.
   absl::Span<Device* const> devices() const { return devices_; }
@@ -61,6 +68,8 @@ class Runtime {
   Platform& platform_;
   const RuntimeOptions options_;
   DeviceIdManager ids_;
+  // Before the devices, so that it sees their frees.
+  std::shared_ptr<internal::RaceChecking> race_checking_;
   std::vector<std::unique_ptr<Device>> owned_devices_;
   std::vector<Device*> devices_;
 };

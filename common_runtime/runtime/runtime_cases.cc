@@ -7,6 +7,7 @@
 #include <iostream>
 #include <iterator>
 #include <limits>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -25,6 +26,7 @@
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/testing/gate.h"
+#include "stream_executor/testing/heap_bytes.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice::test {
@@ -319,6 +321,25 @@ TEST_F(RuntimeTest, TheBackEndsCopyAcrossDevicesTakesEveryAllocatorsMemory) {
                                                    executor_->backend(), from.size_bytes()));
     EXPECT_TRUE(Download(to) == std::vector<int32_t>(kMiB, 5)) << allocator;
   }
+}
+
+TEST_F(RuntimeTest, RuntimesShareARaceCheckerWhichTheLastFinishes) {
+  StopCheckingRaces();
+  ASSERT_OK(Start());
+  EXPECT_EQ(runtime_->race_checker(), nullptr);
+  ASSERT_OK(Start("debug { race_checker: true }"));
+  const std::shared_ptr<RaceChecker> checker = runtime_->race_checker();
+  ASSERT_OK_AND_ASSIGN(auto second, test::RuntimeFrom(*platform_, "debug { race_checker: true }"));
+  EXPECT_EQ(second->race_checker(), checker);
+  ASSERT_OK_AND_ASSIGN(const auto kept, device_->Allocate<int>(1, *stream_, {.tag = "kept"}));
+  ASSERT_OK(device_->GetBlas().value()->WarmUp(*stream_));
+  ASSERT_OK(device_->GetDefaultContext().value()->GetScratch());
+  second.reset();
+  EXPECT_THAT(checker->findings(), testing::IsEmpty());
+  runtime_.reset();
+  EXPECT_THAT(checker->findings(),
+              testing::ElementsAre(testing::Field(
+                  &Finding::message, testing::StartsWith("leak of the buffer 'kept'"))));
 }
 
 }  // namespace

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <malloc.h>
-
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -17,10 +14,6 @@
 #include "stream_executor/status_macros.h"
 #include "stream_executor/testing/device_fixture.h"
 
-// Defined only under a sanitizer, which replaces malloc.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-extern "C" __attribute__((weak)) size_t __sanitizer_get_current_allocated_bytes();
-
 namespace sluice::test {
 
 inline constexpr uint64_t kMiB = uint64_t{1} << 20;
@@ -32,18 +25,6 @@ inline absl::StatusOr<std::unique_ptr<Runtime>> RuntimeFrom(Platform& platform,
 }
 
 inline AllocatorStats StatsOf(Device& device) { return device.GetAllocator().value()->stats(); }
-
-inline int64_t HeapBytes() {
-  if (__sanitizer_get_current_allocated_bytes != nullptr) {
-    return static_cast<int64_t>(__sanitizer_get_current_allocated_bytes());
-  }
-#if __GLIBC_PREREQ(2, 33)
-  const auto heap = mallinfo2();
-#else
-  const auto heap = mallinfo();
-#endif
-  return static_cast<int64_t>(heap.uordblks) + static_cast<int64_t>(heap.hblkhd);
-}
 
 class RuntimeTest : public DeviceTest {
  protected:

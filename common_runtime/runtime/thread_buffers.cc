@@ -7,6 +7,7 @@
 #include "absl/base/thread_annotations.h"
 #include "common_runtime/runtime/context_buffers.h"
 #include "stream_executor/internal/caller.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/per_thread.h"
 
@@ -31,6 +32,7 @@ class ThreadBuffers::Membership {
 
   // The lock keeps the Runtime, and so the platform, from ending meanwhile.
   ~Membership() {
+    if (InForkedChild()) return;
     // Frees as a host callback would, with no driver call: the process may be exiting.
     const HostCallbackScope no_driver_calls;
     MutexLock lock(shared_->mutex);
@@ -59,6 +61,7 @@ ThreadBuffers::~ThreadBuffers() {
 }
 
 ContextBuffers& ThreadBuffers::ForThisThread() {
+  if (InForkedChild()) return PerThread<ContextBuffers>();  // They stay empty.
   auto& memberships = PerThread<std::list<Membership>>();
   for (const Membership& membership : memberships) {
     if (membership.IsOf(*shared_)) return membership.buffers();

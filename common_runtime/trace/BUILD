@@ -256,6 +256,7 @@ cc_library(
         "//stream_executor:stream_point",
         "//stream_executor/internal:caller",
         "//stream_executor/internal:device",
+        "//stream_executor/internal:fork",
         "//stream_executor/internal:mutex",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:flat_hash_map",

@@ -13,6 +13,7 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
@@ -28,6 +29,7 @@ class RecordingAllocator::Impl final : public RecordingAllocator {
       : RecordingAllocator(std::move(inner)), writer_(std::move(writer)) {}
 
   absl::Status Flush() override {
+    SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("Flush"));
     if (!internal::InHostCallback()) internal::DeviceOf(executor()).reclaimer().RunDeferred();
     MutexLock lock(mutex_);
     return writer_->Flush();
@@ -75,7 +77,7 @@ absl::StatusOr<std::shared_ptr<RecordingAllocator>> RecordingAllocator::Create(
     std::shared_ptr<Allocator> inner, const std::string& path) {
   if (inner == nullptr) return absl::InvalidArgumentError("the inner allocator is null");
   SLUICE_ASSIGN_OR_RETURN(auto writer, TraceWriter::Create(path));
-  return std::make_shared<Impl>(std::move(inner), std::move(writer));
+  return internal::ShareUnlessForked<Impl>(std::move(inner), std::move(writer));
 }
 
 }  // namespace sluice

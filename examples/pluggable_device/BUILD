@@ -82,3 +82,8 @@ cc_test(
         "@googletest//:gtest_main",
     ],
 )
+
+exports_files(
+    ["npu_demo.cc"],
+    visibility = ["//examples:__pkg__"],
+)

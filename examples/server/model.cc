@@ -84,13 +84,14 @@ absl::StatusOr<std::vector<float>> Model::Infer(sluice::Stream& stream,
   }
   Bucket& bucket = buckets_[absl::bit_width(input.size() / kFeatures - 1)];
   const std::lock_guard<std::mutex> lock(bucket.mutex);
-  float* const rows = bucket.rows.data();
-  std::fill(std::copy(input.begin(), input.end(), rows), rows + bucket.rows.size(), 0);
+  SLUICE_ASSIGN_OR_RETURN(const auto rows, bucket.rows.HostSpan());
+  std::fill(std::copy(input.begin(), input.end(), rows.begin()), rows.end(), 0);
   SLUICE_RETURN_IF_ERROR(bucket.graph != nullptr
                              ? bucket.graph->Launch(stream)
                              : Forward(stream, *bucket.rows.Slice(0, input.size())));
   SLUICE_RETURN_IF_ERROR(stream.Synchronize());
-  return std::vector<float>(rows, rows + input.size());
+  SLUICE_ASSIGN_OR_RETURN(const auto answer, bucket.rows.Slice(0, input.size())->HostSpan());
+  return std::vector<float>(answer.begin(), answer.end());
 }
 
 }  // namespace server

@@ -131,7 +131,6 @@ class Server {
   // Between requests: one that borrowed the freed pages meanwhile would keep them in the pool.
   absl::Status Trim() {
     const absl::WriterMutexLock pause(serving_);
-    SLUICE_RETURN_IF_ERROR(device_.GetExecutor().value()->Synchronize());
     SLUICE_RETURN_IF_ERROR(pool_->Trim());
     report_.pool_bytes[1] = pool_->stats().pool_bytes;
     return absl::OkStatus();

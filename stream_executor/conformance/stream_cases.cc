@@ -1,6 +1,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <thread>
 #include <tuple>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -51,6 +53,34 @@ TEST_F(StreamConformance, IsAsynchronousAndIndependentOfOtherStreams) {
   ASSERT_OK(other_stream_->Synchronize());
   EXPECT_TRUE(other_stream_->IsIdle().value_or(false));
   EXPECT_EQ(*stalled.data(), 1);
+}
+
+TEST_F(StreamConformance, AWaitEndsAtItsDeadlineAndTheWorkGoesOn) {
+  auto value = Upload<int32_t>({0}, MemoryKind::kPinned);
+  ASSERT_OK_AND_ASSIGN(const auto event, executor_->CreateEvent());
+  test::Gate gate(*stream_);
+  ASSERT_OK(stream_->Fill(value, 1));
+  ASSERT_OK(stream_->Record(*event));
+  const std::function<absl::Status(absl::Time)> waits[] = {
+      [&](absl::Time deadline) { return stream_->Synchronize(deadline); },
+      [&](absl::Time deadline) { return event->Synchronize(deadline); },
+      [&](absl::Time deadline) { return executor_->Synchronize(deadline); },
+  };
+  for (const auto& wait : waits) {
+    const auto start = std::chrono::steady_clock::now();
+    EXPECT_ERROR(wait(absl::Now() + absl::Milliseconds(20)), kDeadlineExceeded, "deadline");
+    EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::milliseconds(19));
+    // More often than a driver could queue an event for each.
+    for (int i = 0; i < 5000; ++i)
+      ASSERT_TRUE(absl::IsDeadlineExceeded(wait(absl::InfinitePast())));
+  }
+  EXPECT_OK(other_stream_->Synchronize(absl::InfinitePast()));
+  EXPECT_OK(executor_->CheckHealth());
+  gate.Open();
+  for (const auto& wait : waits) {
+    EXPECT_OK(wait(absl::Now() + absl::Minutes(1)));
+    EXPECT_EQ(*value.data(), 1);
+  }
 }
 
 TEST_F(StreamConformance, CallbacksRunInOrderWithTheWorkOnAnotherThread) {

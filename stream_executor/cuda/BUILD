@@ -14,6 +14,7 @@ cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":driver",
+        ":driver_problem",
         ":platform_backend",
         "//stream_executor:platform",
     ],
@@ -33,6 +34,7 @@ cc_library(
         "//stream_executor:source_location",
         "//stream_executor:status_macros",
         "//stream_executor/internal:caller",
+        "//stream_executor/internal:fork",
         "//stream_executor/internal:messages",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/base:core_headers",
@@ -61,6 +63,8 @@ cc_library(
         ":activation",
         ":context",
         ":driver",
+        ":insist",
+        ":relaxed_scope",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/status",
@@ -75,13 +79,14 @@ cc_library(
     target_compatible_with = REQUIRES_CUDA,
     deps = [
         ":driver",
+        ":insist",
         "//stream_executor:backend",
         "//stream_executor:executor",
         "//stream_executor:platform",
         "//stream_executor:status_macros",
-        "//stream_executor/internal:messages",
         "//stream_executor/internal:unique_id",
         "//third_party/cuda:headers",
+        "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/memory",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -98,6 +103,7 @@ cc_library(
         ":call",
         ":context",
         ":driver",
+        ":insist",
         ":memory_request",
         ":relaxed_scope",
         "//stream_executor:backend",
@@ -121,6 +127,7 @@ cc_library(
         ":context",
         ":driver",
         ":image",
+        ":insist",
         "//stream_executor:backend",
         "//stream_executor:host_function",
         "//stream_executor:status_macros",
@@ -144,7 +151,9 @@ cc_library(
         ":cuda_graph",
         ":cuda_module",
         ":driver",
+        ":fatal_errors",
         ":fill",
+        ":insist",
         ":relaxed_scope",
         "//stream_executor:backend",
         "//stream_executor:launch_config",
@@ -174,6 +183,7 @@ cc_library(
         ":call",
         ":context",
         ":driver",
+        ":insist",
         ":memory_request",
         "//stream_executor:status_macros",
         "//stream_executor:virtual_memory",
@@ -192,6 +202,10 @@ cc_library(
     hdrs = ["driver.h"],
     target_compatible_with = REQUIRES_CUDA,
     deps = [
+        ":driver_problem",
+        ":fatal_errors",
+        ":installation",
+        "//stream_executor:backend",
         "//stream_executor:status_macros",
         "//stream_executor/internal:shared_library",
         "//third_party/cuda:headers",
@@ -199,6 +213,7 @@ cc_library(
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
     ],
 )
 
@@ -313,6 +328,7 @@ cc_library(
         ":activation",
         ":context",
         ":driver",
+        ":insist",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/status",
     ],
@@ -568,6 +584,7 @@ cc_library(
         ":call",
         ":context",
         ":driver",
+        ":insist",
         ":relaxed_scope",
         "//stream_executor:backend",
         "//stream_executor:status_macros",
@@ -621,6 +638,78 @@ cc_test(
         "//stream_executor:graph",
         "//stream_executor:status_macros",
         "//stream_executor/testing:fake_fixture",
+        "//stream_executor/testing:status_matchers",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/status",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "driver_problem",
+    srcs = ["driver_problem.cc"],
+    hdrs = ["driver_problem.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings:cord",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "installation",
+    srcs = ["installation.cc"],
+    hdrs = ["installation.h"],
+    linkopts = ["-ldl"],
+    deps = [
+        ":driver_problem",
+        "//stream_executor/internal:quote",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "fatal_errors",
+    hdrs = ["fatal_errors.h"],
+    target_compatible_with = REQUIRES_CUDA,
+    deps = [
+        "//third_party/cuda:headers",
+    ],
+)
+
+cc_library(
+    name = "insist",
+    hdrs = ["insist.h"],
+    deps = [
+        "//stream_executor/internal:health",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/status",
+    ],
+)
+
+cc_binary(
+    name = "libold_driver.so.470.82",
+    testonly = True,
+    srcs = ["old_driver.cc"],
+    linkshared = True,
+)
+
+cc_test(
+    name = "driver_problem_test",
+    size = "small",
+    srcs = ["driver_problem_test.cc"],
+    data = [":libold_driver.so.470.82"],
+    tags = ["fake"],
+    deps = [
+        ":driver",
+        ":driver_problem",
+        ":installation",
+        "//stream_executor:status_macros",
+        "//stream_executor/cuda/fake",
         "//stream_executor/testing:status_matchers",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/status",

@@ -11,6 +11,7 @@
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/caller.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/source_location.h"
 #include "stream_executor/status_macros.h"
@@ -66,7 +67,7 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline void ScopedActivation::Enter(const Context& 
   const uint64_t id = context.id();
   outer_ = thread.innermost;
   exit_id_ = thread.context_id;
-  if (internal::InHostCallback() ||
+  if (!internal::MayCallDriver() ||
       ABSL_PREDICT_FALSE(thread.policy == ActivationPolicy::kVerify || context.is_verified())) {
     if (!EnterWithChecks(context)) return;
   } else if (exit_id_ != id) {
@@ -91,6 +92,7 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline void ScopedActivation::Enter(const Context& 
 ABSL_ATTRIBUTE_COLD bool ScopedActivation::EnterWithChecks(const Context& context) {
   verify_ = true;
   status_ = internal::CheckCaller("ScopedActivation");
+  if (status_.ok()) status_ = context.CheckNotReset();
   if (status_.ok() && outer_ != nullptr) status_ = outer_->CheckStillCurrent();
   const Driver& driver = context.driver();
   if (!status_.ok() || !Succeeded(context, driver.CtxGetCurrent, &exit_context_, status_)) {
@@ -119,11 +121,19 @@ ScopedActivation::~ScopedActivation() {
   ThreadRecord& thread = this_thread;
   thread.context_id = exit_id_;
   thread.innermost = outer_;
+  if (internal::InForkedChild()) return;
   if (ABSL_PREDICT_FALSE(verify_)) VerifyAtExit();
-  if (restore_ && !Succeeded(*context_, context_->driver().CtxSetCurrent, exit_context_, status_)) {
-    LogCleanupError(status_);
-    thread.context_id = 0;
+  if (restore_ &&
+      ABSL_PREDICT_FALSE(context_->driver().CtxSetCurrent.call(exit_context_) != CUDA_SUCCESS)) {
+    RestoreAgain();
   }
+}
+
+ABSL_ATTRIBUTE_COLD void ScopedActivation::RestoreAgain() const {
+  const absl::Status status = context_->driver().Call(&Driver::CtxSetCurrent, exit_context_);
+  if (status.ok()) return;
+  if (!absl::IsCancelled(status)) internal::LogIfError("Leaving a scope", status);
+  this_thread.context_id = 0;
 }
 
 ABSL_ATTRIBUTE_COLD void ScopedActivation::VerifyAtExit() {

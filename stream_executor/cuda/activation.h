@@ -57,6 +57,7 @@ class ScopedActivation {
   void Enter(const Context& context);
   bool EnterWithChecks(const Context& context);
   void VerifyAtExit();
+  void RestoreAgain() const;
   absl::Status CheckStillCurrent() const;
 
   absl::Status status_;

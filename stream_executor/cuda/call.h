@@ -7,6 +7,8 @@
 #include "stream_executor/cuda/activation.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
+#include "stream_executor/cuda/insist.h"
+#include "stream_executor/cuda/relaxed_scope.h"
 
 namespace sluice::cuda {
 
@@ -30,6 +32,13 @@ absl::StatusOr<bool> Ask(const Context& context, CUresult no,
   const CUresult result = (driver.*function).call(args...);
   if (result == CUDA_SUCCESS || result == no) return result == CUDA_SUCCESS;
   return driver.ToStatus(result, (driver.*function).name);
+}
+
+// The same for a function that frees or destroys something: see Insist.
+template <typename Pointer, typename... Args>
+absl::Status GiveBack(const Context& context, Driver::Function<Pointer> Driver::* function,
+                      Args... args) {
+  return Insist([&] { return Call<RelaxedScope>(context, function, args...); });
 }
 
 }  // namespace sluice::cuda

@@ -2,14 +2,15 @@
 
 #include <memory>
 
+#include "absl/base/optimization.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "cuda.h"
 #include "stream_executor/cuda/driver.h"
+#include "stream_executor/cuda/insist.h"
 #include "stream_executor/executor.h"
-#include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/unique_id.h"
 #include "stream_executor/platform.h"
 #include "stream_executor/status_macros.h"
@@ -19,13 +20,29 @@ namespace sluice::cuda {
 absl::StatusOr<std::unique_ptr<Context>> Context::Retain(const Driver& driver, CUdevice device) {
   CUcontext handle = nullptr;
   SLUICE_RETURN_IF_ERROR(driver.Call(&Driver::DevicePrimaryCtxRetain, &handle, device));
-  return absl::WrapUnique(new Context(driver, device, handle));
+  auto context = absl::WrapUnique(new Context(driver, device, handle));
+  SLUICE_RETURN_IF_ERROR(driver.Call(&Driver::CtxGetId, handle, &context->driver_id_));
+  return context;
 }
 
 Context::Context(const Driver& driver, CUdevice device, CUcontext handle)
     : driver_(driver), device_(device), handle_(handle), id_(internal::NextId<Context>()) {}
 
-Context::~Context() { LogCleanupError(driver_.Call(&Driver::DevicePrimaryCtxRelease, device_)); }
+Context::~Context() {
+  LogCleanupError(Insist([&] { return driver_.Call(&Driver::DevicePrimaryCtxRelease, device_); }));
+}
+
+absl::Status Context::CheckNotReset() const {
+  auto id = driver_id_;
+  const CUresult result = driver_.CtxGetId.call(handle_, &id);
+  if (ABSL_PREDICT_TRUE(result != CUDA_ERROR_CONTEXT_IS_DESTROYED && id == driver_id_)) {
+    return driver_.ToStatus(result, driver_.CtxGetId.name);
+  }
+  ++verifiers_;
+  return driver_.device->Fail(
+      "another library has reset its context, as cudaDeviceReset does. Destroy the platform before "
+      "such a call.");
+}
 
 std::shared_ptr<void> Context::Verify() {
   ++verifiers_;
@@ -36,10 +53,6 @@ absl::Status NotCudaError(const Executor& executor) {
   return absl::InvalidArgumentError(absl::StrCat("a CUDA executor is needed, but this one is ",
                                                  executor.platform().name(), " device ",
                                                  executor.ordinal()));
-}
-
-void LogCleanupError(const absl::Status& status) {
-  if (!absl::IsCancelled(status)) internal::LogIfError("CUDA clean-up", status);
 }
 
 }  // namespace sluice::cuda

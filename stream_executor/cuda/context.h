@@ -34,14 +34,22 @@ class Context {
   std::shared_ptr<void> Verify();
   bool is_verified() const { return verifiers_.load(std::memory_order_relaxed) != 0; }
 
+  // Fails the device if another library has reset the context, as cudaDeviceReset does. Its handles
+  // then dangle, and the driver crashes on them, so from then on every scope makes this check. It
+  // costs half a cuCtxSetCurrent, which is too much for launches and copies.
+  absl::Status CheckNotReset() const;
+
  private:
+  friend class ContextOwner;
+
   Context(const Driver& driver, CUdevice device, CUcontext handle);
 
-  const Driver& driver_;
+  Driver driver_;
   const CUdevice device_;
   CUctx_st* const handle_;
   const uint64_t id_;
-  std::atomic<int> verifiers_{0};
+  unsigned long long driver_id_ = 0;  // NOLINT(google-runtime-int): the driver's type.
+  mutable std::atomic<int> verifiers_{0};
 };
 
 // The part of CUDA's ExecutorBackend that leads from an Executor to its context.
@@ -59,7 +67,9 @@ class ContextOwner : public ExecutorBackend {
   const void* type_tag() const final { return &kTag; }
 
  protected:
-  explicit ContextOwner(std::unique_ptr<Context> context) : context_(std::move(context)) {}
+  explicit ContextOwner(std::unique_ptr<Context> context) : context_(std::move(context)) {
+    context_->driver_.device = this;
+  }
 
  private:
   static constexpr char kTag = 0;
@@ -68,13 +78,5 @@ class ContextOwner : public ExecutorBackend {
 };
 
 absl::Status NotCudaError(const Executor& executor);
-
-// For giving memory back: OK if the driver has shut down, because its memory is gone already.
-inline absl::Status IgnoreShutdown(absl::Status status) {
-  return absl::IsCancelled(status) ? absl::OkStatus() : std::move(status);
-}
-
-// For destructors: logs a failure, unless it only means that the process is exiting.
-void LogCleanupError(const absl::Status& status);
 
 }  // namespace sluice::cuda

@@ -10,6 +10,7 @@
 #include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
+#include "stream_executor/cuda/insist.h"
 #include "stream_executor/cuda/relaxed_scope.h"
 #include "stream_executor/status_macros.h"
 
@@ -19,9 +20,7 @@ namespace {
 class CudaGraph final : public GraphBackend {
  public:
   CudaGraph(const Context& context, CUgraphExec graph) : context_(context), graph_(graph) {}
-  ~CudaGraph() override {
-    LogCleanupError(Call<RelaxedScope>(context_, &Driver::GraphExecDestroy, graph_));
-  }
+  ~CudaGraph() override { LogCleanupError(GiveBack(context_, &Driver::GraphExecDestroy, graph_)); }
 
   void* native_handle() override { return graph_; }
 
@@ -42,6 +41,16 @@ class CudaGraph final : public GraphBackend {
   CUgraphExec_st* const graph_;
 };
 
+// An error of the capture's own ends it. After any other, the stream would stay unusable.
+absl::Status End(const Context& context, CUstream stream, CUgraph& captured) {
+  absl::Status status = Call(context, &Driver::StreamEndCapture, stream, &captured);
+  if (status.ok()) return status;
+  CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
+  Call(context, &Driver::StreamIsCapturing, stream, &state).IgnoreError();
+  if (state == CU_STREAM_CAPTURE_STATUS_NONE) return status;
+  return Call(context, &Driver::StreamEndCapture, stream, &captured);
+}
+
 }  // namespace
 
 absl::Status BeginStreamCapture(const Context& context, CUstream stream) {
@@ -56,9 +65,9 @@ absl::StatusOr<std::unique_ptr<GraphBackend>> EndStreamCapture(const Context& co
                                                                CUstream stream,
                                                                GraphBackend* to_update) {
   CUgraph captured = nullptr;
-  SLUICE_RETURN_IF_ERROR(Call(context, &Driver::StreamEndCapture, stream, &captured));
+  SLUICE_RETURN_IF_ERROR(End(context, stream, captured));
   const absl::Cleanup destroy = [&] {
-    LogCleanupError(Call(context, &Driver::GraphDestroy, captured));
+    LogCleanupError(GiveBack(context, &Driver::GraphDestroy, captured));
   };
   if (to_update != nullptr && static_cast<CudaGraph&>(*to_update).TryUpdate(captured))
     return nullptr;

@@ -11,6 +11,7 @@
 #include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
+#include "stream_executor/cuda/insist.h"
 #include "stream_executor/cuda/memory_request.h"
 #include "stream_executor/cuda/relaxed_scope.h"
 #include "stream_executor/internal/mutex.h"
@@ -28,7 +29,7 @@ class CudaMemoryPools::Pool final : public MemoryPoolBackend {
   ~Pool() override {
     MutexLock lock(owner_.mutex_);
     owner_.pools_.erase(pool_);
-    LogCleanupError(Call(context_, &Driver::MemPoolDestroy, pool_));
+    LogCleanupError(GiveBack(context_, &Driver::MemPoolDestroy, pool_));
   }
 
   absl::StatusOr<void*> Allocate(uint64_t bytes, StreamBackend& stream) override {
@@ -40,13 +41,11 @@ class CudaMemoryPools::Pool final : public MemoryPoolBackend {
   }
 
   absl::Status Free(void* address, StreamBackend& stream) override {
-    return IgnoreShutdown(Call<RelaxedScope>(
-        context_, &Driver::MemFreeAsync, reinterpret_cast<CUdeviceptr>(address), HandleOf(stream)));
+    return GiveBack(context_, &Driver::MemFreeAsync, reinterpret_cast<CUdeviceptr>(address),
+                    HandleOf(stream));
   }
 
-  absl::Status Trim() override {
-    return IgnoreShutdown(Call<RelaxedScope>(context_, &Driver::MemPoolTrimTo, pool_, 0));
-  }
+  absl::Status Trim() override { return GiveBack(context_, &Driver::MemPoolTrimTo, pool_, 0); }
 
   absl::StatusOr<uint64_t> HeldBytes() override {
     cuuint64_t bytes = 0;
@@ -76,17 +75,18 @@ absl::StatusOr<std::unique_ptr<MemoryPoolBackend>> CudaMemoryPools::Create() {
   properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
   properties.location = LocationOf(context_.device());
   CUmemoryPool handle = nullptr;
-  SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemPoolCreate, &handle, &properties));
+  SLUICE_RETURN_IF_ERROR(
+      Call<RelaxedScope>(context_, &Driver::MemPoolCreate, &handle, &properties));
   auto pool = std::make_unique<Pool>(*this, handle);
   // By default, every synchronisation gives the pool's free memory back.
   cuuint64_t threshold = std::numeric_limits<cuuint64_t>::max();
-  SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemPoolSetAttribute, handle,
-                              CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold));
+  SLUICE_RETURN_IF_ERROR(Call<RelaxedScope>(context_, &Driver::MemPoolSetAttribute, handle,
+                                            CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold));
 
   MutexLock lock(mutex_);
   if (!peers_.empty()) {
-    SLUICE_RETURN_IF_ERROR(
-        Call(context_, &Driver::MemPoolSetAccess, handle, peers_.data(), peers_.size()));
+    SLUICE_RETURN_IF_ERROR(Call<RelaxedScope>(context_, &Driver::MemPoolSetAccess, handle,
+                                              peers_.data(), peers_.size()));
   }
   pools_.insert(handle);
   return pool;
@@ -99,7 +99,8 @@ absl::Status CudaMemoryPools::ShareWith(CUdevice peer) {
   }
   const CUmemAccessDesc access = FullAccessFor(peer);
   for (CUmemoryPool pool : pools_) {
-    SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemPoolSetAccess, pool, &access, 1));
+    SLUICE_RETURN_IF_ERROR(
+        Call<RelaxedScope>(context_, &Driver::MemPoolSetAccess, pool, &access, 1));
   }
   peers_.push_back(access);
   return absl::OkStatus();

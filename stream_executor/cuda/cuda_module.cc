@@ -17,6 +17,7 @@
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/cuda/image.h"
+#include "stream_executor/cuda/insist.h"
 #include "stream_executor/host_function.h"
 #include "stream_executor/status_macros.h"
 
@@ -26,7 +27,7 @@ namespace {
 class CudaModule final : public ModuleBackend {
  public:
   CudaModule(const Context& context, CUmodule module) : context_(context), module_(module) {}
-  ~CudaModule() override { LogCleanupError(Call(context_, &Driver::ModuleUnload, module_)); }
+  ~CudaModule() override { LogCleanupError(GiveBack(context_, &Driver::ModuleUnload, module_)); }
 
   absl::StatusOr<std::unique_ptr<KernelBackend>> GetKernel(
       const std::string& name, absl::Span<const size_t> parameter_sizes,

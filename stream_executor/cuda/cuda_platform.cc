@@ -9,7 +9,7 @@
 namespace sluice::cuda {
 
 std::unique_ptr<Platform> CreatePlatform() {
-  return std::make_unique<Platform>(NewPlatformBackend(OpenInstalledDriver));
+  return std::make_unique<Platform>(NewPlatformBackend([] { return OpenDriver("libcuda.so.1"); }));
 }
 
 }  // namespace sluice::cuda

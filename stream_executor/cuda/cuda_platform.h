@@ -7,8 +7,8 @@
 namespace sluice::cuda {
 
 // The platform named "CUDA", of device type "GPU", over the installed NVIDIA driver (CUDA 12.0 or
-// later). The driver is loaded on first use: with no driver or no GPU, Platform::DeviceCount is
-// Unavailable and says which. A device's primary context is retained by its first GetExecutor.
+// later). The driver is loaded on first use: if it cannot start, Platform::DeviceCount says why
+// (see driver_problem.h). A device's primary context is retained by its first GetExecutor.
 std::unique_ptr<Platform> CreatePlatform();
 
 }  // namespace sluice::cuda

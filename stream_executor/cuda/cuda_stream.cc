@@ -22,7 +22,9 @@
 #include "stream_executor/cuda/cuda_graph.h"
 #include "stream_executor/cuda/cuda_module.h"
 #include "stream_executor/cuda/driver.h"
+#include "stream_executor/cuda/fatal_errors.h"
 #include "stream_executor/cuda/fill.h"
+#include "stream_executor/cuda/insist.h"
 #include "stream_executor/cuda/relaxed_scope.h"
 #include "stream_executor/host/host_memory.h"
 #include "stream_executor/launch_config.h"
@@ -35,7 +37,7 @@ namespace {
 class CudaEvent final : public EventBackend {
  public:
   CudaEvent(const Context& context, CUevent event) : context_(context), event_(event) {}
-  ~CudaEvent() override { LogCleanupError(Call(context_, &Driver::EventDestroy, event_)); }
+  ~CudaEvent() override { LogCleanupError(GiveBack(context_, &Driver::EventDestroy, event_)); }
 
   static CUevent HandleOf(EventBackend& event) { return static_cast<CudaEvent&>(event).event_; }
 
@@ -62,14 +64,15 @@ class CudaEvent final : public EventBackend {
 struct PendingCallback {
   static void Run(CUstream /*stream*/, CUresult result, void* data) {
     const auto pending = absl::WrapUnique(static_cast<PendingCallback*>(data));
-    // Not Driver::ToStatus: even looking up an error's name is a driver call.
+    // Driver::ToStatus asks the driver to name any other error.
     std::move(pending->callback)(
-        result == CUDA_SUCCESS
-            ? absl::OkStatus()
-            : absl::InternalError(absl::StrFormat("the device has failed with CUDA error %d",
+        result == CUDA_SUCCESS || FatalErrorName(result) != nullptr
+            ? pending->driver.ToStatus(result, "a stream's callback")
+            : absl::InternalError(absl::StrFormat("the stream has failed with CUDA error %d",
                                                   static_cast<int>(result))));
   }
 
+  const Driver& driver;
   absl::AnyInvocable<void(const absl::Status&) &&> callback;
 };
 
@@ -95,7 +98,7 @@ class CudaStream final : public StreamBackend {
   }
 
   ~CudaStream() override {
-    if (owned_) LogCleanupError(Call(context_, &Driver::StreamDestroy, stream_));
+    if (owned_) LogCleanupError(GiveBack(context_, &Driver::StreamDestroy, stream_));
   }
 
   void* native_handle() override { return stream_; }
@@ -148,7 +151,7 @@ class CudaStream final : public StreamBackend {
 
   // Not cuLaunchHostFunc, which never runs its function once the context has failed.
   absl::Status AddCallback(absl::AnyInvocable<void(const absl::Status&) &&> callback) override {
-    auto* pending = new PendingCallback{std::move(callback)};
+    auto* pending = new PendingCallback{context_.driver(), std::move(callback)};
     absl::Status status =
         Call(context_, &Driver::StreamAddCallback, stream_, PendingCallback::Run, pending, 0);
     if (!status.ok()) delete pending;

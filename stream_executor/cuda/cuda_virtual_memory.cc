@@ -14,6 +14,7 @@
 #include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
+#include "stream_executor/cuda/insist.h"
 #include "stream_executor/cuda/memory_request.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"
@@ -76,8 +77,7 @@ absl::StatusOr<void*> CudaVirtualMemory::Reserve(uint64_t bytes) {
 }
 
 absl::Status CudaVirtualMemory::Unreserve(void* address, uint64_t bytes) {
-  return IgnoreShutdown(
-      Call(context_, &Driver::MemAddressFree, reinterpret_cast<CUdeviceptr>(address), bytes));
+  return GiveBack(context_, &Driver::MemAddressFree, reinterpret_cast<CUdeviceptr>(address), bytes);
 }
 
 absl::StatusOr<PhysicalPage> CudaVirtualMemory::CreatePage(uint64_t bytes) {
@@ -88,7 +88,7 @@ absl::StatusOr<PhysicalPage> CudaVirtualMemory::CreatePage(uint64_t bytes) {
 }
 
 absl::Status CudaVirtualMemory::ReleasePage(PhysicalPage page) {
-  return IgnoreShutdown(Call(context_, &Driver::MemRelease, page.handle));
+  return GiveBack(context_, &Driver::MemRelease, page.handle);
 }
 
 absl::Status CudaVirtualMemory::Map(void* address, absl::Span<const PhysicalPage> pages) {
@@ -110,7 +110,7 @@ absl::Status CudaVirtualMemory::Map(void* address, absl::Span<const PhysicalPage
     if (status.ok()) mapped_[start] = end;
   }
   if (!status.ok() && end != start) {
-    LogCleanupError(driver.Call(&Driver::MemUnmap, start, end - start));
+    LogCleanupError(GiveBack(context_, &Driver::MemUnmap, start, end - start));
   }
   return status;
 }
@@ -118,7 +118,7 @@ absl::Status CudaVirtualMemory::Map(void* address, absl::Span<const PhysicalPage
 absl::Status CudaVirtualMemory::Unmap(void* address, uint64_t bytes) {
   const auto start = reinterpret_cast<CUdeviceptr>(address);
   MutexLock lock(mutex_);
-  SLUICE_RETURN_IF_ERROR(IgnoreShutdown(Call(context_, &Driver::MemUnmap, start, bytes)));
+  SLUICE_RETURN_IF_ERROR(GiveBack(context_, &Driver::MemUnmap, start, bytes));
   const auto last = SplitAt(mapped_, start + bytes);
   mapped_.erase(SplitAt(mapped_, start), last);
   return absl::OkStatus();

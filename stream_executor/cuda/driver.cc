@@ -6,30 +6,23 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
 #include "cuda.h"
 #include "cudaTypedefs.h"
+#include "stream_executor/cuda/driver_problem.h"
+#include "stream_executor/cuda/fatal_errors.h"
+#include "stream_executor/cuda/installation.h"
 #include "stream_executor/internal/shared_library.h"
 #include "stream_executor/status_macros.h"
 
 namespace sluice::cuda {
 namespace {
 
-constexpr int kOldestDriver = 12000;
-
-std::string VersionName(int version) {
-  return absl::StrCat(version / 1000, ".", version % 1000 / 10);
-}
-
-absl::Status TooOldError(int version) {
-  return absl::FailedPreconditionError(
-      absl::StrCat("the NVIDIA driver supports CUDA ", VersionName(version), ", but Sluice needs ",
-                   VersionName(kOldestDriver), " or later. Upgrade the driver."));
-}
-
-absl::Status StubError() {
-  return absl::UnavailableError(
-      "libcuda.so.1 is the CUDA toolkit's stub, not a driver. Take the stubs folder out of "
-      "LD_LIBRARY_PATH.");
+template <typename Function>
+absl::Status Explain(DriverProblem problem, Function* in_library, int version,
+                     absl::string_view detail = "") {
+  return Installation::Find(reinterpret_cast<const void*>(in_library), version)
+      .Explain(problem, detail);
 }
 
 absl::StatusCode CodeOf(CUresult result) {
@@ -46,7 +39,6 @@ absl::StatusCode CodeOf(CUresult result) {
       return absl::StatusCode::kNotFound;
     case CUDA_ERROR_NO_BINARY_FOR_GPU:
     case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
-    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
     case CUDA_ERROR_STREAM_CAPTURE_INVALIDATED:
       return absl::StatusCode::kFailedPrecondition;
     case CUDA_ERROR_NOT_SUPPORTED:
@@ -64,7 +56,8 @@ absl::Status Resolve(GetProcAddressFunction get_address, int version,
   void* address = nullptr;  // A stub leaves it unwritten, and a missing symbol is a "success".
   const CUresult result =
       get_address(function.name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr);
-  if (result == CUDA_ERROR_STUB_LIBRARY) return StubError();
+  if (result == CUDA_ERROR_STUB_LIBRARY)
+    return Explain(DriverProblem::kStubLibrary, get_address, 0);
   if (result != CUDA_SUCCESS || address == nullptr) {
     return absl::FailedPreconditionError(absl::StrCat("the NVIDIA driver has no ", function.name,
                                                       " of CUDA ", VersionName(version)));
@@ -73,14 +66,35 @@ absl::Status Resolve(GetProcAddressFunction get_address, int version,
   return absl::OkStatus();
 }
 
+absl::Status Initialize(const Driver& driver, int version) {
+  const CUresult result = driver.Init.call(0);
+  absl::Status status = driver.ToStatus(result, driver.Init.name);
+  switch (result) {
+    case CUDA_ERROR_STUB_LIBRARY:
+      return Explain(DriverProblem::kStubLibrary, driver.Init.call, 0);
+    case CUDA_ERROR_NO_DEVICE:
+      return Explain(DriverProblem::kNoDevice, driver.Init.call, version);
+    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+    case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+      return Explain(DriverProblem::kKernelModuleMismatch, driver.Init.call, version,
+                     status.message());
+    case CUDA_ERROR_NOT_INITIALIZED:
+      return absl::FailedPreconditionError(
+          absl::StrCat(status.message(),
+                       ". CUDA does this after fork, if any library in the parent had used it. "
+                       "Fork before that, or exec in the child."));
+    default:
+      return status;
+  }
+}
+
 }  // namespace
 
-absl::StatusOr<GetProcAddressFunction> OpenInstalledDriver() {
-  const auto library = internal::SharedLibrary::Open({"libcuda.so.1"});
+absl::StatusOr<GetProcAddressFunction> OpenDriver(const std::string& library_name) {
+  const auto library = internal::SharedLibrary::Open({library_name});
   if (!library.ok()) {
-    return absl::UnavailableError(
-        absl::StrCat("no NVIDIA driver was found (", library.status().message(),
-                     "). Install one, or add its folder to LD_LIBRARY_PATH."));
+    return Installation::Find(nullptr, 0)
+        .Explain(DriverProblem::kNoLibrary, library.status().message());
   }
   GetProcAddressFunction get_address = nullptr;
   if (library->Bind("cuGetProcAddress_v2", get_address).ok()) return get_address;
@@ -88,7 +102,9 @@ absl::StatusOr<GetProcAddressFunction> OpenInstalledDriver() {
   PFN_cuDriverGetVersion_v2020 get_version = nullptr;
   SLUICE_RETURN_IF_ERROR(library->Bind("cuDriverGetVersion", get_version));
   int version = 0;
-  return get_version(&version) == CUDA_ERROR_STUB_LIBRARY ? StubError() : TooOldError(version);
+  const bool is_stub = get_version(&version) == CUDA_ERROR_STUB_LIBRARY;
+  return Explain(is_stub ? DriverProblem::kStubLibrary : DriverProblem::kTooOld, get_version,
+                 version);
 }
 
 absl::StatusOr<std::unique_ptr<const Driver>> Driver::Load(GetProcAddressFunction get_address) {
@@ -97,7 +113,8 @@ absl::StatusOr<std::unique_ptr<const Driver>> Driver::Load(GetProcAddressFunctio
   SLUICE_RETURN_IF_ERROR(Resolve(get_address, 2020, get_version));
   int driver_version = 0;
   SLUICE_RETURN_IF_ERROR(driver->ToStatus(get_version.call(&driver_version), get_version.name));
-  if (driver_version < kOldestDriver) return TooOldError(driver_version);
+  if (driver_version < kOldestDriver)
+    return Explain(DriverProblem::kTooOld, get_address, driver_version);
 
   absl::Status resolved;
 #define SLUICE_RESOLVE(name, version) resolved.Update(Resolve(get_address, version, driver->name));
@@ -106,15 +123,15 @@ absl::StatusOr<std::unique_ptr<const Driver>> Driver::Load(GetProcAddressFunctio
   SLUICE_RETURN_IF_ERROR(resolved);
   Resolve(get_address, 12040, driver->FuncGetParamInfo).IgnoreError();
 
-  SLUICE_RETURN_IF_ERROR(driver->Call(&Driver::Init, 0));
+  SLUICE_RETURN_IF_ERROR(Initialize(*driver, driver_version));
   return driver;
 }
 
 absl::Status Driver::Error(CUresult result, const char* function) const {
-  if (result == CUDA_ERROR_STUB_LIBRARY) return StubError();
-  if (result == CUDA_ERROR_NO_DEVICE) {
-    return absl::UnavailableError(
-        "the NVIDIA driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
+  if (const char* fatal = FatalErrorName(result); fatal != nullptr && device != nullptr) {
+    return device->Fail(absl::StrCat(function, " reported ", fatal, " (", static_cast<int>(result),
+                                     "), which any earlier work may have caused. "
+                                     "CUDA recovers only in a new process."));
   }
   const char* name = nullptr;
   const char* description = nullptr;

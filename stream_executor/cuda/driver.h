@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 
 #include "absl/base/attributes.h"
 #include "absl/base/optimization.h"
@@ -9,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "cuda.h"
 #include "cudaTypedefs.h"
+#include "stream_executor/backend.h"
 
 // Each function with the API version that selects its signature. The version is pinned because
 // newer drivers give other signatures under the same names. The "cu" is left off because cuda.h
@@ -16,6 +18,7 @@
 #define SLUICE_CUDA_DRIVER_FUNCTIONS(X)     \
   X(CtxEnablePeerAccess, 4000)              \
   X(CtxGetCurrent, 4000)                    \
+  X(CtxGetId, 12000)                        \
   X(CtxSetCurrent, 4000)                    \
   X(DeviceCanAccessPeer, 4000)              \
   X(DeviceGet, 2000)                        \
@@ -100,10 +103,11 @@ namespace sluice::cuda {
 
 using GetProcAddressFunction = PFN_cuGetProcAddress_v12000;
 
-// Loads libcuda.so.1 and returns its cuGetProcAddress. Unavailable if it is not installed.
-absl::StatusOr<GetProcAddressFunction> OpenInstalledDriver();
+// Loads the driver's library and returns its cuGetProcAddress.
+absl::StatusOr<GetProcAddressFunction> OpenDriver(const std::string& library_name);
 
-// The CUDA driver as a table of functions. Immutable, and so thread-safe.
+// The CUDA driver as a table of functions. Each Context has a copy, which reports the errors that
+// are fatal to its device. Immutable once it is in use, and so thread-safe.
 struct Driver {
   template <typename Pointer>
   struct Function {
@@ -111,9 +115,10 @@ struct Driver {
     const char* name = nullptr;
   };
 
-  // Fills the table and initialises the driver. Unavailable if there is no GPU to use.
+  // Fills the table and initialises the driver. See DriverProblem for the errors.
   static absl::StatusOr<std::unique_ptr<const Driver>> Load(GetProcAddressFunction get_address);
 
+  // For a fatal error it makes no driver call, and so is safe in a host callback.
   absl::Status ToStatus(CUresult result, const char* function) const {
     return ABSL_PREDICT_TRUE(result == CUDA_SUCCESS) ? absl::OkStatus() : Error(result, function);
   }
@@ -133,6 +138,9 @@ struct Driver {
   // Null before CUDA 12.4. The type is spelled out for toolkits that old.
   Function<CUresult (*)(CUfunction, size_t, size_t*, size_t*)> FuncGetParamInfo{
       nullptr, "cuFuncGetParamInfo"};
+
+  // Null in the platform's own table.
+  ExecutorBackend* device = nullptr;
 
  private:
   ABSL_ATTRIBUTE_COLD absl::Status Error(CUresult result, const char* function) const;

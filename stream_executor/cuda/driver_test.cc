@@ -24,17 +24,8 @@ TEST(DriverTest, LoadsFromTheOldestAndTheNewestDriver) {
   EXPECT_OK(StartWith({.driver_version = 13000}));
 }
 
-TEST(DriverTest, SaysWhyItCannotStart) {
-  EXPECT_ERROR(StartWith({.device_count = 0}), kUnavailable, "CUDA_VISIBLE_DEVICES");
-  EXPECT_ERROR(StartWith({.driver_version = 11080}), kFailedPrecondition, "CUDA 11.8");
+TEST(DriverTest, NamesAMissingFunction) {
   EXPECT_ERROR(StartWith({.missing_functions = {"cuMemAlloc"}}), kFailedPrecondition, "cuMemAlloc");
-}
-
-TEST(DriverTest, RecognisesAStubThatWritesNoOutput) {
-  auto stub = [](const char*, void**, int, cuuint64_t, CUdriverProcAddressQueryResult*) {
-    return CUDA_ERROR_STUB_LIBRARY;
-  };
-  EXPECT_ERROR(Driver::Load(stub), kUnavailable, "stub");
 }
 
 TEST(DriverTest, TriesAgainAfterAFailedStart) {

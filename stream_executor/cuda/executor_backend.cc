@@ -38,7 +38,7 @@ class CudaExecutorBackend final : public ContextOwner {
   absl::StatusOr<MemoryInfo> GetMemoryInfo() override {
     size_t free = 0;
     size_t total = 0;
-    SLUICE_RETURN_IF_ERROR(Call(context(), &Driver::MemGetInfo, &free, &total));
+    SLUICE_RETURN_IF_ERROR(Call<RelaxedScope>(context(), &Driver::MemGetInfo, &free, &total));
     return MemoryInfo{free, total};
   }
 
@@ -60,10 +60,9 @@ class CudaExecutorBackend final : public ContextOwner {
   }
 
   absl::Status Free(MemoryKind kind, void* address, uint64_t /*bytes*/) override {
-    return IgnoreShutdown(kind == MemoryKind::kPinned
-                              ? Call<RelaxedScope>(context(), &Driver::MemFreeHost, address)
-                              : Call<RelaxedScope>(context(), &Driver::MemFree,
-                                                   reinterpret_cast<CUdeviceptr>(address)));
+    return kind == MemoryKind::kPinned
+               ? GiveBack(context(), &Driver::MemFreeHost, address)
+               : GiveBack(context(), &Driver::MemFree, reinterpret_cast<CUdeviceptr>(address));
   }
 
   absl::StatusOr<VirtualMemory*> GetVirtualMemory() override {

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -43,6 +44,13 @@ void WorkQueue::Fence::Wait() const {
   if (state_ == nullptr) return;
   MutexLock lock(state_->mutex);
   while (state_->completed < tasks_) lock.Wait(state_->progressed);
+}
+
+bool WorkQueue::Fence::WaitFor(std::chrono::nanoseconds timeout) const {
+  if (state_ == nullptr) return true;
+  MutexLock lock(state_->mutex);
+  if (state_->completed < tasks_) lock.WaitFor(state_->progressed, timeout);
+  return state_->completed >= tasks_;
 }
 
 absl::StatusOr<std::unique_ptr<WorkQueue>> WorkQueue::Start(absl::string_view thread_name) {

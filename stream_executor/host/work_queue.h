@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -24,6 +25,8 @@ class WorkQueue {
     // Complete means that the tasks have run and been destroyed.
     bool IsComplete() const;
     void Wait() const;
+    // Returns whether it is complete, perhaps before the timeout even if it is not.
+    bool WaitFor(std::chrono::nanoseconds timeout) const;
 
    private:
     friend class WorkQueue;

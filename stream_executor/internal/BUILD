@@ -28,6 +28,10 @@ cc_library(
         ":block",
         ":block_table",
         ":caller",
+        ":deadline",
+        ":fork",
+        ":health",
+        ":messages",
         ":mutex",
         ":observer_list",
         ":reclaimer",
@@ -37,13 +41,17 @@ cc_library(
         "//stream_executor:memory_kind",
         "//stream_executor:observer",
         "//stream_executor:source_location",
+        "//stream_executor:status_macros",
         "//stream_executor:stream_point",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/functional:any_invocable",
         "@abseil-cpp//absl/memory",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
     ],
 )
 
@@ -52,6 +60,7 @@ cc_library(
     srcs = ["caller.cc"],
     hdrs = ["caller.h"],
     deps = [
+        ":fork",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",
@@ -64,6 +73,7 @@ cc_library(
     srcs = ["messages.cc"],
     hdrs = ["messages.h"],
     deps = [
+        ":health",
         "@abseil-cpp//absl/log:absl_log",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",
@@ -131,7 +141,9 @@ cc_library(
     srcs = ["timeline.cc"],
     hdrs = ["timeline.h"],
     deps = [
+        ":deadline",
         ":mutex",
+        ":poll",
         "//stream_executor:backend",
         "//stream_executor:status_macros",
         "@abseil-cpp//absl/base:core_headers",
@@ -322,4 +334,46 @@ cc_library(
     name = "deadline",
     hdrs = ["deadline.h"],
     deps = ["@abseil-cpp//absl/time"],
+)
+
+cc_library(
+    name = "fork",
+    srcs = ["fork.cc"],
+    hdrs = ["fork.h"],
+    deps = [
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "health",
+    srcs = ["health.cc"],
+    hdrs = ["health.h"],
+    deps = [
+        ":caller",
+        ":mutex",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/functional:any_invocable",
+        "@abseil-cpp//absl/memory",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:cord",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "poll",
+    srcs = ["poll.cc"],
+    hdrs = ["poll.h"],
+    deps = [
+        ":deadline",
+        "//stream_executor:status_macros",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
 )

@@ -3,6 +3,7 @@
 #include "absl/base/optimization.h"
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
+#include "stream_executor/internal/fork.h"
 
 namespace sluice::internal {
 
@@ -22,10 +23,13 @@ class HostCallbackScope {
 
 inline bool InHostCallback() { return ABSL_PREDICT_FALSE(HostCallbackScope::depth_ > 0); }
 
-absl::Status HostCallbackError(absl::string_view operation);
+absl::Status CallerError(absl::string_view operation);
 
+inline bool MayCallDriver() { return !InHostCallback() && !InForkedChild(); }
+
+// The first step of each entry point: refuses a host callback and a forked child.
 inline absl::Status CheckCaller(absl::string_view operation) {
-  return InHostCallback() ? HostCallbackError(operation) : absl::OkStatus();
+  return MayCallDriver() ? absl::OkStatus() : CallerError(operation);
 }
 
 }  // namespace sluice::internal

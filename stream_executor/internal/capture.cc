@@ -44,6 +44,7 @@ Capture::Capture(Device& device) : device_(device), outer_(std::exchange(innermo
 
 Capture::~Capture() {
   if (!members_.empty()) Finish(nullptr).IgnoreError();
+  if (!has_result_) device_.NotifyOfDestruction("Graph::Capture", {}, {}, id());
   innermost = outer_;
   device_.reclaimer().EndCapture();
 }
@@ -75,6 +76,7 @@ absl::StatusOr<Capture::Result> Capture::End(GraphBackend* to_update) {
                      members_[0].name, "' wait for it before the capture ends."));
   }
   SLUICE_ASSIGN_OR_RETURN(auto graph, Finish(to_update));
+  has_result_ = true;
   return Result{std::move(graph), std::move(contents_)};
 }
 

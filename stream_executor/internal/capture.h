@@ -119,6 +119,7 @@ class Capture {
   std::vector<Member> members_;
   absl::flat_hash_map<EventId, Mark> events_;
   Mark scratch_mark_;
+  bool has_result_ = false;
   GraphContents contents_;
   CaptureMemory memory_;
   // By slot and generation.

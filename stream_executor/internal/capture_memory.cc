@@ -67,6 +67,7 @@ absl::StatusOr<CaptureMemory::Loan> CaptureMemory::Lend(Device& device, Timeline
        .bytes = request.bytes,
        .ready = kept->block().owner().ReadyPoint(kept->block()),
        .release = [kept](void*, const StreamPoints& last_uses) { kept->TakeBack(last_uses); },
+       .kind = kept->memory.kind(),
        .is_observed = false},
       &stream);
   return Loan{

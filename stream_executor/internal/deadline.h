@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "absl/time/clock.h"
 #include "absl/time/time.h"
 
 namespace sluice::internal {
@@ -11,6 +12,7 @@ namespace sluice::internal {
 class Deadline {
  public:
   explicit Deadline(absl::Duration timeout) : timeout_(timeout) {}
+  explicit Deadline(absl::Time time) : Deadline(time - absl::Now()) {}
 
   bool HasPassed() const { return Remaining() <= absl::ZeroDuration(); }
   // For a loop around a timed wait. It is capped, because a huge wait overflows the clock.

@@ -11,14 +11,19 @@
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/internal/block.h"
 #include "stream_executor/internal/block_table.h"
 #include "stream_executor/internal/caller.h"
+#include "stream_executor/internal/deadline.h"
+#include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/observer.h"
+#include "stream_executor/status_macros.h"
 #include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
@@ -62,7 +67,35 @@ Device::Device(Platform& platform, std::string label, DeviceDescription descript
       description_(std::move(description)),
       backend_(std::move(backend)),
       timelines_(platform, *backend_),
-      reclaimer_(timelines_) {}
+      reclaimer_(timelines_) {
+  backend_->health_ = &health_;
+}
+
+absl::Status Device::UnusableError(absl::string_view operation) const {
+  SLUICE_RETURN_IF_ERROR(CheckCaller(operation));
+  return WithContext(absl::StrCat(operation, " on ", label_), health_.status());
+}
+
+absl::Status Device::BlameFailure(absl::Status error) {
+  if (error.ok()) return error;
+  backend_->GetMemoryInfo().IgnoreError();
+  return health_.has_failed() ? health_.status() : std::move(error);
+}
+
+StreamId Device::NameNativeStream(const void* handle, StreamId id, bool is_new) {
+  MutexLock lock(mutex_);
+  StreamId& first = native_streams_[handle];
+  if (is_new || first == StreamId{}) first = id;
+  return first;
+}
+
+void Device::ForgetNativeStream(const void* handle, StreamId id) {
+  {
+    MutexLock lock(mutex_);
+    native_streams_.erase(handle);
+  }
+  NotifyOfDestruction("~Stream", id);
+}
 
 void Device::AddPeer(const Device& peer) {
   MutexLock lock(mutex_);
@@ -93,10 +126,26 @@ std::vector<std::shared_ptr<Allocator>> Device::allocators() {
 
 void Device::NotifyOfBlock(OperationKind kind, const char* name, const BlockContents& block) {
   if (!observers_.active() || !block.is_observed) return;
-  const MemoryAccess range{block.address, block.bytes};
+  const MemoryAccess range{block.address, block.bytes, Access::kReadWrite, block.kind,
+                           Custody::kBuffer};
   Operation operation{kind, name, block.location, block.stream};
   operation.accesses = {&range, 1};
   observers_.Notify(operation);
+}
+
+void Device::NotifyOfRelease(const void* address, uint64_t bytes) {
+  if (!observers_.active()) return;
+  const MemoryAccess range{address, bytes};
+  observers_.Notify({.kind = OperationKind::kRelease, .name = "Release", .accesses = {&range, 1}});
+}
+
+void Device::NotifyOfDestruction(const char* name, StreamId stream, EventId event, GraphId graph) {
+  if (!observers_.active()) return;
+  observers_.Notify({.kind = OperationKind::kDestroy,
+                     .name = name,
+                     .stream = stream,
+                     .event = event,
+                     .graph = graph});
 }
 
 Block& Device::NewBlock(BlockContents contents, Timeline* home) {
@@ -120,6 +169,16 @@ absl::Status Device::WaitForStreams() {
   absl::Status status;
   for (const StreamPoint point : timelines_.Now()) status.Update(point.Wait());
   return status;
+}
+
+absl::Status Device::WaitForStreams(const Deadline& deadline) {
+  const StreamPoints points = timelines_.Now();
+  // Asking marks each point now, so that work enqueued during the wait is not waited for.
+  for (const StreamPoint point : points) point.HasPassed();
+  for (const StreamPoint point : points) {
+    SLUICE_RETURN_IF_ERROR(TimelineOf(point)->Wait(PositionOf(point), deadline));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace sluice::internal

@@ -7,12 +7,18 @@
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
+#include "absl/strings/string_view.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/internal/block.h"
 #include "stream_executor/internal/block_table.h"
+#include "stream_executor/internal/caller.h"
+#include "stream_executor/internal/deadline.h"
+#include "stream_executor/internal/fork.h"
+#include "stream_executor/internal/health.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/observer_list.h"
 #include "stream_executor/internal/reclaimer.h"
@@ -39,6 +45,7 @@ struct BlockContents {
   // Gives the memory back, given the point after its last use on each stream. It is not called in
   // a host callback.
   absl::AnyInvocable<void(void*, const StreamPoints&) &&> release;
+  MemoryKind kind = MemoryKind::kDevice;
   bool is_observed = true;
 };
 
@@ -57,6 +64,21 @@ class Device {
   Reclaimer& reclaimer() { return reclaimer_; }
   ObserverList& observers() { return observers_; }
   BlockTable& blocks() { return blocks_; }
+  Health& health() { return health_; }
+
+  // The first step of a call that needs the device: CheckCaller, and that it has not failed.
+  absl::Status CheckUsable(absl::string_view operation) const {
+    return IsUsable() ? absl::OkStatus() : UnusableError(operation);
+  }
+  bool IsUsable() const { return MayCallDriver() && !health_.has_failed(); }
+  // Whether a fast path may serve a call, with nothing to refuse or report.
+  bool IsRoutine() const { return IsUsable() && !observers_.active(); }
+  // For an error that may only be how a library sees the device's failure: that failure, if so.
+  absl::Status BlameFailure(absl::Status error);
+
+  // The id that observers know a new Stream by. Forget a native stream when it is destroyed.
+  StreamId NameNativeStream(const void* handle, StreamId id, bool is_new);
+  void ForgetNativeStream(const void* handle, StreamId id);
 
   void AddPeer(const Device& peer);
   bool HasPeer(const Device& peer);
@@ -66,6 +88,9 @@ class Device {
   std::vector<std::shared_ptr<Allocator>> allocators();
 
   void NotifyOfBlock(OperationKind kind, const char* name, const BlockContents& block);
+  void NotifyOfRelease(const void* address, uint64_t bytes);
+  void NotifyOfDestruction(const char* name, StreamId stream, EventId event = {},
+                           GraphId graph = {});
   // `home` is null or one of this device's timelines.
   Block& NewBlock(BlockContents contents, Timeline* home);
   // For a request that the driver has refused: waits for dropped memory to go back to the driver,
@@ -73,21 +98,26 @@ class Device {
   void ReclaimFor(MemoryKind kind, uint64_t bytes);
   // Waits for the work enqueued so far on every stream, destroyed ones too.
   absl::Status WaitForStreams();
+  absl::Status WaitForStreams(const Deadline& deadline);
 
  private:
+  absl::Status UnusableError(absl::string_view operation) const;
+
   Platform& platform_;
   const std::string label_;
   const DeviceDescription description_;
   // Each member below may use those above it while it is destroyed.
+  Health health_;
+  ObserverList observers_;
   const std::unique_ptr<ExecutorBackend> backend_;
   TimelinePool timelines_;
   Reclaimer reclaimer_;
-  ObserverList observers_;
   BlockTable blocks_;
 
   Mutex mutex_;
   std::vector<const Device*> peers_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::weak_ptr<Allocator>> allocators_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<const void*, StreamId> native_streams_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Shares `object`, and destroys it only after the work that the device has when the last reference
@@ -95,6 +125,7 @@ class Device {
 template <typename T>
 std::shared_ptr<T> ShareUntilIdle(Device& device, std::unique_ptr<T> object) {
   return std::shared_ptr<T>(object.release(), [&device](T* released) {
+    if (InForkedChild()) return;
     device.reclaimer().Retire(device.timelines().Now(), /*bytes=*/0,
                               [owned = std::unique_ptr<T>(released)]() mutable { owned.reset(); });
   });

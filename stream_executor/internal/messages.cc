@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/string_view.h"
+#include "stream_executor/internal/health.h"
 
 namespace sluice::internal {
 
@@ -29,7 +30,7 @@ absl::Status WithContext(absl::string_view context, const absl::Status& status) 
 }
 
 void LogIfError(absl::string_view context, const absl::Status& status) {
-  if (!status.ok()) ABSL_LOG(ERROR) << context << ": " << status;
+  if (!status.ok() && !IsDeviceFailure(status)) ABSL_LOG(ERROR) << context << ": " << status;
 }
 
 }  // namespace sluice::internal

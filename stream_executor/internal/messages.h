@@ -16,7 +16,8 @@ std::string FormatBytes(uint64_t bytes);
 // `status` with "<context>: " before its message.
 absl::Status WithContext(absl::string_view context, const absl::Status& status);
 
-// For destructors, which cannot return an error and must not abort.
+// For destructors, which cannot return an error and must not abort. A device's failure is not
+// logged: it has been reported once, and would now be reported for each object.
 void LogIfError(absl::string_view context, const absl::Status& status);
 
 }  // namespace sluice::internal

@@ -10,7 +10,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/poll.h"
 #include "stream_executor/status_macros.h"
 
 namespace sluice::internal {
@@ -129,10 +131,14 @@ absl::StatusOr<bool> Timeline::TryEnqueue(absl::FunctionRef<absl::Status(StreamB
   return true;
 }
 
-bool Timeline::HasPassed(uint64_t position) {
+bool Timeline::HasPassed(uint64_t position) { return Poll(position).value_or(false); }
+
+absl::StatusOr<bool> Timeline::Poll(uint64_t position) {
   MutexLock lock(mutex_);
-  if (!DropPassedMarks().ok()) return false;
-  if (marks_.size() < kMaxMarksForPolls) FindOrAddMark(position).IgnoreError();
+  SLUICE_RETURN_IF_ERROR(DropPassedMarks());
+  if (!IsKnownToHavePassed(position) && marks_.size() < kMaxMarksForPolls) {
+    SLUICE_RETURN_IF_ERROR(FindOrAddMark(position).status());
+  }
   return IsKnownToHavePassed(position);
 }
 
@@ -149,6 +155,10 @@ absl::Status Timeline::Wait(uint64_t position) {
   SetPassed(mark.position);
   MutexLock lock(mutex_);
   return DropPassedMarks();
+}
+
+absl::Status Timeline::Wait(uint64_t position, const Deadline& deadline) {
+  return PollUntil(deadline, [&] { return Poll(position); });
 }
 
 absl::Status Timeline::OrderAfter(uint64_t position, StreamBackend& waiter) {

@@ -13,6 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/mutex.h"
 
 namespace sluice {
@@ -92,6 +93,7 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
   bool IsIdle();
 
   absl::Status Wait(uint64_t position);
+  absl::Status Wait(uint64_t position, const Deadline& deadline);
   // Orders the later work of `waiter` after `position`.
   absl::Status OrderAfter(uint64_t position, StreamBackend& waiter);
   // Waits for the open stream, which the caller keeps open.
@@ -107,6 +109,7 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
     bool is_movable = false;
   };
 
+  absl::StatusOr<bool> Poll(uint64_t position);
   // The earliest mark that covers `position`, made now if need be. Its event is null if the
   // position has passed.
   absl::StatusOr<Mark> MarkCovering(uint64_t position);

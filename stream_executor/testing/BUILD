@@ -58,6 +58,8 @@ cc_library(
         "//stream_executor:memory_kind",
         "//stream_executor:platform",
         "//stream_executor:stream",
+        "//stream_executor/checker",
+        "//stream_executor/checker:no_findings",
         "//stream_executor/conformance:platform_hook",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -155,6 +157,20 @@ cc_library(
     deps = [
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
+        "@googletest//:gtest",
+    ],
+)
+
+cc_library(
+    name = "heap_bytes",
+    hdrs = ["heap_bytes.h"],
+)
+
+cc_library(
+    name = "own_process",
+    hdrs = ["own_process.h"],
+    deps = [
+        "@abseil-cpp//absl/functional:function_ref",
         "@googletest//:gtest",
     ],
 )

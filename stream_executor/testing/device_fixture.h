@@ -1,12 +1,14 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <type_traits>
 #include <vector>
 
 #include "absl/types/span.h"
 #include "gtest/gtest.h"
 #include "stream_executor/buffer.h"
+#include "stream_executor/checker/race_checker.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/memory_kind.h"
@@ -19,9 +21,15 @@ namespace sluice::test {
 // A fixture with two streams on device 0 of the platform that the test binary links: see
 // conformance::CreatePlatform. It skips if that platform is Unavailable here, unless
 // SLUICE_REQUIRE_GPU is set; any other error fails.
+//
+// If SLUICE_CHECK_RACES is set, a test also fails on any finding of a RaceChecker.
 class DeviceTest : public testing::Test {
  protected:
+  ~DeviceTest() override;
   void SetUp() override;
+
+  // For a test that commits on purpose what the checker reports, or that an observer would disturb.
+  void StopCheckingRaces() { race_checker_.reset(); }
 
   // Device 1, or null if there is none.
   Executor* SecondDevice();
@@ -48,6 +56,9 @@ class DeviceTest : public testing::Test {
   Executor* executor_ = nullptr;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<Stream> other_stream_;
+
+ private:
+  std::optional<RaceChecker> race_checker_;
 };
 
 }  // namespace sluice::test

@@ -11,6 +11,13 @@
 #include "stream_executor/status_macros.h"
 #include "stream_executor/testing/status_matchers.h"
 
+namespace {
+
+// A twin is a plain function, and there is one fake at a time.
+sluice::cuda::FakeCuda* faulting = nullptr;
+
+}  // namespace
+
 absl::StatusOr<std::shared_ptr<sluice::Platform>> sluice::conformance::CreatePlatform() {
   SLUICE_ASSIGN_OR_RETURN(std::shared_ptr<cuda::FakeCuda> fake,
                           cuda::FakeCuda::Create({.device_count = 4}));
@@ -19,6 +26,9 @@ absl::StatusOr<std::shared_ptr<sluice::Platform>> sluice::conformance::CreatePla
   fake->RegisterKernel("ReverseInSharedMemory", ReverseInSharedMemory);
   fake->RegisterKernel("StoreArguments", StoreArguments);
   fake->RegisterKernel("StoreShape", StoreShape);
+  faulting = fake.get();
+  fake->RegisterKernel(
+      "Fault", +[] { EXPECT_OK(faulting->FailDevice(0, CUDA_ERROR_ILLEGAL_ADDRESS)); });
   return std::shared_ptr<Platform>(&fake->platform(),
                                    [fake](Platform*) { EXPECT_OK(fake->Finish()); });
 }

@@ -74,6 +74,8 @@ class Backing {
   Backing(Executor& executor, MemoryKind kind, Limits limits)
       : executor_(executor), kind_(kind), limits_(limits) {}
 
+  Executor& executor() const { return executor_; }
+
   // The least to take at a time, so that small requests do not each go to the driver. It is a small
   // share of what is held, and a few times the request at most.
   uint64_t GrowthStep(Need need) const;

@@ -13,8 +13,8 @@
 #include "common_runtime/allocator/paged/chunk.h"
 #include "common_runtime/allocator/paged/lane.h"
 #include "stream_executor/allocator.h"
-#include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/fast_path.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/owners.h"
 #include "stream_executor/internal/timeline.h"
@@ -38,7 +38,7 @@ inline Lane* Lanes::Find(const Timeline& timeline) const {
 }
 
 inline Lane* Lanes::FindForRoutineCall(const Timeline& timeline) const {
-  return InHostCallback() || device_.observers().active() ? nullptr : Find(timeline);
+  return device_.IsRoutine() ? Find(timeline) : nullptr;
 }
 
 FastPath::NewBlock Lanes::TryAllocate(uint64_t bytes, Timeline& timeline,
@@ -58,7 +58,7 @@ void* Lanes::TryAllocateRaw(uint64_t bytes, Timeline& timeline, const AllocateOp
 
 bool Lanes::TryDeallocateRaw(void* address, Timeline& timeline) {
   Lane* lane = Find(timeline);
-  return ABSL_PREDICT_TRUE(lane != nullptr) && !device_.observers().active() &&
+  return ABSL_PREDICT_TRUE(lane != nullptr) && !device_.observers().active() && !InForkedChild() &&
          lane->TryDeallocateRaw(address);
 }
 

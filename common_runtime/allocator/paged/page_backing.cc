@@ -19,6 +19,7 @@
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/stock.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/device.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
@@ -113,6 +114,7 @@ PageBacking::~PageBacking() {
   for (const OldMapping& old : old_mappings_) status.Update(Unmap(old.page.range));
   for (const auto& [start, page] : units()) status.Update(Release(page));
   for (const AddressRange range : space_.reservations()) {
+    DeviceOf(executor()).NotifyOfRelease(ToPointer(range.start), range.bytes);
     status.Update(memory_.Unreserve(ToPointer(range.start), range.bytes));
   }
   LogIfError("Freeing a pool's pages", status);

@@ -30,6 +30,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/memory_kind.h"
@@ -93,7 +94,7 @@ class Pool final : public Allocator {
   // Buffers, or other streams' work, may keep the pool alive long after its user has let go, and
   // nobody could trim it then.
   void OnLastHandleDropped() {
-    if (!backing_.can_move() || InHostCallback()) return;
+    if (!backing_.can_move() || !MayCallDriver()) return;
     LogIfError("Trimming a pool", ReleaseIdleUnits());
   }
 
@@ -298,7 +299,7 @@ Allocator::Shortage Pool::GetShortage() {
 
 std::shared_ptr<Allocator> NewPool(Executor& executor, std::unique_ptr<Backing> backing,
                                    PoolOptions options) {
-  auto pool = std::make_shared<Pool>(executor, std::move(backing), std::move(options));
+  auto pool = ShareUnlessForked<Pool>(executor, std::move(backing), std::move(options));
   // The handle has a count of its own, apart from the one that the ledger's Buffers hold.
   Allocator* allocator = pool.get();
   return std::shared_ptr<Allocator>(allocator, [pool = std::move(pool)](Allocator*) mutable {

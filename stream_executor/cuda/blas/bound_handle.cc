@@ -20,6 +20,8 @@
 #include "stream_executor/cuda/blas/memory_recovery.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
+#include "stream_executor/cuda/insist.h"
+#include "stream_executor/cuda/relaxed_scope.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/messages.h"
@@ -45,8 +47,10 @@ uint64_t WorkspaceBytes(const Executor& executor, Allocator* allocator) {
 // Destroying a handle waits for the whole device.
 struct HandleOwner {
   ~HandleOwner() {
-    const ScopedActivation scope(executor);
-    LogCleanupError(scope.status().ok() ? library->Call(library->destroy, handle) : scope.status());
+    LogCleanupError(Insist([&] {
+      const RelaxedScope scope(*ContextOwner::ContextOf(executor));
+      return scope.status().ok() ? library->Call(library->destroy, handle) : scope.status();
+    }));
   }
 
   std::shared_ptr<const CublasLibrary> library;
@@ -68,10 +72,13 @@ BoundHandle::BoundHandle(std::shared_ptr<const CublasLibrary> library,
 
 absl::Status BoundHandle::Run(cublasMath_t math_mode,
                               absl::FunctionRef<cublasStatus_t(cublasHandle_t)> callback) {
-  return Call({.is_repeatable = false, .math_mode = math_mode, .is_foreign = true},
-              [&](const Session& session) {
-                return library_->ToStatus(callback(session.handle), "the cuBLAS callback");
-              });
+  internal::Device& device = internal::DeviceOf(executor_);
+  SLUICE_RETURN_IF_ERROR(device.CheckUsable("CublasHandle::Run"));
+  return device.BlameFailure(
+      Call({.is_repeatable = false, .math_mode = math_mode, .is_foreign = true},
+           [&](const Session& session) {
+             return library_->ToStatus(callback(session.handle), "the cuBLAS callback");
+           }));
 }
 
 absl::Status BoundHandle::Call(const Needs& needs, Body body) {

@@ -7,7 +7,9 @@
 #include "stream_executor/cuda/blas/cublas_handle.h"
 #include "stream_executor/cuda/blas/cublas_library.h"
 #include "stream_executor/cuda/blas/cublas_plugin.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/platform.h"
+#include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 
 namespace sluice::cuda {
@@ -17,6 +19,7 @@ absl::Status RegisterCublas(Platform& platform) {
 }
 
 absl::StatusOr<CublasHandle*> GetCublasHandle(Blas& blas, Stream& stream) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("GetCublasHandle"));
   CublasPlugin* plugin = CublasPlugin::From(blas.backend());
   if (plugin == nullptr) {
     return absl::InvalidArgumentError(absl::StrCat(

@@ -17,6 +17,7 @@
 #include "stream_executor/cuda/blas/cublas_enums.h"
 #include "stream_executor/cuda/blas/cublas_library.h"
 #include "stream_executor/cuda/blas/routing/geometry.h"
+#include "stream_executor/cuda/insist.h"
 #include "stream_executor/data_type.h"
 #include "stream_executor/internal/blas/elements.h"
 #include "stream_executor/status_macros.h"
@@ -52,6 +53,11 @@ template <typename T, typename Setter, typename Descriptor, typename Attribute>
 absl::Status Set(const CublasLibrary& library, const Setter& setter, Descriptor descriptor,
                  Attribute attribute, std::decay_t<T> value) {
   return library.Call(setter, descriptor, attribute, static_cast<const void*>(&value), sizeof(T));
+}
+
+template <typename Function, typename Descriptor>
+void Destroy(const CublasLibrary& library, const Function& destroy, Descriptor descriptor) {
+  LogCleanupError(Insist([&] { return library.Call(destroy, descriptor); }));
 }
 
 }  // namespace
@@ -101,9 +107,9 @@ absl::StatusOr<std::unique_ptr<MatmulPlan>> MatmulPlan::Create(const CublasLibra
 }
 
 MatmulPlan::~MatmulPlan() {
-  if (operation_ != nullptr) library_.destroy_operation.call(operation_);
+  if (operation_ != nullptr) Destroy(library_, library_.destroy_operation, operation_);
   for (cublasLtMatrixLayout_t layout : {a_, b_, c_}) {
-    if (layout != nullptr) library_.destroy_layout.call(layout);
+    if (layout != nullptr) Destroy(library_, library_.destroy_layout, layout);
   }
 }
 
@@ -156,7 +162,7 @@ absl::StatusOr<bool> MatmulPlan::ChooseAlgorithm(const BoundHandle::Session& ses
                                                  const GemmCall& call) {
   cublasLtMatmulPreference_t preference = nullptr;
   SLUICE_RETURN_IF_ERROR(library_.Call(library_.create_preference, &preference));
-  const absl::Cleanup destroy = [&] { library_.destroy_preference.call(preference); };
+  const absl::Cleanup destroy = [&] { Destroy(library_, library_.destroy_preference, preference); };
   const auto& setter = library_.set_preference;
   SLUICE_RETURN_IF_ERROR(Set<uint64_t>(library_, setter, preference,
                                        CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,

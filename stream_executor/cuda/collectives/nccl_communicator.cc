@@ -95,11 +95,14 @@ class NcclCommunicator final : public CommunicatorBackend {
   StreamPoints last_uses_;
 };
 
-absl::Status Join(CommHandle& comm, const UniqueId& id, const CommunicatorOptions& options) {
+absl::Status Join(const std::shared_ptr<Watchdog>& watchdog, const UniqueId& id,
+                  const CommunicatorOptions& options) {
+  CommHandle& comm = watchdog->comm();
   const internal::Deadline deadline(options.join_timeout);
   SLUICE_RETURN_IF_ERROR(comm.StartJoin(id, options.rank, options.rank_count));
+  EndAtExit(watchdog);  // Another thread may exit while this one waits for its peers.
   return comm.AwaitReady([&] {
-    if (!deadline.HasPassed()) return absl::OkStatus();
+    if (!deadline.HasPassed()) return watchdog->failure();
     return absl::DeadlineExceededError(
         absl::StrCat("not every rank joined within the join timeout of ",
                      absl::FormatDuration(options.join_timeout)));
@@ -117,9 +120,10 @@ absl::StatusOr<std::unique_ptr<CommunicatorBackend>> JoinGroup(const Library& li
   SLUICE_ASSIGN_OR_RETURN(const auto watchdog,
                           Watchdog::Start(library, executor, options.operation_timeout));
   auto communicator = std::make_unique<NcclCommunicator>(executor, watchdog);
-  const absl::Status status = Join(watchdog->comm(), id, options);
+  const absl::Status status = Join(watchdog, id, options);
   EndAtExit(watchdog);
   if (!status.ok()) return watchdog->Fail(status);
+  watchdog->NoteJoined();
   return communicator;
 }
 

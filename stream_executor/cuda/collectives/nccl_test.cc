@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -287,6 +288,20 @@ TEST_F(NcclDeathTest, ExitEndsLiveAndDestroyedCommunicatorsBeforeNcclGoes) {
     std::exit(1);
   };
   EXPECT_EXIT(run(), testing::ExitedWithCode(0), "2 destroyed, 0 aborted");
+}
+
+TEST_F(NcclDeathTest, ExitAbortsAJoinOnAnotherThread) {
+  auto run = [&] {
+    ReportAtExit();
+    ASSERT_OK_AND_ASSIGN(Executor* const executor, cuda_->platform().GetExecutor(0));
+    ASSERT_OK_AND_ASSIGN(const std::string id, Communicator::CreateId(*executor));
+    std::thread([=] {
+      Communicator::Create(*executor, {.id = id, .rank_count = 2}).IgnoreError();
+    }).detach();
+    while (nccl_->CallCount("ncclCommGetAsyncError") == 0) absl::SleepFor(absl::Milliseconds(1));
+    std::exit(1);
+  };
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "0 destroyed, 1 aborted");
 }
 
 TEST_F(NcclDeathTest, ExitAbortsWorkThatDoesNotFinish) {

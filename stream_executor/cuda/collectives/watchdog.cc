@@ -40,6 +40,11 @@ Watchdog::Watchdog(const Library& library, Executor& executor, absl::Duration op
       comm_(library),
       pending_(executor.backend(), operation_timeout) {}
 
+void Watchdog::NoteJoined() {
+  const MutexLock lock(mutex_);
+  has_joined_ = true;
+}
+
 void Watchdog::Wake() {
   const MutexLock lock(mutex_);
   if (phase_ == Phase::kIdle) changed_.notify_all();
@@ -55,6 +60,7 @@ absl::Status Watchdog::Fail(const absl::Status& reason) {
 void Watchdog::Close() {
   const MutexLock lock(mutex_);
   is_closed_ = true;
+  if (!has_joined_) failure_.Update(absl::AbortedError("the process is exiting"));
   changed_.notify_all();
 }
 

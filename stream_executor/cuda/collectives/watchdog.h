@@ -40,6 +40,8 @@ class Watchdog {
 
   // Follows PendingOperations::Begin: the thread sleeps while nothing is pending.
   void Wake();
+  // Until this, there is nothing to finish, and Close aborts.
+  void NoteJoined();
   // Has the communicator aborted. Returns the first failure, which may be an earlier one.
   absl::Status Fail(const absl::Status& reason);
   // Has it ended once the pending operations have. Later ones may fail.
@@ -70,6 +72,7 @@ class Watchdog {
   std::condition_variable changed_;
   Phase phase_ ABSL_GUARDED_BY(mutex_) = Phase::kIdle;
   bool is_closed_ ABSL_GUARDED_BY(mutex_) = false;
+  bool has_joined_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace sluice::cuda::nccl

@@ -45,6 +45,7 @@ cc_library(
         "//stream_executor:memory_kind",
         "//stream_executor:status_macros",
         "//stream_executor/cuda:context",
+        "//stream_executor/cuda:insist",
         "//stream_executor/cuda:relaxed_scope",
         "//stream_executor/host:work_queue",
         "@abseil-cpp//absl/memory",

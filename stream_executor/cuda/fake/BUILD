@@ -23,6 +23,7 @@ cc_library(
         "//stream_executor/cuda:platform_backend",
         "//stream_executor/cuda/blas:cublas_library",
         "//stream_executor/cuda/blas:cublas_plugin",
+        "//stream_executor/internal:fork",
         "//stream_executor/internal:mutex",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/algorithm:container",
@@ -43,6 +44,7 @@ cc_library(
     deps = [
         ":handle_table",
         ":state",
+        "//stream_executor/cuda:fatal_errors",
         "//stream_executor/host:work_queue",
         "//stream_executor/internal:mutex",
         "//stream_executor/internal:unique_id",

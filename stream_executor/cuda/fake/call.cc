@@ -1,7 +1,9 @@
 #include "stream_executor/cuda/fake/call.h"
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
+#include <thread>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -11,6 +13,7 @@
 #include "absl/strings/string_view.h"
 #include "cuda.h"
 #include "stream_executor/cuda/fake/state.h"
+#include "stream_executor/cuda/fatal_errors.h"
 #include "stream_executor/host/work_queue.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/unique_id.h"
@@ -25,9 +28,15 @@ thread_local bool in_callback = false;
 
 // What a capture forbids, whatever stream it is about, unless the thread's mode is relaxed.
 constexpr absl::string_view kUnsafeDuringCapture[] = {
-    "cuEventQuery",  "cuEventSynchronize",  "cuMemAlloc",     "cuMemAllocManaged",
-    "cuMemFree",     "cuMemFreeHost",       "cuMemHostAlloc", "cuMemPoolGetAttribute",
-    "cuStreamQuery", "cuStreamSynchronize",
+    "cuEventQuery",       "cuEventSynchronize",
+    "cuGraphExecDestroy", "cuGraphInstantiateWithFlags",
+    "cuMemAlloc",         "cuMemAllocFromPoolAsync",
+    "cuMemAllocManaged",  "cuMemFree",
+    "cuMemFreeAsync",     "cuMemFreeHost",
+    "cuMemHostAlloc",     "cuMemPoolCreate",
+    "cuMemPoolDestroy",   "cuMemPoolGetAttribute",
+    "cuMemPoolTrimTo",    "cuModuleUnload",
+    "cuStreamQuery",      "cuStreamSynchronize",
 };
 
 }  // namespace
@@ -44,10 +53,25 @@ CUresult Call::Run(absl::string_view function, Needs needs,
     if (result == CUDA_SUCCESS) result = call.CheckCaptureMode();
     if (result == CUDA_SUCCESS) result = body(call);
   }
-  for (const host::WorkQueue::Fence& fence : call.fences_) fence.Wait();
+  call.Wait(needs);
   for (auto& callback : call.deferred_) RunCallback([&] { callback(); });
-  const bool waited = result == CUDA_SUCCESS && needs == Needs::kContext && !call.fences_.empty();
-  return waited ? call.context()->failure.load() : result;
+  if (needs < Needs::kContext || call.context() == nullptr) return result;
+  const CUresult failure = call.context()->failure;
+  if (failure == CUDA_SUCCESS) return result;
+  // On a GPU, nothing is running any more by the time that the error shows.
+  while (call.context()->running > 0) std::this_thread::yield();
+  const bool reports =
+      needs == Needs::kContextToCleanUp || (needs == Needs::kContext && !call.fences_.empty());
+  return reports ? failure : result;
+}
+
+// A failure wakes those that wait in the context, even behind a callback that is still running.
+void Call::Wait(Needs needs) const {
+  for (const host::WorkQueue::Fence& fence : fences_) {
+    while (!fence.WaitFor(std::chrono::milliseconds(5))) {
+      if (needs >= Needs::kContext && context()->failure != CUDA_SUCCESS) return;
+    }
+  }
 }
 
 void Call::RunCallback(absl::FunctionRef<void()> callback) {
@@ -64,6 +88,9 @@ CUresult Call::Admit(Needs needs) const {
   for (PlannedFailure& failure : state_.planned_failures) {
     const bool matches = failure.function.empty() || failure.function == function_;
     if (matches && --failure.calls_left == 0) planned = failure.code;
+  }
+  if (FatalErrorName(planned) != nullptr && needs >= Needs::kContext && context() != nullptr) {
+    context()->Fail(std::exchange(planned, CUDA_SUCCESS));
   }
   if (planned != CUDA_SUCCESS || needs == Needs::kNothing) return planned;
 

@@ -19,8 +19,12 @@ namespace sluice::cuda::fake {
 enum class Needs : uint8_t {
   kNothing,
   kInit,
-  // A live context that is current. To clean up, it may be one that has failed.
+  // A live context that is current. If it has failed, the call gives its error and does nothing.
   kContext,
+  // The same, but the call still works.
+  kAnyContext,
+  // The same, but the call works and gives the error too. The real one frees nothing; this way a
+  // leak still shows.
   kContextToCleanUp,
 };
 
@@ -84,6 +88,7 @@ class Call {
 
   CUresult Admit(Needs needs) const;
   CUresult CheckCaptureMode() const;
+  void Wait(Needs needs) const;
 
   State& state_;
   const absl::string_view function_;

@@ -103,14 +103,14 @@ CUresult StreamEndCapture(CUstream handle, CUgraph* graph) {
         return call.Misuse(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "another thread began it");
       }
       Capture capture = Close(call.state(), stream);
-      if (capture.invalidated || !IsJoined(capture)) {
+      const bool is_ruined = capture.invalidated || stream.context->failure != CUDA_SUCCESS;
+      if (is_ruined || !IsJoined(capture)) {
         DestroyGraph(call, capture.graph);
-        return capture.invalidated
-                   ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
-                   : call.Misuse(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "a fork was not joined");
+        return is_ruined ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+                         : call.Misuse(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "a fork was not joined");
       }
       call.state().graphs.Find(capture.graph)->nodes =
-          std::make_shared<Nodes::element_type>(std::move(capture.nodes));
+          std::make_shared<CapturedWork>(CapturedWork{std::move(capture.nodes), capture.blocks});
       *graph = capture.graph;
       return CUDA_SUCCESS;
     });
@@ -175,7 +175,7 @@ CUresult GiveUpReferences(Call& call, UserObject& object, unsigned count) {
 }
 
 CUresult UserObjectRelease(CUuserObject handle, unsigned count) {
-  return Call::Run("cuUserObjectRelease", Needs::kContextToCleanUp, [&](Call& call) {
+  return Call::Run("cuUserObjectRelease", Needs::kAnyContext, [&](Call& call) {
     return call.WithAny(call.state().user_objects, handle, [&](UserObject& object) {
       if (count == 0) return CUDA_ERROR_INVALID_VALUE;
       const CUresult result = GiveUpReferences(call, object, count);

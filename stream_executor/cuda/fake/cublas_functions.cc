@@ -52,7 +52,7 @@ cublasStatus_t Destroy(cublasHandle_t handle) {
     call.state().blas_handles.Erase(handle);
     return CUDA_SUCCESS;
   };
-  return OnHandle("cublasDestroy", handle, destroy, Needs::kContextToCleanUp);
+  return OnHandle("cublasDestroy", handle, destroy, Needs::kAnyContext);
 }
 
 cublasStatus_t SetStream(cublasHandle_t handle, cudaStream_t stream) {

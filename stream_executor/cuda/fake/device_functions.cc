@@ -15,6 +15,7 @@
 #include "stream_executor/cuda/fake/functions.h"
 #include "stream_executor/cuda/fake/state.h"
 #include "stream_executor/host/launch_limits.h"
+#include "stream_executor/internal/unique_id.h"
 
 namespace sluice::cuda::fake {
 namespace {
@@ -181,7 +182,7 @@ void Reset(Call& call, Context& context) {
     ++allocations;
   }
   report(allocations, "allocations");
-  context.failure = CUDA_SUCCESS;
+  context.id = internal::NextId<Context>();
   context.peers.clear();
 }
 
@@ -197,6 +198,17 @@ CUresult CtxGetCurrent(CUcontext* handle) {
   return Call::Run("cuCtxGetCurrent", Needs::kInit, [&](Call& call) {
     *handle = call.context() != nullptr ? call.context()->handle() : nullptr;
     return CUDA_SUCCESS;
+  });
+}
+
+// NOLINTNEXTLINE(google-runtime-int): the driver's type.
+CUresult CtxGetId(CUcontext handle, unsigned long long* id) {
+  return Call::Run("cuCtxGetId", Needs::kInit, [&](Call& call) {
+    const Context* context = call.state().FindContext(handle);
+    if (context == nullptr)
+      return call.Misuse(CUDA_ERROR_INVALID_CONTEXT, "there is no such context");
+    *id = context->id;
+    return context->references > 0 ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
   });
 }
 
@@ -230,6 +242,7 @@ std::vector<Export> DeviceFunctions() {
   return {
       SLUICE_FAKE_EXPORT(CtxEnablePeerAccess, 4000),
       SLUICE_FAKE_EXPORT(CtxGetCurrent, 4000),
+      SLUICE_FAKE_EXPORT(CtxGetId, 12000),
       SLUICE_FAKE_EXPORT(CtxSetCurrent, 4000),
       SLUICE_FAKE_EXPORT(DeviceCanAccessPeer, 4000),
       SLUICE_FAKE_EXPORT(DeviceGet, 2000),

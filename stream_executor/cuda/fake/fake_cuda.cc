@@ -25,6 +25,7 @@
 #include "stream_executor/cuda/fake/state.h"
 #include "stream_executor/cuda/platform_backend.h"
 #include "stream_executor/host_function.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/platform.h"
 #include "stream_executor/status_macros.h"
@@ -86,6 +87,7 @@ FakeCuda::FakeCuda(std::unique_ptr<fake::State> state)
       platform_(std::make_unique<Platform>(NewPlatformBackend([] { return &GetProcAddress; }))) {}
 
 FakeCuda::~FakeCuda() {
+  if (internal::LeakIfForked(state_, platform_)) return;
   platform_.reset();
   // Work in a context that another "library" retained may still be using the state.
   for (const fake::Context& context : state_->contexts) {
@@ -152,7 +154,7 @@ void FakeCuda::FailCall(absl::string_view function, int64_t nth, CUresult code) 
 absl::Status FakeCuda::FailDevice(int ordinal, CUresult code) {
   fake::Context* context = state_->FindDevice(ordinal);
   if (context == nullptr) return absl::OutOfRangeError(absl::StrCat("no device ", ordinal));
-  context->failure = code;
+  context->Fail(code);
   return absl::OkStatus();
 }
 

@@ -85,10 +85,12 @@ class FakeCuda {
   int64_t CallCount(absl::string_view function = "") const;
   void ResetCallCounts();
   // Makes the nth call from now (1 is the next) return `code` and do nothing. A cuBLAS function
-  // gives the nearest of its own codes: ALLOC_FAILED for CUDA_ERROR_OUT_OF_MEMORY.
+  // gives the nearest of its own codes: ALLOC_FAILED for CUDA_ERROR_OUT_OF_MEMORY. A fatal code,
+  // such as CUDA_ERROR_ILLEGAL_ADDRESS, in a call that needs a context, is FailDevice just before
+  // that call.
   void FailCall(absl::string_view function, int64_t nth, CUresult code);
-  // As after an illegal address: queued work is dropped, callbacks get the error, and so does every
-  // later call in the device's context.
+  // As after an illegal address: queued work is dropped, waiters wake, and they, callbacks and
+  // later calls in the device's context get the error. A kernel's host twin may call it.
   absl::Status FailDevice(int ordinal, CUresult code);
 
   Resources resources() const;
@@ -106,7 +108,7 @@ class FakeCuda {
 
   static void* FindAddress(const char* function, int version);
 
-  const std::unique_ptr<fake::State> state_;
+  std::unique_ptr<fake::State> state_;
   std::unique_ptr<Platform> platform_;
 };
 

@@ -35,7 +35,7 @@ CUresult GraphExecUpdate(CUgraphExec handle, CUgraph graph, CUgraphExecUpdateRes
     return call.With(call.state().graph_execs, handle, [&](GraphExec& exec) {
       return WithNodes(call, graph, [&](const Nodes& nodes) {
         *info = {};
-        if (nodes->size() != exec.nodes->size()) {
+        if (nodes->nodes.size() != exec.nodes->nodes.size()) {
           info->result = CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
           return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
         }
@@ -51,10 +51,13 @@ CUresult GraphLaunch(CUgraphExec handle, CUstream stream_handle) {
     return call.With(call.state().graph_execs, handle, [&](GraphExec& exec) {
       return call.WithUncapturedStream(stream_handle, [&](Stream& stream) {
         stream.queue->EnqueueWait(exec.last_launch);
-        stream.Run([nodes = exec.nodes] {
-          for (auto& node : *nodes) node();
+        stream.queue->Enqueue([work = exec.nodes, context = stream.context] {
+          for (auto& node : work->nodes) {
+            if (context->failure == CUDA_SUCCESS) node();
+          }
         });
         exec.last_launch = stream.queue->Tail();
+        if (exec.nodes->blocks) call.Await(exec.last_launch);
         return CUDA_SUCCESS;
       });
     });
@@ -62,7 +65,7 @@ CUresult GraphLaunch(CUgraphExec handle, CUstream stream_handle) {
 }
 
 CUresult GraphExecDestroy(CUgraphExec handle) {
-  return Call::Run("cuGraphExecDestroy", Needs::kContextToCleanUp, [&](Call& call) {
+  return Call::Run("cuGraphExecDestroy", Needs::kAnyContext, [&](Call& call) {
     return call.With(call.state().graph_execs, handle, [&](GraphExec&) {
       call.state().graph_execs.Erase(handle);
       return CUDA_SUCCESS;

@@ -90,7 +90,10 @@ CUresult Copy(Call& call, Stream& stream, CUdeviceptr destination, const Context
   stream.Run([=] {
     std::memmove(reinterpret_cast<void*>(destination), reinterpret_cast<void*>(source), bytes);
   });
-  if (stream.capture != nullptr) return CUDA_SUCCESS;
+  if (stream.capture != nullptr) {
+    stream.capture->blocks |= to == MemoryKind::kPinned && from == MemoryKind::kPinned;
+    return CUDA_SUCCESS;
+  }
   // A pageable source is read as late as the manual allows: when the copy runs.
   const bool from_host = !from.has_value() || from == MemoryKind::kPinned;
   if (!to.has_value() || (to == MemoryKind::kPinned && from_host)) {

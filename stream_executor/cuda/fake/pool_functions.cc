@@ -40,7 +40,7 @@ CUresult MemPoolDestroy(CUmemoryPool handle) {
     call.state().pools.Erase(handle);
     return CUDA_SUCCESS;
   };
-  return OnPool("cuMemPoolDestroy", handle, destroy, Needs::kContextToCleanUp);
+  return OnPool("cuMemPoolDestroy", handle, destroy, Needs::kAnyContext);
 }
 
 CUresult MemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute, void* /*value*/) {
@@ -50,11 +50,14 @@ CUresult MemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute,
 }
 
 CUresult MemPoolGetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute, void* value) {
-  return OnPool("cuMemPoolGetAttribute", handle, [&](Call&, Pool& pool) {
-    if (attribute != CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) return CUDA_ERROR_NOT_SUPPORTED;
-    *static_cast<cuuint64_t*>(value) = pool.held_bytes;
-    return CUDA_SUCCESS;
-  });
+  return OnPool(
+      "cuMemPoolGetAttribute", handle,
+      [&](Call&, Pool& pool) {
+        if (attribute != CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) return CUDA_ERROR_NOT_SUPPORTED;
+        *static_cast<cuuint64_t*>(value) = pool.held_bytes;
+        return CUDA_SUCCESS;
+      },
+      Needs::kAnyContext);
 }
 
 CUresult MemPoolSetAccess(CUmemoryPool handle, const CUmemAccessDesc* access, size_t count) {
@@ -65,8 +68,7 @@ CUresult MemPoolSetAccess(CUmemoryPool handle, const CUmemAccessDesc* access, si
 
 CUresult MemPoolTrimTo(CUmemoryPool handle, size_t /*bytes_to_keep*/) {
   return OnPool(
-      "cuMemPoolTrimTo", handle, [](Call&, Pool&) { return CUDA_SUCCESS; },
-      Needs::kContextToCleanUp);
+      "cuMemPoolTrimTo", handle, [](Call&, Pool&) { return CUDA_SUCCESS; }, Needs::kAnyContext);
 }
 
 CUresult MemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool handle,

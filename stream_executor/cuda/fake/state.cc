@@ -39,6 +39,14 @@ std::pair<const Range*, uint64_t> FindRange(const std::map<CUdeviceptr, Range>& 
 }  // namespace
 
 void Stream::Run(absl::AnyInvocable<void()> work) const {
+  RunOnHost([owner = context, work = std::move(work)]() mutable {
+    ++owner->running;
+    if (owner->failure == CUDA_SUCCESS) work();
+    --owner->running;
+  });
+}
+
+void Stream::RunOnHost(absl::AnyInvocable<void()> work) const {
   if (capture != nullptr) {
     capture->nodes.push_back(std::move(work));
     ++capture->clocks[id][id];

@@ -50,6 +50,8 @@ struct Capture {
   uint64_t thread = 0;
   uint64_t origin_stream = 0;
   bool invalidated = false;
+  // Whether it copies from host memory to host memory, for which a launch waits.
+  bool blocks = false;
   // In the order that they were given.
   std::vector<absl::AnyInvocable<void()>> nodes;
   // Of each stream in it.
@@ -59,6 +61,8 @@ struct Capture {
 struct Stream {
   // Captures work, or enqueues it. It is dropped if the device has failed by its turn.
   void Run(absl::AnyInvocable<void()> work) const;
+  // The same for a host function, which a failure does not stop once it has begun.
+  void RunOnHost(absl::AnyInvocable<void()> work) const;
 
   Context* context = nullptr;
   std::unique_ptr<host::WorkQueue> queue;
@@ -70,11 +74,20 @@ struct Stream {
 // A device and its primary context.
 struct Context {
   CUcontext handle() { return reinterpret_cast<CUcontext>(this); }
+  // Keeps the first error for good: not even a new context clears it.
+  void Fail(CUresult error) {
+    CUresult none = CUDA_SUCCESS;
+    failure.compare_exchange_strong(none, error);
+  }
 
   int references = 0;
+  // Changes when the context is reset.
+  uint64_t id = internal::NextId<Context>();
   uint64_t allocated_bytes = 0;
   // Read by the streams' threads.
   std::atomic<CUresult> failure{CUDA_SUCCESS};
+  // Pieces of device work that are in progress.
+  std::atomic<int> running{0};
   absl::flat_hash_set<const Context*> peers;
   // Those that cuBLAS has loaded.
   absl::flat_hash_set<std::string> blas_kernels;
@@ -147,7 +160,11 @@ struct UserObject {
   uint64_t graph_references = 0;
 };
 
-using Nodes = std::shared_ptr<std::vector<absl::AnyInvocable<void()>>>;
+struct CapturedWork {
+  std::vector<absl::AnyInvocable<void()>> nodes;
+  bool blocks = false;
+};
+using Nodes = std::shared_ptr<CapturedWork>;
 
 struct Graph {
   std::vector<std::pair<CUuserObject, uint64_t>> references;

@@ -146,7 +146,7 @@ CUresult StreamWaitEvent(CUstream handle, CUevent event_handle, unsigned flags) 
 CUresult LaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
   return Call::Run("cuLaunchHostFunc", Needs::kContext, [&](Call& call) {
     return call.WithStream(handle, [&](Stream& stream) {
-      stream.Run([=] { Call::RunCallback([&] { function(data); }); });
+      stream.RunOnHost([=] { Call::RunCallback([&] { function(data); }); });
       return CUDA_SUCCESS;
     });
   });

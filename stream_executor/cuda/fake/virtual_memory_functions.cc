@@ -59,7 +59,7 @@ CUresult WithPage(Call& call, CUmemGenericAllocationHandle handle,
 
 CUresult MemGetAllocationGranularity(size_t* granularity, const CUmemAllocationProp* properties,
                                      CUmemAllocationGranularity_flags /*option*/) {
-  return IfSupported("cuMemGetAllocationGranularity", Needs::kContext, [&](Call&, State& state) {
+  return IfSupported("cuMemGetAllocationGranularity", Needs::kAnyContext, [&](Call&, State& state) {
     if (OwnerOf(state, *properties) == nullptr) return CUDA_ERROR_INVALID_VALUE;
     *granularity = state.virtual_memory.granularity();
     return CUDA_SUCCESS;
@@ -68,7 +68,7 @@ CUresult MemGetAllocationGranularity(size_t* granularity, const CUmemAllocationP
 
 CUresult MemAddressReserve(CUdeviceptr* address, size_t bytes, size_t alignment,
                            CUdeviceptr /*hint*/, Flags flags) {
-  return IfSupported("cuMemAddressReserve", Needs::kContext, [&](Call& call, State& state) {
+  return IfSupported("cuMemAddressReserve", Needs::kAnyContext, [&](Call& call, State& state) {
     if (flags != 0 || absl::popcount(alignment) > 1) return CUDA_ERROR_INVALID_VALUE;
     if (alignment > state.virtual_memory.granularity()) return CUDA_ERROR_NOT_SUPPORTED;
     if (bytes > state.options.largest_reservation_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -81,7 +81,7 @@ CUresult MemAddressReserve(CUdeviceptr* address, size_t bytes, size_t alignment,
 }
 
 CUresult MemAddressFree(CUdeviceptr address, size_t bytes) {
-  return IfSupported("cuMemAddressFree", Needs::kContextToCleanUp, [&](Call& call, State& state) {
+  return IfSupported("cuMemAddressFree", Needs::kAnyContext, [&](Call& call, State& state) {
     const absl::Status status =
         state.virtual_memory.Unreserve(reinterpret_cast<void*>(address), bytes);
     if (!status.ok()) return Refuse(call, status);
@@ -92,7 +92,7 @@ CUresult MemAddressFree(CUdeviceptr address, size_t bytes) {
 
 CUresult MemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
                    const CUmemAllocationProp* properties, Flags flags) {
-  return IfSupported("cuMemCreate", Needs::kContext, [&](Call& call, State& state) {
+  return IfSupported("cuMemCreate", Needs::kAnyContext, [&](Call& call, State& state) {
     Context* owner = OwnerOf(state, *properties);
     if (flags != 0 || owner == nullptr) return CUDA_ERROR_INVALID_VALUE;
     if (bytes > state.FreeBytes(*owner)) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -106,7 +106,7 @@ CUresult MemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
 }
 
 CUresult MemRelease(CUmemGenericAllocationHandle handle) {
-  return IfSupported("cuMemRelease", Needs::kContextToCleanUp, [&](Call& call, State& state) {
+  return IfSupported("cuMemRelease", Needs::kAnyContext, [&](Call& call, State& state) {
     return WithPage(call, handle, [&](Page& page) {
       page.released = true;
       DropReference(state, handle);
@@ -117,7 +117,7 @@ CUresult MemRelease(CUmemGenericAllocationHandle handle) {
 
 CUresult MemMap(CUdeviceptr address, size_t bytes, size_t offset,
                 CUmemGenericAllocationHandle handle, Flags flags) {
-  return IfSupported("cuMemMap", Needs::kContext, [&](Call& call, State& state) {
+  return IfSupported("cuMemMap", Needs::kAnyContext, [&](Call& call, State& state) {
     if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
     return WithPage(call, handle, [&](Page& page) {
       if (offset != 0 || bytes != page.bytes) {
@@ -136,7 +136,7 @@ CUresult MemMap(CUdeviceptr address, size_t bytes, size_t offset,
 
 // Does not wait, so work that is still queued faults.
 CUresult MemUnmap(CUdeviceptr address, size_t bytes) {
-  return IfSupported("cuMemUnmap", Needs::kContextToCleanUp, [&](Call& call, State& state) {
+  return IfSupported("cuMemUnmap", Needs::kAnyContext, [&](Call& call, State& state) {
     const absl::Status status = state.virtual_memory.Unmap(reinterpret_cast<void*>(address), bytes);
     if (!status.ok()) return Refuse(call, status);
     const auto first = state.mappings.find(address);
@@ -149,7 +149,7 @@ CUresult MemUnmap(CUdeviceptr address, size_t bytes) {
 
 CUresult MemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc* access,
                       size_t count) {
-  return IfSupported("cuMemSetAccess", Needs::kContext, [&](Call& call, State& state) {
+  return IfSupported("cuMemSetAccess", Needs::kAnyContext, [&](Call& call, State& state) {
     std::vector<Mapping*> mappings;
     size_t covered = 0;
     for (auto it = state.mappings.find(address);

@@ -19,6 +19,18 @@ bool AreApartModulo(const Footprint& a, const Footprint& b, uint64_t period) {
 
 }  // namespace
 
+Footprint Coalesce(Footprint footprint) {
+  auto absorb = [&](uint64_t& repeats, uint64_t stride) {
+    if (stride > footprint.line_bytes) return;
+    footprint.line_bytes += (repeats - 1) * stride;
+    repeats = 1;
+  };
+  absorb(footprint.lines, footprint.line_stride);
+  absorb(footprint.count, footprint.group_stride);
+  absorb(footprint.lines, footprint.line_stride);
+  return footprint;
+}
+
 bool MayOverlap(const Footprint& a, const Footprint& b) {
   if (a.start >= b.start ? a.start - b.start >= b.Span() : b.start - a.start >= a.Span()) {
     return false;

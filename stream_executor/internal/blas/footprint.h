@@ -19,6 +19,9 @@ struct Footprint {
   uint64_t group_stride = 0;
 };
 
+// The same bytes, with lines and groups that touch or coincide made one.
+Footprint Coalesce(Footprint footprint);
+
 // False only if no byte is in both. It sees that blocks of one matrix are apart, and views that
 // interleave with a common stride; with unrelated strides, spans that meet count as overlapping.
 bool MayOverlap(const Footprint& a, const Footprint& b);

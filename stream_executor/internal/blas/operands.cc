@@ -200,6 +200,29 @@ Operands::Flaw Operands::AddView(const char* name, const ConstMatrix& view, Acce
   return is_batched_output && MayOverlapItself(footprint) ? Flaw::kOverlapsItself : Flaw::kNone;
 }
 
+std::vector<MemoryAccess> Operands::Accesses(bool is_exact) const {
+  std::vector<MemoryAccess> accesses;
+  for (size_t i = 0; i < uses_.size(); ++i) {
+    MemoryAccess access = Observed(uses_[i]);
+    if (access.bytes == 0) continue;
+    const Footprint runs = Coalesce(footprints_[i]);
+    access.is_exact = is_exact && runs.lines <= kMostRuns / runs.count;
+    if (runs.lines > kMostRuns / runs.count) {
+      accesses.push_back(access);
+      continue;
+    }
+    access.bytes = runs.line_bytes;
+    for (uint64_t group = 0; group < runs.count; ++group) {
+      for (uint64_t line = 0; line < runs.lines; ++line) {
+        access.address = reinterpret_cast<const void*>(runs.start + group * runs.group_stride +
+                                                       line * runs.line_stride);
+        accesses.push_back(access);
+      }
+    }
+  }
+  return accesses;
+}
+
 absl::Status Operands::CheckPair(size_t first, size_t second) const {
   const Operand* a = &uses_[first];
   const Operand* b = &uses_[second];

@@ -67,6 +67,10 @@ class Operands {
   // Each from its first element to its last.
   absl::Span<const Operand> uses() const { return uses_; }
 
+  // For observers: each run of adjacent bytes. An operand with more than kMostRuns counts as one,
+  // from its first element to its last.
+  std::vector<MemoryAccess> Accesses(bool is_exact) const;
+  static constexpr uint64_t kMostRuns = uint64_t{1} << 16;
   // Refuses an output that shares memory with another operand.
   absl::Status CheckOverlap() const;
 

@@ -1,0 +1,257 @@
+#include "common_runtime/resilience/fault_scenarios.h"
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/clock.h"
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "common_runtime/allocator/budget_allocator.h"
+#include "common_runtime/interop/native_allocator.h"
+#include "common_runtime/runtime/runtime_fixture.h"
+#include "cuda.h"
+#include "stream_executor/blas.h"
+#include "stream_executor/conformance/kernels.h"
+#include "stream_executor/cuda/test_fatbin.h"
+#include "stream_executor/graph.h"
+#include "stream_executor/status_macros.h"
+
+namespace sluice::test {
+namespace {
+
+template <typename T>
+absl::Status ExpectEnds(Stream& stream, const DeviceMemory<T>& view, T expected) {
+  for (const uint64_t index : {uint64_t{0}, view.size() - 1}) {
+    T value{};
+    SLUICE_RETURN_IF_ERROR(stream.CopyToHost(*view.Slice(index, 1), absl::MakeSpan(&value, 1)));
+    if (value != expected) return absl::DataLossError("a result is wrong");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Buffer<float>> Filled(Session& s, uint64_t count, float value) {
+  SLUICE_ASSIGN_OR_RETURN(auto buffer, s.device->Allocate<float>(count, *s.stream));
+  SLUICE_RETURN_IF_ERROR(s.stream->Fill(buffer, value));
+  return buffer;
+}
+
+// Grows, shares a block between two streams, frees it under their work, and trims.
+absl::Status Exercise(Session& s, Allocator& allocator) {
+  SLUICE_ASSIGN_OR_RETURN(const auto kept, allocator.Allocate<int>(64, *s.stream));
+  // A busy stream takes more calls to follow. No Hold, since a free that goes wrong may wait.
+  SLUICE_RETURN_IF_ERROR(s.stream->AddHostTask([] { absl::SleepFor(absl::Milliseconds(1)); }));
+  {
+    SLUICE_ASSIGN_OR_RETURN(const auto shared, allocator.Allocate<int>(64, *s.side_stream));
+    SLUICE_RETURN_IF_ERROR(s.side_stream->Fill(shared, 7));
+    SLUICE_RETURN_IF_ERROR(s.stream->WaitFor(*s.side_stream));
+    SLUICE_RETURN_IF_ERROR(s.stream->Copy(shared, kept));
+  }
+  SLUICE_ASSIGN_OR_RETURN(const auto next, allocator.Allocate<int>(64, *s.side_stream));
+  SLUICE_RETURN_IF_ERROR(s.side_stream->Fill(next, 8));
+  SLUICE_RETURN_IF_ERROR(ExpectEnds(*s.stream, kept, 7));
+  return allocator.Trim();
+}
+
+absl::Status DeviceMemoryRequest(Session& s) {
+  SLUICE_ASSIGN_OR_RETURN(const auto allocator, s.device->GetAllocator());
+  return Exercise(s, *allocator);
+}
+
+absl::Status PinnedRequest(Session& s) {
+  SLUICE_ASSIGN_OR_RETURN(const auto allocator, s.device->GetPinnedAllocator());
+  return Exercise(s, *allocator);
+}
+
+absl::Status BudgetRequest(Session& s) {
+  SLUICE_ASSIGN_OR_RETURN(const auto pool, s.device->GetAllocator());
+  SLUICE_ASSIGN_OR_RETURN(const auto budget, CreateBudgetAllocator(pool, {"budget", 4096}));
+  return Exercise(s, *budget);
+}
+
+// Fills a pool of four pages, and then needs two that are apart.
+absl::Status PageMoveRequest(Session& s) {
+  std::array<Buffer<char>, 4> pages;
+  for (Buffer<char>& page : pages) {
+    SLUICE_ASSIGN_OR_RETURN(page, s.device->Allocate<char>(2 << 20, *s.stream));
+  }
+  SLUICE_RETURN_IF_ERROR(s.stream->Fill(*pages[1].Slice(0, 8), 'a'));
+  pages[0].Reset();
+  pages[2].Reset();
+  SLUICE_ASSIGN_OR_RETURN(const auto both, s.device->Allocate<char>(4 << 20, *s.side_stream));
+  SLUICE_RETURN_IF_ERROR(s.side_stream->Fill(*both.Slice(3 << 20, 8), 'b'));
+  SLUICE_RETURN_IF_ERROR(ExpectEnds(*s.side_stream, *both.Slice(3 << 20, 8), 'b'));
+  return ExpectEnds(*s.stream, *pages[1].Slice(0, 8), 'a');
+}
+
+template <typename T>
+absl::Status FillAs(Stream& stream, const DeviceMemory<std::byte>& bytes, T value) {
+  return stream.Fill(*bytes.Slice(0, 48)->As<T>(), value);
+}
+
+absl::Status CopyRequest(Session& s) {
+  Stream& stream = *s.stream;
+  // The least for which a copy asks what kind of memory it has been given.
+  static const std::vector<std::byte>& large = *new std::vector<std::byte>(4 << 20, std::byte{5});
+  SLUICE_ASSIGN_OR_RETURN(const auto bytes, stream.executor().Allocate<std::byte>(large.size()));
+  SLUICE_RETURN_IF_ERROR(FillAs<uint8_t>(stream, bytes, 1));
+  SLUICE_RETURN_IF_ERROR(FillAs<uint16_t>(stream, bytes, 0x0102));
+  SLUICE_RETURN_IF_ERROR(FillAs<uint64_t>(stream, bytes, 0x0102030405060708));
+  SLUICE_RETURN_IF_ERROR((FillAs<std::array<char, 3>>(stream, bytes, {1, 2, 3})));
+  SLUICE_RETURN_IF_ERROR(stream.CopyToDevice(large, bytes));
+  SLUICE_ASSIGN_OR_RETURN(const auto pinned,
+                          stream.executor().Allocate<std::byte>(8, MemoryKind::kPinned));
+  SLUICE_RETURN_IF_ERROR(stream.Copy(*bytes.Slice(0, 8), pinned));
+  return ExpectEnds(stream, pinned, std::byte{5});
+}
+
+absl::Status PeerRequest(Session& s) {
+  Device& far = *s.runtime->devices()[1];
+  SLUICE_ASSIGN_OR_RETURN(const auto far_stream, far.CreateStream());
+  SLUICE_ASSIGN_OR_RETURN(const auto here, Filled(s, 8, 3));
+  SLUICE_ASSIGN_OR_RETURN(const auto there, far.Allocate<float>(8, *far_stream));
+  SLUICE_RETURN_IF_ERROR(s.stream->Copy(here, there));
+  SLUICE_RETURN_IF_ERROR(s.stream->executor().EnablePeerAccess(far_stream->executor()));
+  return ExpectEnds(*s.stream, there, 3.0F);
+}
+
+absl::Status KernelRequest(Session& s) {
+  Stream& stream = *s.stream;
+  s.fake.RegisterKernel("Axpy", conformance::Axpy);
+  SLUICE_ASSIGN_OR_RETURN(const Module module, stream.executor().LoadModule(cuda::TestFatbin()));
+  SLUICE_ASSIGN_OR_RETURN(const auto axpy, module.GetKernel("Axpy", conformance::Axpy));
+  SLUICE_ASSIGN_OR_RETURN(const auto timer, stream.executor().CreateTimer());
+  SLUICE_ASSIGN_OR_RETURN(const auto x, Filled(s, 8, 2));
+  SLUICE_RETURN_IF_ERROR(timer->Start(stream));
+  SLUICE_RETURN_IF_ERROR(stream.Launch(axpy, {1, 8}, 3, x, x, 8));
+  SLUICE_RETURN_IF_ERROR(stream.AddCallback([](const absl::Status&) {}));
+  SLUICE_RETURN_IF_ERROR(timer->Stop(stream));
+  SLUICE_RETURN_IF_ERROR(timer->Elapsed().status());
+  return ExpectEnds(stream, x, 8.0F);
+}
+
+absl::Status GemmRequest(Session& s) {
+  SLUICE_ASSIGN_OR_RETURN(Blas * blas, s.device->GetBlas());
+  SLUICE_ASSIGN_OR_RETURN(const auto ones, Filled(s, 64, 1));
+  SLUICE_ASSIGN_OR_RETURN(const auto first, Filled(s, 64, 1));
+  SLUICE_ASSIGN_OR_RETURN(const auto second, Filled(s, 64, 1));
+  const ConstMatrix a = RowMajor(ones, 4, 4);
+  const Matrix c = RowMajor(first, 4, 4);
+  // These add to their outputs, so one that ran twice would show.
+  SLUICE_RETURN_IF_ERROR(
+      blas->Gemm(*s.stream, a, a, c,
+                 {.beta = 1, .bias = RowMajor(ones, 1, 4), .activation = Activation::kRelu}));
+  SLUICE_RETURN_IF_ERROR(
+      blas->GemmBatched(*s.stream, {a}, {a}, {c, RowMajor(second, 4, 4)}, {.beta = 1}));
+  SLUICE_RETURN_IF_ERROR(blas->Gemm(*s.stream, a, a, c.Batched(2, 16), {.beta = 1}));
+  return ExpectEnds(*s.stream, *first.Slice(0, 16), 14.0F);
+}
+
+absl::Status ClassicBlasRequest(Session& s) {
+  Stream& stream = *s.stream;
+  SLUICE_ASSIGN_OR_RETURN(Blas * blas, s.device->GetBlas());
+  SLUICE_ASSIGN_OR_RETURN(const auto ones, Filled(s, 1, 1));
+  SLUICE_ASSIGN_OR_RETURN(const auto y, Filled(s, 1, 0));
+  SLUICE_ASSIGN_OR_RETURN(const auto z, Filled(s, 1, 0));
+  SLUICE_ASSIGN_OR_RETURN(const auto index, s.device->Allocate<int64_t>(1, stream));
+  const ConstMatrix a = RowMajor(ones, 1, 1);
+  const Matrix c = RowMajor(y, 1, 1);
+  SLUICE_RETURN_IF_ERROR(blas->Copy(stream, ones, y));
+  SLUICE_RETURN_IF_ERROR(blas->Axpy(stream, 1, ones, y));
+  SLUICE_RETURN_IF_ERROR(blas->Scal(stream, 2, y));
+  SLUICE_RETURN_IF_ERROR(blas->Gemv(stream, a, ones, y, {.beta = 1}));
+  SLUICE_RETURN_IF_ERROR(blas->Ger(stream, 1, ones, ones, c));
+  SLUICE_RETURN_IF_ERROR(blas->Syrk(stream, a, c, Triangle::kLower, {.beta = 1}));
+  SLUICE_RETURN_IF_ERROR(blas->Trsm(stream, a, Triangle::kLower, c));
+  SLUICE_RETURN_IF_ERROR(blas->TrsmBatched(stream, {a}, Triangle::kLower, {c, RowMajor(z, 1, 1)}));
+  SLUICE_RETURN_IF_ERROR(blas->Iamax(stream, y, index));
+  SLUICE_RETURN_IF_ERROR(blas->Nrm2(stream, y, z));
+  SLUICE_RETURN_IF_ERROR(blas->Asum(stream, z, y));
+  SLUICE_RETURN_IF_ERROR(blas->Dot(stream, y, ones, z));
+  return ExpectEnds(stream, z, 7.0F);
+}
+
+absl::Status GraphRequest(Session& s) {
+  SLUICE_ASSIGN_OR_RETURN(Blas * blas, s.device->GetBlas());
+  SLUICE_ASSIGN_OR_RETURN(const auto sum, Filled(s, 16, 0));
+  auto body = [&]() -> absl::Status {
+    SLUICE_ASSIGN_OR_RETURN(const auto ones, Filled(s, 16, 1));
+    SLUICE_RETURN_IF_ERROR(s.side_stream->WaitFor(*s.stream));
+    SLUICE_RETURN_IF_ERROR(s.side_stream->AddHostTask([] {}));
+    SLUICE_RETURN_IF_ERROR(blas->Gemm(*s.stream, RowMajor(ones, 4, 4), RowMajor(ones, 4, 4),
+                                      RowMajor(sum, 4, 4), {.beta = 1}));
+    return s.stream->WaitFor(*s.side_stream);
+  };
+  SLUICE_ASSIGN_OR_RETURN(const auto graph, Graph::Capture(*s.stream, body));
+  SLUICE_RETURN_IF_ERROR(graph->Launch(*s.side_stream));
+  SLUICE_RETURN_IF_ERROR(graph->Recapture(*s.stream, body).status());
+  SLUICE_RETURN_IF_ERROR(graph->Launch(*s.stream));
+  return ExpectEnds(*s.stream, sum, 8.0F);
+}
+
+// The allocator behind the C interface, on the legacy stream and in another library's capture.
+absl::Status ForeignStreamRequest(Session& s) {
+  using internal::NativeAllocator;
+  if (s.state == nullptr) {
+    SLUICE_ASSIGN_OR_RETURN(s.state, NativeAllocator::Create(s.stream->executor()));
+  }
+  auto& allocator = *static_cast<NativeAllocator*>(s.state.get());
+  auto cycle = [&](CUstream stream) -> absl::Status {
+    SLUICE_ASSIGN_OR_RETURN(void* const block, allocator.Allocate(256, stream));
+    return allocator.Free(block, stream);
+  };
+  SLUICE_RETURN_IF_ERROR(cycle(nullptr));
+  SLUICE_ASSIGN_OR_RETURN(void* const block, allocator.AllocateAnnounced(256, nullptr));
+  SLUICE_RETURN_IF_ERROR(allocator.FreeAnnounced(block, nullptr));
+  return Graph::Capture(*s.stream,
+                        [&] { return cycle(static_cast<CUstream>(s.stream->native_handle())); })
+      .status();
+}
+
+}  // namespace
+
+absl::Status Session::Start(absl::string_view options) {
+  if (runtime == nullptr) {
+    SLUICE_ASSIGN_OR_RETURN(runtime, RuntimeFrom(fake.platform(), options));
+    device = runtime->devices()[0];
+  }
+  for (std::unique_ptr<Stream>* each : {&stream, &side_stream}) {
+    if (*each != nullptr) continue;
+    SLUICE_ASSIGN_OR_RETURN(*each, device->CreateStream());
+  }
+  return absl::OkStatus();
+}
+
+absl::Span<const Scenario> FaultScenarios() {
+  static constexpr char kSmall[] =
+      "visible_device_list: '0' experimental { virtual_devices { memory_limit_mb: 8 } }";
+  static constexpr Scenario kScenarios[] = {
+      {"StartUp", "", nullptr},
+      {"Paged", "", DeviceMemoryRequest},
+      {"PageMoves", kSmall, PageMoveRequest},
+      {"Bfc", "allocator: BFC allow_growth: true", DeviceMemoryRequest},
+      {"Async", "allocator: ASYNC", DeviceMemoryRequest},
+      {"Passthrough", "allocator: PASSTHROUGH", DeviceMemoryRequest},
+      {"Unified", "experimental { use_unified_memory: true }", DeviceMemoryRequest},
+      {"Pinned", "", PinnedRequest},
+      {"Budget", "", BudgetRequest},
+      {"Guard", "debug { guard: true }", DeviceMemoryRequest},
+      {"NanReset", "debug { nan_reset: true }", DeviceMemoryRequest},
+      {"ForeignStreams", "", ForeignStreamRequest},
+      {"Copies", "", CopyRequest},
+      {"PeerPages", "", PeerRequest},
+      {"PeerPools", "allocator: ASYNC", PeerRequest},
+      {"Kernels", "", KernelRequest},
+      {"Gemm", kSmall, GemmRequest},
+      {"ClassicBlas", kSmall, ClassicBlasRequest},
+      {"Graphs", kSmall, GraphRequest},
+  };
+  return kScenarios;
+}
+
+}  // namespace sluice::test

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "common_runtime/runtime/runtime.h"
+#include "stream_executor/cuda/fake/fake_cuda.h"
+#include "stream_executor/stream.h"
+
+namespace sluice::test {
+
+// What lasts from one request to the next.
+struct Session {
+  // Makes whatever is still missing.
+  absl::Status Start(absl::string_view options);
+
+  cuda::FakeCuda& fake;
+  std::unique_ptr<Runtime> runtime;
+  Device* device = nullptr;
+  std::unique_ptr<Stream> stream;
+  std::unique_ptr<Stream> side_stream;
+  // For the scenario's own use.
+  std::shared_ptr<void> state;
+};
+
+struct Scenario {
+  const char* name;
+  // For the Runtime.
+  const char* options;
+  // DataLoss if every call succeeds and a result is wrong. Null for start-up and teardown alone.
+  absl::Status (*request)(Session&);
+};
+
+// The fake must have two devices.
+absl::Span<const Scenario> FaultScenarios();
+
+}  // namespace sluice::test

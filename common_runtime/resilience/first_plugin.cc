@@ -1,0 +1,5 @@
+#include "common_runtime/resilience/plugin.h"
+
+extern "C" const char* RunFirst(const char* options) {
+  return sluice::test::RunPlugin(options, [](const auto& allocator) { return allocator->Trim(); });
+}

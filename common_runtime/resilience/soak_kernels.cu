@@ -1,0 +1,1 @@
+#include "common_runtime/resilience/soak_kernels.h"

@@ -1,0 +1,54 @@
+// Takes each wait out of the examples in turn, and runs them under the race checker.
+
+#include <string>
+
+#include "examples/run_command.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+examples::Outcome RunChecked(const std::string& command) {
+  // The races are real, and ThreadSanitizer would stop at them.
+  return examples::RunCommand(
+      "TSAN_OPTIONS=report_bugs=0 SLUICE_OPTIONS='debug { race_checker: true }' " + command +
+      " --platform=host");
+}
+
+TEST(Waits, TheExamplesHaveNoFindings) {
+  for (const char* command : {"examples/digits", "examples/server/server --requests=100"}) {
+    const examples::Outcome run = RunChecked(command);
+    EXPECT_EQ(run.exit_code, 0);
+    EXPECT_THAT(run.output, Not(HasSubstr("race checker")));
+  }
+}
+
+TEST(Waits, TheCasesBelowCoverThemAll) {
+  EXPECT_EQ(examples::RunCommand(
+                "grep -cE '(WaitFor|Synchronize)[(]' examples/digits.cc examples/server/model.cc "
+                "examples/server/server.cc examples/pluggable_device/npu_demo.cc")
+                .output,
+            "examples/digits.cc:1\nexamples/server/model.cc:2\nexamples/server/"
+            "server.cc:0\nexamples/pluggable_device/npu_demo.cc:0\n");
+}
+
+TEST(Waits, DigitsWaitsForEachUpload) {
+  EXPECT_THAT(RunChecked("examples/digits_without_wait").output,
+              ContainsRegex("add a wait .*: make 'compute' \\(stream [0-9]+\\) WaitFor 'copy'"));
+}
+
+TEST(Waits, TheServerWaitsForItsWeights) {
+  EXPECT_THAT(RunChecked("examples/server/server_without_wait_1 --requests=2").output,
+              ContainsRegex("add a wait .*: make 'requests' \\(stream [0-9]+\\) WaitFor 'loader'"));
+}
+
+TEST(Waits, TheServerWaitsForEachAnswer) {
+  EXPECT_THAT(RunChecked("examples/server/server_without_wait_2 --requests=2").output,
+              ContainsRegex("add a wait .*: call Synchronize on 'requests'"));
+}
+
+}  // namespace

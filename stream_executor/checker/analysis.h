@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+
+#include "stream_executor/checker/captured_graph.h"
+#include "stream_executor/checker/memory_checker.h"
+#include "stream_executor/checker/ordering.h"
+#include "stream_executor/checker/reports.h"
+#include "stream_executor/observer.h"
+
+namespace sluice::checker {
+
+// Turns a sequence of operations into findings. It looks only at the order in which the program
+// made its calls, and never at the device, so timing plays no part. Not thread-safe.
+class Analysis {
+ public:
+  // `device` only tells devices apart.
+  void Apply(const Operation& operation, const void* device);
+  void FindLeaks() { memory_.FindLeaks(); }
+
+  Reports& reports() { return reports_; }
+
+ private:
+  void ApplyNow(const Operation& operation, const void* device);
+  void Launch(const Operation& operation, Lane lane);
+
+  Ordering ordering_;
+  Reports reports_;
+  MemoryChecker memory_{ordering_, reports_};
+  std::map<GraphId, CapturedGraph> graphs_;
+};
+
+}  // namespace sluice::checker

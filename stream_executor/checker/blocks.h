@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "stream_executor/checker/ordering.h"
+#include "stream_executor/checker/range_set.h"
+#include "stream_executor/checker/use.h"
+#include "stream_executor/memory_kind.h"
+#include "stream_executor/observer.h"
+
+namespace sluice::checker {
+
+// What a report says of a block.
+struct BlockName {
+  Range range;
+  MemoryKind kind = MemoryKind::kDevice;
+  Custody custody = Custody::kBuffer;
+  std::string tag;
+  std::shared_ptr<const Site> allocation;
+};
+
+struct Block {
+  BlockName name;
+  // Until this step, the memory's previous user may be running. Zero if there is no such time.
+  Step ready;
+  // The lanes that Sluice itself orders after `ready`, and waits for before it reuses the memory.
+  absl::InlinedVector<Lane, 2> users;
+  RangeSet written;
+};
+
+struct FreedBlock {
+  BlockName name;
+  // Null for a Buffer, whose destructor has no call site.
+  std::shared_ptr<const Site> free;
+  // Whether the addresses have gone back to the driver, and may be anybody's.
+  bool is_released = false;
+};
+
+// The blocks that are allocated, and those that were freed last.
+class Blocks {
+ public:
+  static constexpr size_t kRememberedFrees = 1024;
+
+  Block& Add(BlockName name);
+  // The one that holds the start of `range`, or null.
+  Block* Find(Range range);
+  // Does nothing for a block that was allocated before the checker was watching.
+  void Free(Range range, std::shared_ptr<const Site> free);
+  void Release(Range range);
+
+  // The latest that overlaps `range`, or null.
+  const FreedBlock* FindFreed(Range range) const;
+  // Forgets them.
+  std::vector<BlockName> TakeUnfreed();
+
+ private:
+  void Displace(Range range);
+
+  // By start. They are disjoint.
+  std::map<uintptr_t, Block> live_;
+  // Not freed, though their addresses have been given out again: the raw blocks of an allocator
+  // that is gone, or a Buffer that another allocator carves up.
+  std::vector<BlockName> displaced_;
+  // The latest first.
+  std::deque<FreedBlock> freed_;
+};
+
+}  // namespace sluice::checker

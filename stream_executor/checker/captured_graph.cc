@@ -1,0 +1,79 @@
+#include "stream_executor/checker/captured_graph.h"
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
+#include "stream_executor/checker/memory_checker.h"
+#include "stream_executor/checker/ordering.h"
+#include "stream_executor/checker/use.h"
+#include "stream_executor/observer.h"
+
+namespace sluice::checker {
+
+CapturedGraph::~CapturedGraph() {
+  for (const Lane lane : lanes_) ordering_.CloseLane(lane);
+}
+
+size_t CapturedGraph::BranchOf(StreamId stream) {
+  // Each time, because an allocation during the capture is a step of the stream itself.
+  if (const std::optional<Lane> lane = ordering_.FindLane(stream))
+    start_.Join(ordering_.clock(*lane));
+  const size_t branch = absl::c_find(streams_, stream) - streams_.begin();
+  if (branch < streams_.size()) return branch;
+  if (branch > 0) lanes_.push_back(ordering_.OpenLane(device_));
+  streams_.push_back(stream);
+  return branch;
+}
+
+void CapturedGraph::Add(const Operation& operation) {
+  nodes_.push_back(
+      {operation.kind,
+       *Site::Of(operation),
+       BranchOf(operation.stream),
+       operation.kind == OperationKind::kWaitForStream ? BranchOf(operation.other_stream) : 0,
+       operation.event,
+       {operation.accesses.begin(), operation.accesses.end()},
+       std::string(operation.tag)});
+}
+
+void CapturedGraph::Replay(Lane lane, const std::shared_ptr<const Site>& launch,
+                           MemoryChecker& memory) {
+  auto lane_of = [&](size_t branch) { return branch == 0 ? lane : lanes_[branch - 1]; };
+  auto site_of = [&](const Node& node) {
+    auto site = std::make_shared<Site>(node.site);
+    site->launch = launch;
+    return site;
+  };
+  ordering_.Wait(lane, start_);
+  for (const Lane branch : lanes_) ordering_.Wait(branch, ordering_.clock(lane));
+
+  // A captured record leaves the event as it was outside the graph.
+  absl::flat_hash_map<EventId, Clock> events;
+  for (const Node& node : nodes_) {
+    const Lane own = lane_of(node.branch);
+    switch (node.kind) {
+      case OperationKind::kRecordEvent:
+        events[node.event] = ordering_.clock(own);
+        break;
+      case OperationKind::kWaitForEvent:
+        ordering_.Wait(own, events[node.event]);
+        break;
+      case OperationKind::kWaitForStream:
+        ordering_.Wait(own, ordering_.clock(lane_of(node.other_branch)));
+        break;
+      case OperationKind::kReuse:
+        for (const MemoryAccess& block : node.accesses)
+          memory.Reuse(block, node.tag, site_of(node));
+        break;
+      default:
+        memory.Work(node.accesses, site_of(node), ordering_.Advance(own));
+    }
+  }
+  for (const Lane branch : lanes_) ordering_.Wait(lane, ordering_.clock(branch));
+}
+
+}  // namespace sluice::checker

@@ -1,0 +1,103 @@
+// What the race checker costs: in memory over a million operations, and in time on the digits
+// example. Exits with 1 if a target is missed.
+
+#include <array>
+#include <cstdint>
+#include <iostream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/flags/flag.h"
+#include "absl/flags/parse.h"
+#include "absl/flags/usage.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/clock.h"
+#include "absl/time/time.h"
+#include "examples/run_command.h"
+#include "stream_executor/builtins/builtins.h"
+#include "stream_executor/checker/churn.h"
+#include "stream_executor/checker/race_checker.h"
+#include "stream_executor/platform_manager.h"
+#include "stream_executor/status_macros.h"
+
+ABSL_FLAG(bool, host, false, "Measure on the Host platform, and not on CUDA.");
+
+namespace sluice::checker {
+namespace {
+
+constexpr int64_t kOperations = 1'000'000;
+// A leak of one byte for each operation would exceed this.
+constexpr int64_t kMostGrowthBytes = 512 << 10;
+constexpr double kMostSlowdown = 2;
+constexpr int kDigitsRuns = 5;
+
+absl::StatusOr<bool> MeasureMemory(absl::string_view platform_name) {
+  SLUICE_RETURN_IF_ERROR(RegisterBuiltins());
+  SLUICE_ASSIGN_OR_RETURN(Platform * platform, PlatformManager::Global().Find(platform_name));
+  SLUICE_ASSIGN_OR_RETURN(Executor * executor, platform->GetExecutor(0));
+  RaceChecker checker;
+  int64_t growth = 0;
+  for (const bool is_on : {false, true}) {
+    if (is_on) checker.Watch(*executor);
+    const absl::Time start = absl::Now();
+    SLUICE_ASSIGN_OR_RETURN(const std::vector<int64_t> heap, Churn(*executor, kOperations));
+    absl::PrintF(
+        "checker %-3s %5.2f us an operation; heap KiB after each tenth:", is_on ? "on" : "off",
+        absl::ToDoubleMicroseconds(absl::Now() - start) / kOperations);
+    for (const int64_t bytes : heap) absl::PrintF(" %d", bytes >> 10);
+    absl::PrintF("\n");
+    growth = *absl::c_max_element(heap) - heap.front();
+  }
+  checker.Finish();
+  return growth <= kMostGrowthBytes && checker.findings().empty();
+}
+
+// It lies at this path both in Bazel's runfiles and in the bundle.
+absl::StatusOr<double> DigitsMilliseconds(absl::string_view platform, bool is_on) {
+  const examples::Outcome run = examples::RunCommand(
+      absl::StrFormat("SLUICE_OPTIONS='debug { race_checker: %v }' examples/digits --platform=%s",
+                      is_on, platform));
+  const std::pair<std::string, std::string> halves = absl::StrSplit(run.output, " epochs in ");
+  double milliseconds = 0;
+  if (run.exit_code != 0 ||
+      !absl::SimpleAtod(halves.second.substr(0, halves.second.find(' ')), &milliseconds)) {
+    return absl::InternalError("digits failed: " + run.output);
+  }
+  return milliseconds;
+}
+
+absl::StatusOr<bool> MeasureDigits(absl::string_view platform) {
+  std::array<std::vector<double>, 2> times;
+  for (int i = 0; i < 2 * kDigitsRuns; ++i) {
+    SLUICE_ASSIGN_OR_RETURN(times[i % 2].emplace_back(), DigitsMilliseconds(platform, i % 2 == 1));
+  }
+  for (std::vector<double>& each : times) absl::c_sort(each);
+  const double off = times[0][kDigitsRuns / 2];
+  const double on = times[1][kDigitsRuns / 2];
+  absl::PrintF("digits trains in %.0f ms, and %.0f ms under the checker: %.2fx\n", off, on,
+               on / off);
+  return on <= kMostSlowdown * off;
+}
+
+}  // namespace
+}  // namespace sluice::checker
+
+int main(int argc, char** argv) {
+  absl::SetProgramUsageMessage("Measures what the race checker costs.");
+  absl::ParseCommandLine(argc, argv);
+  bool passed = true;
+  for (const auto measure : {sluice::checker::MeasureDigits, sluice::checker::MeasureMemory}) {
+    const absl::StatusOr<bool> met = measure(absl::GetFlag(FLAGS_host) ? "host" : "cuda");
+    if (!met.value_or(false))
+      std::cout << "MISSED: " << (met.ok() ? "the target above" : met.status().message()) << "\n";
+    passed &= met.value_or(false);
+  }
+  return passed ? 0 : 1;
+}

@@ -1,0 +1,140 @@
+#include "stream_executor/checker/memory_checker.h"
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "stream_executor/checker/blocks.h"
+#include "stream_executor/checker/ordering.h"
+#include "stream_executor/checker/use.h"
+#include "stream_executor/memory_kind.h"
+#include "stream_executor/observer.h"
+
+namespace sluice::checker {
+
+// The memory starts with no past: ordering its uses after the last owner's is the allocator's job.
+void MemoryChecker::Allocate(const MemoryAccess& memory, absl::string_view tag, SharedSite site,
+                             std::optional<Step> step) {
+  const Range range = Range::Of(memory);
+  Forget(range);
+  Block& block =
+      blocks_.Add({range, memory.kind, memory.custody, std::string(tag), std::move(site)});
+  if (!step.has_value()) return;
+  if (memory.kind == MemoryKind::kDevice) block.ready = *step;
+  if (memory.custody == Custody::kBuffer) block.users.push_back(step->lane);
+}
+
+void MemoryChecker::Free(const MemoryAccess& memory, SharedSite site, std::optional<Lane> lane) {
+  const Range range = Range::Of(memory);
+  if (memory.custody == Custody::kBuffer) site = nullptr;
+  // A raw block that is freed as a Buffer has been a graph's, and has outlived its launches.
+  if (Block* block = blocks_.Find(range);
+      block != nullptr && block->name.custody == memory.custody) {
+    if (lane.has_value()) block->users.push_back(*lane);
+    history_.ForEach(range, [&](const Use& use, Range /*overlap*/) {
+      auto follows_use = [&](Lane user) { return ordering_.clock(user).Covers(use.step); };
+      if (use.custody == Custody::kBuffer || ordering_.host().Covers(use.step) ||
+          absl::c_any_of(block->users, follows_use))
+        return;
+      reports_.FreeUnderUse(block->name, use, site.get());
+    });
+  }
+  Forget(range);
+  blocks_.Free(range, std::move(site));
+}
+
+void MemoryChecker::Reuse(const MemoryAccess& memory, absl::string_view tag,
+                          const SharedSite& site) {
+  const Range range = Range::Of(memory);
+  // A graph orders its own launch's uses, but not somebody's reading of the last launch's result.
+  history_.EraseIf(range, [&](const Use& use) {
+    return site->launch == nullptr || use.site->launch == site->launch;
+  });
+  if (Block* block = blocks_.Find(range)) {
+    block->written.Clear();
+    block->name.tag = tag;
+    block->name.allocation = site;
+  }
+}
+
+void MemoryChecker::Release(const MemoryAccess& memory) {
+  Forget(Range::Of(memory));
+  blocks_.Release(Range::Of(memory));
+}
+
+void MemoryChecker::Work(absl::Span<const MemoryAccess> accesses, const SharedSite& site,
+                         Step step) {
+  const Clock& before = ordering_.clock(step.lane);
+  for (const MemoryAccess& access : accesses)
+    Check(access, {site, step, access.access, access.custody}, before);
+  for (const MemoryAccess& access : accesses) {
+    const Range range = Range::Of(access);
+    if (range.empty() || access.custody == Custody::kCall) continue;
+    history_.Add(range, {site, step, access.access, access.custody}, before);
+    if (access.access == Access::kRead) continue;
+    if (Block* block = blocks_.Find(range)) block->written.Add(range);
+  }
+  history_.Prune(ordering_.host());
+}
+
+// It needs no record, since whatever is enqueued later comes after it.
+void MemoryChecker::HostUse(const MemoryAccess& access, const SharedSite& site) {
+  const Range range = Range::Of(access);
+  CheckRaces(blocks_.Find(range), range, {site, {}, access.access}, ordering_.host());
+}
+
+void MemoryChecker::StaleUse(const MemoryAccess& access, const SharedSite& site) {
+  reports_.UseAfterFree(blocks_.FindFreed(Range::Of(access)), {site, {}, access.access});
+}
+
+void MemoryChecker::Check(const MemoryAccess& access, const Use& use, const Clock& before) {
+  const Range range = Range::Of(access);
+  if (range.empty()) return;
+  Block* const block = blocks_.Find(range);
+  CheckLifetime(block, range, use, before);
+  if (block != nullptr) CheckWritten(*block, access, use);
+  CheckRaces(block, range, use, before);
+}
+
+void MemoryChecker::CheckLifetime(Block* block, Range range, const Use& use, const Clock& before) {
+  if (block == nullptr) {
+    // A view that was not refused is of a Buffer older than the checker.
+    if (use.custody == Custody::kBuffer) return;
+    const FreedBlock* freed = blocks_.FindFreed(range);
+    if (freed != nullptr && !freed->is_released) reports_.UseAfterFree(freed, use);
+  } else if (!absl::c_linear_search(block->users, use.step.lane)) {
+    if (use.custody == Custody::kBuffer) {
+      block->users.push_back(use.step.lane);
+    } else if (!before.Covers(block->ready)) {
+      reports_.UseBeforeAllocation(block->name, use);
+    }
+  }
+}
+
+void MemoryChecker::CheckWritten(const Block& block, const MemoryAccess& access, const Use& use) {
+  // The host writes the other kinds unseen. A kernel's pointer that is not const may be an output.
+  const bool reads =
+      access.access == Access::kRead || (access.access == Access::kReadWrite && access.is_exact);
+  if (!reads || block.name.kind != MemoryKind::kDevice) return;
+  const Range range = Range::Of(access).Intersect(block.name.range);
+  const Range gap = block.written.FirstGap(range);
+  const bool is_all = gap.start == range.start && gap.end == range.end;
+  if (access.is_exact ? !gap.empty() : is_all) reports_.UninitializedRead(block.name, gap, use);
+}
+
+void MemoryChecker::CheckRaces(const Block* block, Range range, const Use& use,
+                               const Clock& before) {
+  history_.ForEach(range, [&](const Use& earlier, Range overlap) {
+    if (before.Covers(earlier.step) || !(earlier.writes() || use.writes())) return;
+    reports_.Race(block != nullptr ? &block->name : nullptr, overlap, earlier, use);
+  });
+}
+
+void MemoryChecker::Forget(Range range) {
+  history_.EraseIf(range, [](const Use& /*use*/) { return true; });
+}
+
+}  // namespace sluice::checker

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+
+#include "stream_executor/checker/use.h"
+
+namespace sluice::checker {
+
+class RangeSet {
+ public:
+  void Add(Range range);
+  void Clear() { ends_.clear(); }
+  // The first run of `range` that is not in the set. Empty if there is none.
+  Range FirstGap(Range range) const;
+
+ private:
+  // By start. They neither overlap nor touch.
+  std::map<uintptr_t, uintptr_t> ends_;
+};
+
+}  // namespace sluice::checker

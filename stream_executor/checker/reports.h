@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
+#include "absl/types/span.h"
+#include "stream_executor/checker/blocks.h"
+#include "stream_executor/checker/finding.h"
+#include "stream_executor/checker/use.h"
+#include "stream_executor/source_location.h"
+
+namespace sluice::checker {
+
+// Words findings. One that has the kind and the source lines of an earlier one is dropped.
+class Reports {
+ public:
+  // `block` is null for memory that Sluice did not allocate, or that is older than the checker.
+  void Race(const BlockName* block, Range range, const Use& earlier, const Use& later);
+  void UseBeforeAllocation(const BlockName& block, const Use& use);
+  void FreeUnderUse(const BlockName& block, const Use& use, const Site* free);
+  // `block` is null if it has been forgotten.
+  void UseAfterFree(const FreedBlock* block, const Use& use);
+  void UninitializedRead(const BlockName& block, Range range, const Use& use);
+  void Leaks(absl::Span<const BlockName> blocks);
+
+  // Those since the last call.
+  std::vector<Finding> TakeNew() { return std::exchange(new_, {}); }
+  // Lets findings be reported again.
+  void ForgetReported() { reported_.clear(); }
+
+ private:
+  using Line = std::pair<std::string, int>;
+
+  void Add(Finding::Kind kind, SourceLocation location, SourceLocation earlier_location,
+           absl::FunctionRef<std::string()> describe);
+
+  absl::flat_hash_set<std::tuple<Finding::Kind, Line, Line>> reported_;
+  std::vector<Finding> new_;
+};
+
+}  // namespace sluice::checker
