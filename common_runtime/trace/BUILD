@@ -88,7 +88,6 @@ cc_library(
     deps = [
         ":line_reader",
         "//stream_executor:status_macros",
-        "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "absl/algorithm/container.h"
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -66,10 +65,10 @@ absl::Status CsvRow::Read(LineReader& lines, char separator) {
     SLUICE_ASSIGN_OR_RETURN(const bool more, lines.Next());
     if (!more) break;
     absl::StrAppend(&joined_lines_, "\n", lines.line());
-    // Splitting again after every line would take quadratic time.
-    if (absl::c_count(lines.line(), '"') % 2 == 0) continue;
-    if (Split(joined_lines_, separator)) return absl::OkStatus();
-    break;
+    // Splitting the whole row after every line would take quadratic time. A line starts inside a
+    // quoted cell, and the count of its quotes does not say where it ends: some may be plain text.
+    const bool ends_row = CsvRow().Split(absl::StrCat("\"", lines.line()), separator);
+    if (ends_row && Split(joined_lines_, separator)) return absl::OkStatus();
   }
   return AtLine(first_line, absl::InvalidArgumentError("a cell opens a quote and never closes it"));
 }

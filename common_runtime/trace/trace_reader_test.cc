@@ -83,6 +83,18 @@ TEST(TraceReader, ReadsWhatSpreadsheetsSave) {
   }
 }
 
+TEST(TraceReader, ALoneQuoteMayFollowACellOfSeveralLines) {
+  EXPECT_EQ(Describe(ReadText("op,id,bytes,stream,note,disk\n"
+                              "alloc,5,1024,0,\"a\nb\",5\" wide\n"
+                              "free,5,1024,1,c,3\" wide\n")),
+            "+0:1024@0 -0:1024@1");
+  // A line that closes one cell and opens another does not end the row.
+  EXPECT_EQ(Describe(ReadText("op;id;bytes;stream;note;disk\n"
+                              "alloc;5;1024;0;\"a\nb\";\"c\nd\"\"\ne\"\n"
+                              "free;5;1024;1\n")),
+            "+0:1024@0 -0:1024@1");
+}
+
 TEST(TraceReader, CountsLinesAcrossReadsWhateverEndsThem) {
   for (const char* padding : {"", " "}) {  // One of these puts a CRLF astride two reads.
     const std::string blanks = absl::StrReplaceAll(std::string(300'000, '\n'), {{"\n", "\r\n"}});
