@@ -13,12 +13,12 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
-#include "absl/strings/strip.h"
 
 namespace sluice::cuda {
 namespace {
 
 constexpr absl::string_view kFatbinMagic = "\x50\xed\x55\xba";
+constexpr absl::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 struct FatbinHeader {
   uint32_t magic;
@@ -54,6 +54,8 @@ absl::StatusOr<std::string> CopyIfWhole(const char* format, absl::string_view im
 }  // namespace
 
 absl::StatusOr<std::string> PrepareImage(absl::string_view image) {
+  // First, because the driver tells the format from what is left.
+  while (absl::StartsWith(image, kByteOrderMark)) image.remove_prefix(kByteOrderMark.size());
   if (image.empty()) return absl::InvalidArgumentError("the module's image is empty");
   if (absl::StartsWith(image, kFatbinMagic))
     return CopyIfWhole("fatbin", image, FatbinBytes(image));
@@ -61,7 +63,6 @@ absl::StatusOr<std::string> PrepareImage(absl::string_view image) {
   if (absl::StartsWith(image, "\xff\xfe") || absl::StartsWith(image, "\xfe\xff")) {
     return absl::InvalidArgumentError("the module's image is UTF-16 text. Save PTX as UTF-8.");
   }
-  absl::ConsumePrefix(&image, "\xef\xbb\xbf");
   if (!absl::StrContains(image.substr(0, image.find('\0')), ".version")) {
     return absl::InvalidArgumentError("the module's image is not a fatbin, a cubin or PTX text");
   }

@@ -34,6 +34,12 @@ TEST(ImageTest, DropsAByteOrderMark) {
   EXPECT_EQ(PrepareImage(absl::StrCat("\xef\xbb\xbf", TestPtx())).value_or("refused"), TestPtx());
 }
 
+TEST(ImageTest, ChecksWhatFollowsAByteOrderMark) {
+  EXPECT_EQ(PrepareImage("\xef\xbb\xbf\xef\xbb\xbf.version").value_or("refused"), ".version");
+  EXPECT_ERROR(PrepareImage("\xef\xbb\xbf\x50\xed\x55\xba.version"), kInvalidArgument, "cut short");
+  EXPECT_ERROR(PrepareImage("\xef\xbb\xbf\177ELF.version"), kInvalidArgument, "cut short");
+}
+
 TEST(ImageTest, NamesWhatItIsNot) {
   EXPECT_ERROR(PrepareImage(""), kInvalidArgument, "empty");
   EXPECT_ERROR(PrepareImage("kernels.fatbin"), kInvalidArgument, "not a fatbin, a cubin or PTX");
