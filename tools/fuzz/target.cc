@@ -1,0 +1,40 @@
+#include "tools/fuzz/target.h"
+
+#include <sys/mman.h>
+#include <sys/types.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <initializer_list>
+#include <string>
+
+#include "absl/algorithm/container.h"
+#include "absl/log/absl_check.h"
+#include "absl/status/status.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+
+namespace sluice::fuzz {
+
+void CheckRefusal(const absl::Status& error, std::initializer_list<absl::StatusCode> codes) {
+  // Half of the largest mutant, so that quoting all of one fails.
+  constexpr size_t kLongestMessage = 2048;
+  ABSL_CHECK(absl::c_linear_search(codes, error.code())) << error;
+  ABSL_CHECK(!error.message().empty()) << error;
+  ABSL_CHECK_LE(error.message().size(), kLongestMessage) << error;
+  ABSL_CHECK(absl::c_all_of(error.message(), absl::ascii_isprint)) << error;
+}
+
+MemoryFile::MemoryFile(absl::string_view contents)
+    : descriptor_(memfd_create("fuzz", MFD_CLOEXEC)) {
+  ABSL_PCHECK(descriptor_ >= 0);
+  ABSL_PCHECK(write(descriptor_, contents.data(), contents.size()) ==
+              static_cast<ssize_t>(contents.size()));
+}
+
+MemoryFile::~MemoryFile() { close(descriptor_); }
+
+std::string MemoryFile::path() const { return absl::StrCat("/proc/self/fd/", descriptor_); }
+
+}  // namespace sluice::fuzz
