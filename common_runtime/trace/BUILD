@@ -1,5 +1,6 @@
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
+load("//tools/fuzz:defs.bzl", "fuzz_test")
 
 filegroup(
     name = "traces",
@@ -285,5 +286,141 @@ cc_test(
         "//stream_executor/testing:status_matchers",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
+    ],
+)
+
+fuzz_test(
+    name = "trace_reader_fuzzer",
+    dictionary = [
+        ",",
+        ";",
+        r"\t",
+        "|",
+        '"',
+        "\n",
+        r"\r",
+        "alloc,9,8,4\n",
+        "free",
+        "allocate",
+        "(nil)",
+        "0x",
+        ".0",
+        "E+03",
+        ",id",
+        r"\037\213",
+    ],
+    runs = 500,
+    seed_files = ["data/format_v1.csv"],
+    seeds = [
+        "Thread,Time,Action,Pointer,Size,Stream\n1,0,free,0x99,64,0x0\n1,0,allocate,0x7f00,256,(nil)\n" +
+        "1,0,allocate,0x0,0,0\n1,0,allocate failure,(nil),9,0\n2,0,free,0x7F00,256,16\n",
+        r"\357\273\277sep=;\r\nOP;Id;Bytes;Stream\r\nALLOC;5;1.024;0\r\n;;;\r\nFree;5;1024,0;1\r\n",
+        'stream,note,bytes,id,op,"more\nnotes"\n0,"a, ""b""\nc","1,024",5,alloc\n1,5" disk,1024,5,free\n',
+        # The gzip of a header and one row.
+        r"\037\213\010\000\000\000\000\000\002\003\313\057\320\311\114\321\111\252\054\111\055\326\051\056\051\112\115\314\345\112\314\311\311\117\326\061\324\261\320\061\340\002\000\243\260\037\255\037\000\000\000",
+    ],
+    deps = [
+        ":trace",
+        ":trace_reader",
+        ":trace_writer",
+        "//tools/fuzz:target",
+        "@abseil-cpp//absl/log:absl_check",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@zlib",
+    ],
+)
+
+fuzz_test(
+    name = "line_reader_fuzzer",
+    dictionary = [
+        "\n",
+        r"\r",
+        r"\r\n",
+        r"\357\273\277",
+    ],
+    runs = 300,
+    seeds = [
+        r"one\r\ntwo",
+        r"\357\273\277a\nb\r\rc\r\n\n",
+        "sixteen bytes ok\n",
+    ],
+    deps = [
+        ":line_reader",
+        "//tools/fuzz:target",
+        "@abseil-cpp//absl/log:absl_check",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+fuzz_test(
+    name = "csv_row_fuzzer",
+    dictionary = [
+        ",",
+        ";",
+        r"\t",
+        "|",
+        '"',
+        '""',
+        " ",
+        "\n",
+        r"\v",
+    ],
+    runs = 1000,
+    seeds = [
+        '0a, b ,"c,d",,\n"e""f",5" disk\n',
+        '1"two\nlines";x;"and\n\nthree"\ny\n',
+        r'2a\t\t "b" \t',
+        '3"a"b|""|c',
+    ],
+    deps = [
+        ":csv_row",
+        ":line_reader",
+        "//tools/fuzz:target",
+        "@abseil-cpp//absl/log:absl_check",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+fuzz_test(
+    name = "whole_number_fuzzer",
+    dictionary = [
+        ",",
+        ".",
+        " ",
+        "'",
+        "0",
+        "000",
+        "E+",
+        "e",
+        "-",
+        r"\u00A0",
+        r"\u202F",
+        r"\u2019",
+    ],
+    runs = 10000,
+    seeds = [
+        "1024",
+        "1024.0",
+        "1,024.00",
+        "1.048.576",
+        "1 024",
+        "512.000",
+        "1.024E+03",
+        "18,446,744,073,709,551,615",
+    ],
+    deps = [
+        ":whole_number",
+        "//tools/fuzz:target",
+        "@abseil-cpp//absl/log:absl_check",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
     ],
 )
