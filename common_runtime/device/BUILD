@@ -1,5 +1,6 @@
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
+load("//tools/fuzz:defs.bzl", "fuzz_test")
 
 cc_library(
     name = "device_id",
@@ -74,5 +75,60 @@ cc_library(
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
         "@re2",
+    ],
+)
+
+fuzz_test(
+    name = "device_name_fuzzer",
+    dictionary = [
+        "/",
+        ":",
+        "0",
+        "job:",
+        "replica:",
+        "task:",
+        "device:",
+    ],
+    runs = 10000,
+    seeds = [
+        "/job:worker/replica:0/task:0/device:GPU:1",
+        "/device:CPU:0",
+        "/gpu:1",
+        "GPU:12",
+    ],
+    deps = [
+        ":device_name",
+        "//tools/fuzz:target",
+        "@abseil-cpp//absl/log:absl_check",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+fuzz_test(
+    name = "visible_device_list_fuzzer",
+    dictionary = [
+        ",",
+        " ",
+        "-",
+        "+",
+        ",0",
+        ",7",
+    ],
+    runs = 5000,
+    seeds = [
+        "0",
+        "2, 0",
+        " 3,1,255 ,10",
+    ],
+    deps = [
+        ":device_id",
+        ":device_id_utils",
+        "//tools/fuzz:target",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/log:absl_check",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
     ],
 )
