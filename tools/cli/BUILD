@@ -1,5 +1,6 @@
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
+load("//tools/fuzz:defs.bzl", "fuzz_test")
 
 cc_library(
     name = "main",
@@ -169,5 +170,91 @@ cc_test(
         ":json",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
+    ],
+)
+
+fuzz_test(
+    name = "arguments_fuzzer",
+    dictionary = [
+        "\n",
+        "-",
+        "=",
+        "--\n",
+        "--limit\n",
+        "--limit=",
+        "--json",
+        "-h\n",
+    ],
+    runs = 5000,
+    seeds = [
+        "--limit=1GiB\n--json\ntrace.csv",
+        "a\n--limit\n-1\n-h\n--\n--json\nb",
+    ],
+    deps = [
+        ":arguments",
+        "//tools/fuzz:target",
+        "@abseil-cpp//absl/log:absl_check",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+fuzz_test(
+    name = "byte_size_fuzzer",
+    dictionary = [
+        ".",
+        " ",
+        "-",
+        "0",
+        "9",
+        "B",
+        "KiB",
+        "MB",
+        "TiB",
+    ],
+    runs = 10000,
+    seeds = [
+        "4096",
+        "20GiB",
+        "1.5 gb",
+        ".5MIB",
+        "4.35kB",
+        "16777215.999999999999TiB",
+        "18446744.07TB",
+    ],
+    deps = [
+        ":byte_size",
+        "//tools/fuzz:target",
+        "@abseil-cpp//absl/log:absl_check",
+        "@abseil-cpp//absl/numeric:int128",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+fuzz_test(
+    name = "json_fuzzer",
+    dictionary = [
+        '"',
+        r"\\",
+        r"\300\200",
+        r"\340\237\277",
+        r"\355\240\200",
+        r"\364\220\200\200",
+    ],
+    runs = 3000,
+    seeds = [
+        r'a "b"\\\n',
+        r"\u0080\u07FF\u0800\uD7FF\uE000\uFFFF",
+        r"\U00010000\U0010FFFF",
+    ],
+    deps = [
+        ":json",
+        "//tools/fuzz:target",
+        "@abseil-cpp//absl/log:absl_check",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
     ],
 )
