@@ -91,7 +91,8 @@ def cc_embed(name, src, function, **kwargs):
         name = name,
         srcs = [name + ".cc"],
         hdrs = [name + ".h"],
-        textual_hdrs = [src],
+        # Not a header, which Bazel would drop from the inputs once it saw that nothing includes it.
+        additional_compiler_inputs = [src],
         deps = [Label("@abseil-cpp//absl/strings:string_view")],
         **kwargs
     )

@@ -1,7 +1,7 @@
-load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
-load("@rules_cc//cc:cc_library.bzl", "cc_library")
 # Tests of how the whole library behaves under failure. Nothing here is for users.
 
+load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
+load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
 load("@sluice_cuda//:toolkit.bzl", "LIBRARY_DIR")
 load("//stream_executor/testing:defs.bzl", "backend_tests")

@@ -159,7 +159,7 @@ TEST_F(CublasTest, RunningOutOfMemoryIsTriedAgainOnlyWhereThatIsHarmless) {
                kResourceExhausted, "partly written");
   EXPECT_EQ(fake_->CallCount("cublasXtrsm"), 1);
   // With memory to spare, a failure is not blamed on it.
-  fake_->FailCall("cublasLtMatmul", 1, CUDA_ERROR_LAUNCH_FAILED);
+  fake_->FailCall("cublasLtMatmul", 1, CUDA_ERROR_UNKNOWN);
   EXPECT_ERROR(Square(*stream_), kInternal, "EXECUTION_FAILED");
 }
 

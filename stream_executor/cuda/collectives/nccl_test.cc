@@ -293,11 +293,8 @@ TEST_F(NcclDeathTest, ExitEndsLiveAndDestroyedCommunicatorsBeforeNcclGoes) {
 TEST_F(NcclDeathTest, ExitAbortsAJoinOnAnotherThread) {
   auto run = [&] {
     ReportAtExit();
-    ASSERT_OK_AND_ASSIGN(Executor* const executor, cuda_->platform().GetExecutor(0));
-    ASSERT_OK_AND_ASSIGN(const std::string id, Communicator::CreateId(*executor));
-    std::thread([=] {
-      Communicator::Create(*executor, {.id = id, .rank_count = 2}).IgnoreError();
-    }).detach();
+    Register();
+    std::thread([this] { Create({.id = NewId(), .rank_count = 2}).IgnoreError(); }).detach();
     while (nccl_->CallCount("ncclCommGetAsyncError") == 0) absl::SleepFor(absl::Milliseconds(1));
     std::exit(1);
   };

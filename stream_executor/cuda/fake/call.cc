@@ -89,8 +89,11 @@ CUresult Call::Admit(Needs needs) const {
     const bool matches = failure.function.empty() || failure.function == function_;
     if (matches && --failure.calls_left == 0) planned = failure.code;
   }
-  if (FatalErrorName(planned) != nullptr && needs >= Needs::kContext && context() != nullptr) {
-    context()->Fail(std::exchange(planned, CUDA_SUCCESS));
+  if (FatalErrorName(planned) != nullptr) {
+    for (Context& device : state_.contexts) {
+      if (context() == nullptr || context() == &device) device.Fail(planned);
+    }
+    planned = CUDA_SUCCESS;
   }
   if (planned != CUDA_SUCCESS || needs == Needs::kNothing) return planned;
 

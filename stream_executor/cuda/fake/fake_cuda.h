@@ -86,8 +86,8 @@ class FakeCuda {
   void ResetCallCounts();
   // Makes the nth call from now (1 is the next) return `code` and do nothing. A cuBLAS function
   // gives the nearest of its own codes: ALLOC_FAILED for CUDA_ERROR_OUT_OF_MEMORY. A fatal code,
-  // such as CUDA_ERROR_ILLEGAL_ADDRESS, in a call that needs a context, is FailDevice just before
-  // that call.
+  // such as CUDA_ERROR_ILLEGAL_ADDRESS, is FailDevice just before that call: for the current
+  // context's device or, with none, for all.
   void FailCall(absl::string_view function, int64_t nth, CUresult code);
   // As after an illegal address: queued work is dropped, waiters wake, and they, callbacks and
   // later calls in the device's context get the error. A kernel's host twin may call it.

@@ -98,9 +98,9 @@ TEST_F(FakeTest, HoldsAndReleasesAStream) {
 
 TEST_F(FakeTest, FailsTheNthCallOnly) {
   fake_->ResetCallCounts();
-  fake_->FailCall("cuStreamSynchronize", 2, CUDA_ERROR_LAUNCH_FAILED);
+  fake_->FailCall("cuStreamSynchronize", 2, CUDA_ERROR_UNKNOWN);
   EXPECT_OK(stream_->Synchronize());
-  EXPECT_ERROR(stream_->Synchronize(), kInternal, "CUDA_ERROR_LAUNCH_FAILED (719)");
+  EXPECT_ERROR(stream_->Synchronize(), kInternal, "CUDA_ERROR_UNKNOWN (999)");
   EXPECT_OK(stream_->Synchronize());
   EXPECT_EQ(fake_->CallCount("cuStreamSynchronize"), 3);
   fake_->FailCall("", 1, CUDA_ERROR_UNKNOWN);

@@ -179,7 +179,7 @@ class OpenBlas final : public BlasBackend {
           absl::StrCat("OpenBLAS takes dimensions and strides below 2^31, not ", largest));
     }
     return internal::EnqueueHostTask(
-        stream, [library = library_, task = std::move(task)]() mutable { task(*library); });
+        stream, [library = library_, task = std::move(task)]() mutable { OpenBlasLibrary::UnlessExiting([&] { task(*library); }); });
   }
 
   const std::shared_ptr<const OpenBlasLibrary> library_;

@@ -10,8 +10,32 @@
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/shared_library.h"
 #include "stream_executor/status_macros.h"
+#include <atomic>
+#include <thread>
+#include "absl/base/attributes.h"
+#include "absl/functional/function_ref.h"
+#include "stream_executor/internal/fork.h"
 
 namespace sluice::host {
+namespace {
+
+ABSL_CONST_INIT std::atomic<bool> is_exiting{false};
+ABSL_CONST_INIT std::atomic<int> running_calls{0};
+
+// OpenBLAS's finaliser unmaps the buffers of running calls. This one comes before it, and after the
+// destructors of the program's globals, which may still use BLAS.
+__attribute__((destructor)) void AwaitRunningCalls() {
+  is_exiting = true;
+  while (running_calls > 0 && !internal::InForkedChild()) std::this_thread::yield();
+}
+
+}  // namespace
+
+void OpenBlasLibrary::UnlessExiting(absl::FunctionRef<void()> calls) {
+  ++running_calls;
+  if (!is_exiting) calls();
+  --running_calls;
+}
 
 absl::StatusOr<std::shared_ptr<const OpenBlasLibrary>> OpenBlasLibrary::Load() {
   const auto library = internal::SharedLibrary::Open({"libopenblas.so.0"});
