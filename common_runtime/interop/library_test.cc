@@ -2,7 +2,10 @@
 
 #include <dlfcn.h>
 #include <elf.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <cstring>
 #include <fstream>
 #include <sstream>
 #include <string>
@@ -63,6 +66,19 @@ TEST(LibraryTest, AMissingDeviceGivesNullAndAMessageOnThatThreadAlone) {
   std::thread([] { EXPECT_STREQ(sluice_last_error(), ""); }).join();
   EXPECT_EQ(sluice_take_error(nullptr), code);
   EXPECT_STREQ(sluice_last_error(), "");
+}
+
+TEST(LibraryTest, AForkedChildIsRefused) {
+  sluice_trim(0);
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool is_refused = sluice_alloc(1, 0, nullptr) == nullptr &&
+                            std::strstr(sluice_last_error(), "after fork") != nullptr;
+    _exit(is_refused ? 0 : 1);
+  }
+  int outcome = -1;
+  waitpid(child, &outcome, 0);
+  EXPECT_EQ(outcome, 0);
 }
 
 }  // namespace

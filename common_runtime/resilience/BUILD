@@ -66,6 +66,21 @@ backend_tests(
     cases = ":process_cases",
 )
 
+cc_test(
+    name = "fork_calls_test",
+    size = "small",
+    srcs = ["fork_calls_test.cc"],
+    tags = ["fake"],
+    deps = [
+        ":worker",
+        "//stream_executor/conformance:kernels",
+        "//stream_executor/testing:fake_fixture",
+        "//stream_executor/testing:status_matchers",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
 cc_library(
     name = "health_cases",
     srcs = ["health_cases.cc"],

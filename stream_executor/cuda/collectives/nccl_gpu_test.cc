@@ -101,6 +101,10 @@ class Rank {
     MeetPeer();
     if (rank_ == 0) {
       EXPECT_OK(comm->AllReduce(*stream_, data_, data_));
+    } else {
+      // Stays until rank 0 is gone, so that only the exit's own abort can end that kernel.
+      char none = 0;
+      EXPECT_EQ(read(kPeerSocket, &none, 1), 0);
     }
     absl::IgnoreLeak(comm.release());
   }

@@ -107,6 +107,22 @@ TEST_F(FakeTest, FailsTheNthCallOnly) {
   EXPECT_ERROR(stream_->Synchronize(), kInternal, "cuCtxGetCurrent");
 }
 
+TEST_F(FakeTest, AFatalCodeFailsOneDeviceForGoodAndCleanUpStillFrees) {
+  {
+    const ScopedActivation scope(*first_);
+    CUdeviceptr memory = 0;
+    ASSERT_EQ(FAKE_CUDA(MemAlloc, 3020)(&memory, 8), CUDA_SUCCESS);
+    fake_->FailCall("", 1, CUDA_ERROR_ILLEGAL_ADDRESS);
+    CUcontext context = nullptr;
+    EXPECT_EQ(FAKE_CUDA(CtxGetCurrent, 4000)(&context), CUDA_SUCCESS);
+    EXPECT_EQ(FAKE_CUDA(StreamQuery, 2000)(native()), CUDA_ERROR_ILLEGAL_ADDRESS);
+    EXPECT_EQ(FAKE_CUDA(MemFree, 3020)(memory), CUDA_ERROR_ILLEGAL_ADDRESS);
+  }
+  EXPECT_EQ(fake_->resources().allocations, 0);
+  EXPECT_ERROR(first_->CheckHealth(), kInternal, "ILLEGAL_ADDRESS");
+  EXPECT_OK(second_->CheckHealth());
+}
+
 TEST_F(FakeTest, GivesNoFunctionUnderAVersionWithAnotherSignature) {
   EXPECT_NE(fake_->Find<void*>("cuStreamGetCtx", 9020), nullptr);
   EXPECT_EQ(fake_->Find<void*>("cuStreamGetCtx", 12050), nullptr);

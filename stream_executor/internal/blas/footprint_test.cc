@@ -54,6 +54,21 @@ TEST(FootprintTest, NeverMissesAnOverlap) {
   EXPECT_GT(apart, 1000);
 }
 
+TEST(FootprintTest, CoalescingKeepsTheBytesAndJoinsWhatTouches) {
+  std::mt19937 random(2);
+  for (int i = 0; i < 5000; ++i) {
+    const uint64_t line_bytes = 1 + random() % 4;
+    const Footprint given{random() % 32,    line_bytes,
+                          1 + random() % 4, line_bytes + random() % 3,
+                          1 + random() % 3, random() % 24};
+    ASSERT_TRUE(absl::c_equal(Cover(given), Cover(Coalesce(given)),
+                              [](int a, int b) { return (a > 0) == (b > 0); }));
+  }
+  const Footprint dense = Coalesce({0, 4, 3, 4, 2, 12});
+  EXPECT_EQ(dense.line_bytes, 24);
+  EXPECT_EQ(dense.lines * dense.count, 1);
+}
+
 TEST(FootprintTest, IsExactForBlocksOfOneMatrix) {
   constexpr uint64_t kSize = 8;
   std::mt19937 random(2);
