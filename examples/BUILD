@@ -92,6 +92,7 @@ cc_test(
         "digits.cc",
         ":digits",
         ":digits_without_wait",
+        "//examples/pluggable_device:npu_demo",
         "//examples/pluggable_device:npu_demo.cc",
         "//examples/server",
         "//examples/server:model.cc",

@@ -20,7 +20,8 @@ examples::Outcome RunChecked(const std::string& command) {
 }
 
 TEST(Waits, TheExamplesHaveNoFindings) {
-  for (const char* command : {"examples/digits", "examples/server/server --requests=100"}) {
+  for (const char* command : {"examples/digits", "examples/server/server --requests=100",
+                              "examples/pluggable_device/npu_demo"}) {
     const examples::Outcome run = RunChecked(command);
     EXPECT_EQ(run.exit_code, 0);
     EXPECT_THAT(run.output, Not(HasSubstr("race checker")));
@@ -43,7 +44,7 @@ TEST(Waits, DigitsWaitsForEachUpload) {
 
 TEST(Waits, TheServerWaitsForItsWeights) {
   EXPECT_THAT(RunChecked("examples/server/server_without_wait_1 --requests=2").output,
-              ContainsRegex("add a wait .*: make 'requests' \\(stream [0-9]+\\) WaitFor 'loader'"));
+              ContainsRegex("add a wait after .*model.cc:[0-9]+: call Synchronize on 'loader'"));
 }
 
 TEST(Waits, TheServerWaitsForEachAnswer) {

@@ -21,6 +21,7 @@ PARTS = [
     "device_memory",
     "event",
     "executor",
+    "failure_listener",
     "float16",
     "float8",
     "graph",
@@ -326,6 +327,7 @@ cc_library(
         ":buffer",
         ":device_description",
         ":event",
+        ":failure_listener",
         ":memory_kind",
         ":module",
         ":observer",
@@ -341,6 +343,7 @@ cc_library(
         "//stream_executor/internal:deadline",
         "//stream_executor/internal:device",
         "//stream_executor/internal:fork",
+        "//stream_executor/internal:health",
         "//stream_executor/internal:messages",
         "//stream_executor/internal:timeline",
         "@abseil-cpp//absl/functional:any_invocable",
@@ -545,6 +548,7 @@ cc_library(
         "//stream_executor/internal:deadline",
         "//stream_executor/internal:device",
         "//stream_executor/internal:fork",
+        "//stream_executor/internal:health",
         "//stream_executor/internal:messages",
         "//stream_executor/internal:timeline",
         "//stream_executor/internal:unique_id",
@@ -710,10 +714,21 @@ cc_library(
         ":stream",
         ":stream_point",
         "//stream_executor/internal:device",
+        "//stream_executor/internal:fork",
         "//stream_executor/internal:messages",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings:str_format",
+    ],
+)
+
+cc_library(
+    name = "failure_listener",
+    srcs = ["failure_listener.cc"],
+    hdrs = ["failure_listener.h"],
+    deps = [
+        "//stream_executor/internal:fork",
+        "//stream_executor/internal:health",
     ],
 )
 

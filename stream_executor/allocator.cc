@@ -250,6 +250,8 @@ absl::StatusOr<Allocator::Allocation> Allocator::AllocateOrExplain(Request reque
     if (!may_wait || extent > GetStats().limit_bytes) return OutOfMemory(request);
     // Only the outermost allocator waits, so that no adaptor holds anything meanwhile.
     if (holder != Holder::kBuffer && holder != Holder::kRaw) return allocation;
+    // An allocator at its limit asks the device nothing, and would not learn that it has failed.
+    SLUICE_RETURN_IF_ERROR(executor_.CheckHealth());
     std::this_thread::sleep_for(absl::ToChronoNanoseconds(std::min(pause, patience)));
     patience -= absl::FromChrono(std::chrono::steady_clock::now() - start);
   }
@@ -259,6 +261,7 @@ absl::Status Allocator::OutOfMemory(const Request& request) {
   const AllocatorStats now = GetStats();
   const Shortage shortage = GetShortage();
   const MemoryInfo card = executor_.backend().GetMemoryInfo().value_or(MemoryInfo{});
+  SLUICE_RETURN_IF_ERROR(DeviceOf(executor_).health().status());
   internal::OwnerCensus census;
   ledger_.Count(census);
   if (fast_path_ != nullptr) fast_path_->Count(census);

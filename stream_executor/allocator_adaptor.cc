@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
@@ -15,6 +16,7 @@
 namespace sluice {
 
 AllocatorAdaptor::~AllocatorAdaptor() {
+  if (internal::InForkedChild()) return;
   auto leftovers = inner_->ledger_.RemoveAll(AsHolder());
   if (leftovers.empty()) return;
   internal::Device& device = internal::DeviceOf(executor());

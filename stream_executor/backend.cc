@@ -6,6 +6,8 @@
 
 namespace sluice {
 
+internal::Health& internal::HealthOf(ExecutorBackend& device) { return *device.health_; }
+
 absl::Status ExecutorBackend::Fail(absl::string_view cause) {
   return health_ != nullptr ? health_->Fail(cause) : absl::InternalError(cause);
 }

@@ -36,6 +36,7 @@ class StreamBackend;
 namespace internal {
 class Device;
 class Health;
+Health& HealthOf(ExecutorBackend& device);
 }  // namespace internal
 
 // Stands for the work before its latest record. One that was never recorded is complete. It may be
@@ -209,6 +210,7 @@ class ExecutorBackend {
 
  private:
   friend class internal::Device;
+  friend internal::Health& internal::HealthOf(ExecutorBackend& device);
 
   // Null until there is an Executor.
   internal::Health* health_ = nullptr;

@@ -32,24 +32,27 @@ Event::~Event() {
 
 absl::StatusOr<bool> Event::IsComplete(SourceLocation location) const {
   SLUICE_RETURN_IF_ERROR(CheckUsable("Event::IsComplete"));
+  Notify(OperationKind::kBeginSynchronize, "IsComplete", location);
   SLUICE_ASSIGN_OR_RETURN(const bool complete, backend_->IsComplete());
-  if (complete) NotifyComplete("IsComplete", location);
+  if (complete) Notify(OperationKind::kSynchronizeEvent, "IsComplete", location);
   return complete;
 }
 
 absl::Status Event::Synchronize(SourceLocation location) const {
   SLUICE_RETURN_IF_ERROR(CheckUsable("Event::Synchronize"));
+  Notify(OperationKind::kBeginSynchronize, "Synchronize", location);
   SLUICE_RETURN_IF_ERROR(backend_->Synchronize());
-  NotifyComplete("Synchronize", location);
+  Notify(OperationKind::kSynchronizeEvent, "Synchronize", location);
   return absl::OkStatus();
 }
 
 absl::Status Event::Synchronize(absl::Time deadline, SourceLocation location) const {
   if (deadline == absl::InfiniteFuture()) return Synchronize(location);
   SLUICE_RETURN_IF_ERROR(CheckUsable("Event::Synchronize"));
+  Notify(OperationKind::kBeginSynchronize, "Synchronize", location);
   SLUICE_RETURN_IF_ERROR(
       internal::PollUntil(internal::Deadline(deadline), [&] { return backend_->IsComplete(); }));
-  NotifyComplete("Synchronize", location);
+  Notify(OperationKind::kSynchronizeEvent, "Synchronize", location);
   return absl::OkStatus();
 }
 
@@ -60,9 +63,9 @@ absl::Status Event::CheckUsable(const char* name) const {
       name, ": the event was last recorded in a capture, and means nothing outside that"));
 }
 
-void Event::NotifyComplete(const char* name, SourceLocation location) const {
+void Event::Notify(OperationKind kind, const char* name, SourceLocation location) const {
   if (!device_.observers().active()) return;
-  Operation operation{OperationKind::kSynchronizeEvent, name, location};
+  Operation operation{kind, name, location};
   operation.event = id_;
   device_.observers().Notify(operation);
 }

@@ -44,7 +44,7 @@ class Event {
   Event(internal::Device& device, std::unique_ptr<EventBackend> backend);
 
   absl::Status CheckUsable(const char* name) const;
-  void NotifyComplete(const char* name, SourceLocation location) const;
+  void Notify(OperationKind kind, const char* name, SourceLocation location) const;
 
   internal::Device& device_;
   std::unique_ptr<EventBackend> backend_;

@@ -15,11 +15,13 @@
 #include "stream_executor/buffer.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/event.h"
+#include "stream_executor/failure_listener.h"
 #include "stream_executor/internal/block.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/fork.h"
+#include "stream_executor/internal/health.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/memory_kind.h"
@@ -58,15 +60,16 @@ const DeviceDescription& Executor::description() const { return device_->descrip
 
 absl::Status Executor::CheckHealth() {
   SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("CheckHealth"));
-  if (device_->IsUsable()) backend_.GetMemoryInfo().IgnoreError();
-  return device_->health().status();
+  return device_->IsUsable() ? backend_.GetMemoryInfo().status() : device_->health().status();
 }
 
-absl::Status Executor::OnFailure(absl::AnyInvocable<void(const absl::Status&) &&> callback) {
+absl::StatusOr<std::unique_ptr<FailureListener>> Executor::OnFailure(
+    absl::AnyInvocable<void(const absl::Status&) &&> callback) {
   SLUICE_RETURN_IF_ERROR(CheckCaller("OnFailure"));
   if (callback == nullptr) return absl::InvalidArgumentError("OnFailure: the callback is empty");
-  device_->health().AddCallback(std::move(callback));
-  return absl::OkStatus();
+  auto subscription = internal::ShareUnlessForked<internal::Subscription>(std::move(callback));
+  device_->health().Subscribe(subscription);
+  return absl::WrapUnique(new FailureListener(std::move(subscription)));
 }
 
 absl::StatusOr<MemoryInfo> Executor::GetMemoryInfo() {
@@ -194,16 +197,18 @@ absl::Status Executor::Synchronize(SourceLocation location) {
 
 absl::Status Executor::Synchronize(absl::Time deadline, SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(device_->CheckUsable("Synchronize"));
-  device_->reclaimer().RunDeferred();
+  // Freeing waits for other libraries' work too, however long that takes.
   const bool has_deadline = deadline != absl::InfiniteFuture();
+  if (!has_deadline) device_->reclaimer().RunDeferred();
+  auto notify = [&](OperationKind kind) {
+    if (device_->observers().active()) device_->observers().Notify({kind, "Synchronize", location});
+  };
+  notify(OperationKind::kBeginSynchronize);
   const absl::Status waited = has_deadline ? device_->WaitForStreams(internal::Deadline(deadline))
                                            : device_->WaitForStreams();
   if (!waited.ok())
     return internal::WithContext(absl::StrCat("Synchronize on ", device_->label()), waited);
-  if (device_->observers().active()) {
-    device_->observers().Notify({OperationKind::kSynchronizeDevice, "Synchronize", location});
-  }
-  // Freeing waits for other libraries' work too, however long that takes.
+  notify(OperationKind::kSynchronizeDevice);
   if (!has_deadline) device_->reclaimer().Poll();
   return absl::OkStatus();
 }

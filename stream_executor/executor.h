@@ -12,6 +12,7 @@
 #include "stream_executor/buffer.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/event.h"
+#include "stream_executor/failure_listener.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/module.h"
 #include "stream_executor/observer.h"
@@ -49,12 +50,12 @@ class Executor {
   // OK unless the device has failed for good, as after a kernel's illegal address. Then this, and
   // at once every call that needs the device, is Internal with the first error; destructors still
   // work. Running out of memory is no failure. This asks the device, except in a host callback, and
-  // does not wait for its work.
+  // does not wait for its work. If the question itself fails, that error is returned and not kept.
   absl::Status CheckHealth();
   // Calls `callback` once, on a thread of its own, when any call first sees that failure; or here
-  // and now, if one has. It may use Sluice. It is kept for as long as the platform, whose
-  // destructor waits for it.
-  absl::Status OnFailure(absl::AnyInvocable<void(const absl::Status&) &&> callback);
+  // and now, if one has. It may use Sluice. Keep the result for as long as the callback is wanted.
+  absl::StatusOr<std::unique_ptr<FailureListener>> OnFailure(
+      absl::AnyInvocable<void(const absl::Status&) &&> callback);
 
   absl::StatusOr<MemoryInfo> GetMemoryInfo();
 
@@ -63,7 +64,7 @@ class Executor {
   // Wraps one of this device's native streams: on CUDA a CUstream or cudaStream_t, with null for
   // the legacy default stream. The caller keeps owning it, and keeps it alive and out of any
   // capture but Graph's for as long as the Stream exists. If a host callback destroys the Stream,
-  // that lasts until a later Executor::Synchronize has returned.
+  // that lasts until a later Executor::Synchronize, with no deadline, has returned.
   absl::StatusOr<std::unique_ptr<Stream>> AdoptStream(void* native_handle,
                                                       const AdoptStreamOptions& options = {});
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent();

@@ -55,7 +55,10 @@ enum class OperationKind : uint8_t {
   kRecordEvent,
   kWaitForEvent,
   kWaitForStream,
-  // The calling thread waited for, or saw the completion of, `stream`, `event` or the device.
+  // The calling thread is about to wait for, or ask about, `stream`, `event` or else the device.
+  kBeginSynchronize,
+  // It has seen the work finish that was there at that beginning. Other threads may have added
+  // more.
   kSynchronizeStream,
   kSynchronizeEvent,
   kSynchronizeDevice,
@@ -101,10 +104,10 @@ class Observer {
  public:
   virtual ~Observer() = default;
 
-  // Called on the thread that made the call, after the call has succeeded, but before a freed
-  // block can be reused. That may be any thread, several at once, or a host callback's. No lock of
-  // Sluice's is held, except perhaps for kRelease and kDestroy. The waits that allocators make for
-  // themselves are not reported.
+  // Called on the thread that made the call: after the call has succeeded, but before a callback is
+  // enqueued or a freed block can be reused. That may be any thread, several at once, or a host
+  // callback's, and Sluice may hold a lock, so it must not call Sluice. The waits that allocators
+  // make for themselves are not reported.
   virtual void OnOperation(const Operation& operation) = 0;
 };
 

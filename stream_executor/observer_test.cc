@@ -32,6 +32,9 @@ struct Recorder : Observer {
     lines.push_back(line);
     kinds.push_back(operation.kind);
     last = operation;
+    // These two have no call site.
+    if (operation.kind == OperationKind::kRelease || operation.kind == OperationKind::kDestroy)
+      return;
     EXPECT_THAT(operation.location.file, testing::EndsWith("observer_test.cc")) << line;
   }
 
@@ -72,8 +75,9 @@ TEST_F(ObserverTest, HearsEachOperationsRangesAndAccess) {
   ASSERT_OK(blas->Gemm(*stream_, RowMajor(x_, 2, 3), RowMajor(x_, 3, 1, 2), RowMajor(y_, 2, 1)));
   ASSERT_OK(stream_->RecordUse(DeviceMemory<const float>(y_)));
   EXPECT_FALSE(stream_->Copy(x_, y_).ok());
-  EXPECT_THAT(recorder_->lines, ElementsAre("Fill: w32", "CopyToDevice: r16 w16", "Copy: r16 w16",
-                                            "Mix: r32 rw16", "Gemm: r24 r20 w8", "RecordUse: r16"));
+  EXPECT_THAT(recorder_->lines,
+              ElementsAre("Fill: w32", "CopyToDevice: r16 w16", "Copy: r16 w16", "Mix: r32 rw16",
+                          "Gemm: r24 r4 r4 r4 w8", "RecordUse: r16"));
 }
 
 TEST_F(ObserverTest, HearsWhatOrdersWork) {
@@ -88,9 +92,11 @@ TEST_F(ObserverTest, HearsWhatOrdersWork) {
   ASSERT_OK(stream_->Synchronize());
   ASSERT_OK(executor_->Synchronize());
   using Kind = OperationKind;
-  EXPECT_THAT(recorder_->kinds, ElementsAre(Kind::kRecordEvent, Kind::kWaitForEvent,
-                                            Kind::kWaitForStream, Kind::kSynchronizeEvent,
-                                            Kind::kSynchronizeStream, Kind::kSynchronizeDevice));
+  EXPECT_THAT(
+      recorder_->kinds,
+      ElementsAre(Kind::kRecordEvent, Kind::kWaitForEvent, Kind::kWaitForStream,
+                  Kind::kBeginSynchronize, Kind::kSynchronizeEvent, Kind::kBeginSynchronize,
+                  Kind::kSynchronizeStream, Kind::kBeginSynchronize, Kind::kSynchronizeDevice));
 }
 
 TEST_F(ObserverTest, HearsAllocatorsButNotTheirRegions) {
@@ -116,8 +122,8 @@ TEST_F(ObserverTest, DoesNotHearAnAllocatorsWaits) {
   ASSERT_OK(allocator->Allocate<char>(1, *other));
   executor_->AddObserver(recorder_);
   ASSERT_OK(allocator->Allocate<char>(1, *stream_));
-  EXPECT_FALSE(stream_->IsIdle().value_or(true));
   EXPECT_THAT(recorder_->kinds, ElementsAre(OperationKind::kAllocate, OperationKind::kFree));
+  EXPECT_FALSE(stream_->IsIdle().value_or(true));
 }
 
 TEST_F(ObserverTest, MayOwnABufferWhenThePlatformEnds) {

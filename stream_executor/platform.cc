@@ -30,8 +30,9 @@ Platform::~Platform() {
   }
   // One device's work, observers and clean-up can refer to another's, so each step covers them all.
   for (internal::Device* device : devices) device->observers().Clear();
-  for (internal::Device* device : devices) device->WaitForStreams().IgnoreError();
   for (internal::Device* device : devices) device->health().Close();
+  for (internal::Device* device : devices) device->WaitForStreams().IgnoreError();
+  for (internal::Device* device : devices) device->WaitForHostWork();
   for (bool more = true; more;) {
     more = false;
     for (internal::Device* device : devices) more |= device->reclaimer().Drain();

@@ -26,6 +26,7 @@
 #include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/fork.h"
+#include "stream_executor/internal/health.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/internal/unique_id.h"
@@ -106,7 +107,13 @@ absl::Status internal::OrderAfter(Stream& stream, StreamPoint point) {
 
 absl::Status internal::EnqueueHostTask(Stream& stream, absl::AnyInvocable<void()> task) {
   SLUICE_ASSIGN_OR_RETURN(Capture* const capture, CaptureOf(stream));
-  if (capture != nullptr) return capture->AddHostTask(stream.timeline_, std::move(task));
+  if (capture != nullptr) {
+    return capture->AddHostTask(
+        stream.timeline_, [&health = stream.device_.health(), task = std::move(task)]() mutable {
+          const Health::HostWork work(health);
+          task();
+        });
+  }
   return stream.EnqueueCallback([task = std::move(task)](const absl::Status& status) mutable {
     if (status.ok()) task();
   });
@@ -178,17 +185,16 @@ absl::Status Stream::AddCallback(absl::AnyInvocable<void(const absl::Status&) &&
                                  SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(RefuseInCapture("AddCallback"));
   if (callback == nullptr) return absl::InvalidArgumentError("AddCallback: the callback is empty");
-  SLUICE_RETURN_IF_ERROR(Explain("AddCallback", EnqueueCallback(std::move(callback))));
+  // Nothing here may follow the callback, which may own this Stream.
   Notify(OperationKind::kCallback, "AddCallback", location);
-  return absl::OkStatus();
+  return internal::WithContext("AddCallback", EnqueueCallback(std::move(callback)));
 }
 
 absl::Status Stream::AddHostTask(absl::AnyInvocable<void()> task, SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(device_.CheckUsable("AddHostTask"));
   if (task == nullptr) return absl::InvalidArgumentError("AddHostTask: the task is empty");
-  SLUICE_RETURN_IF_ERROR(Explain("AddHostTask", internal::EnqueueHostTask(*this, std::move(task))));
   Notify(OperationKind::kCallback, "AddHostTask", location);
-  return absl::OkStatus();
+  return internal::WithContext("AddHostTask", internal::EnqueueHostTask(*this, std::move(task)));
 }
 
 absl::Status Stream::EnqueueCallback(absl::AnyInvocable<void(const absl::Status&) &&> callback) {
@@ -270,6 +276,7 @@ absl::Status Stream::OrderAfter(StreamPoint point) {
 
 absl::Status Stream::Synchronize(SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(RefuseInCapture("Synchronize"));
+  Notify(OperationKind::kBeginSynchronize, "Synchronize", location);
   SLUICE_RETURN_IF_ERROR(Explain("Synchronize", timeline_.Synchronize(backend_)));
   Notify(OperationKind::kSynchronizeStream, "Synchronize", location);
   device_.reclaimer().Poll();
@@ -279,6 +286,7 @@ absl::Status Stream::Synchronize(SourceLocation location) {
 absl::Status Stream::Synchronize(absl::Time deadline, SourceLocation location) {
   if (deadline == absl::InfiniteFuture()) return Synchronize(location);
   SLUICE_RETURN_IF_ERROR(RefuseInCapture("Synchronize"));
+  Notify(OperationKind::kBeginSynchronize, "Synchronize", location);
   SLUICE_RETURN_IF_ERROR(
       Explain("Synchronize", timeline_.Wait(timeline_.Now(), internal::Deadline(deadline))));
   Notify(OperationKind::kSynchronizeStream, "Synchronize", location);
@@ -288,6 +296,7 @@ absl::Status Stream::Synchronize(absl::Time deadline, SourceLocation location) {
 
 absl::StatusOr<bool> Stream::IsIdle(SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(RefuseInCapture("IsIdle"));
+  Notify(OperationKind::kBeginSynchronize, "IsIdle", location);
   absl::StatusOr<bool> idle = backend_.IsIdle();
   if (!idle.ok()) return Explain("IsIdle", idle.status());
   if (*idle) Notify(OperationKind::kSynchronizeStream, "IsIdle", location);

@@ -160,7 +160,8 @@ class Stream {
   absl::Status WaitFor(const Event& event, SourceLocation location = SourceLocation::Current());
   absl::Status WaitFor(const Stream& other, SourceLocation location = SourceLocation::Current());
 
-  // Blocks until the work enqueued so far has finished.
+  // Blocks until the work enqueued so far has finished, or the device has failed. In that case,
+  // callbacks may still be running or to come.
   absl::Status Synchronize(SourceLocation location = SourceLocation::Current());
   // The same, but DeadlineExceeded if the work has not finished by then. It goes on running.
   absl::Status Synchronize(absl::Time deadline,

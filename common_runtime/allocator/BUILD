@@ -158,6 +158,8 @@ cc_library(
         "//stream_executor:allocator",
         "//stream_executor:executor",
         "//stream_executor:memory_kind",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:fork",
         "@abseil-cpp//absl/status:statusor",
     ],
 )
@@ -320,6 +322,7 @@ cc_library(
         ":accounts",
         "//stream_executor:allocator",
         "//stream_executor:allocator_adaptor",
+        "//stream_executor:status_macros",
         "//stream_executor:stream",
         "//stream_executor:stream_point",
         "//stream_executor/internal:fork",

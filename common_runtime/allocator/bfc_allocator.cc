@@ -133,6 +133,7 @@ class BfcAllocator::Impl final : public BfcAllocator {
 
 absl::StatusOr<std::shared_ptr<BfcAllocator>> BfcAllocator::Create(
     std::unique_ptr<SubAllocator> sub_allocator, const BfcOptions& options) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("BfcAllocator::Create"));
   if (sub_allocator == nullptr) return absl::InvalidArgumentError("the sub-allocator is null");
   if (options.limit_bytes < kUnit) {
     return absl::InvalidArgumentError(

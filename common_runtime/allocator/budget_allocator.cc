@@ -13,6 +13,7 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/allocator_adaptor.h"
 #include "stream_executor/internal/fork.h"
+#include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
 
@@ -58,6 +59,7 @@ class BudgetAllocator final : public AllocatorAdaptor {
 
 absl::StatusOr<std::shared_ptr<Allocator>> CreateBudgetAllocator(std::shared_ptr<Allocator> pool,
                                                                  const BudgetOptions& options) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("CreateBudgetAllocator"));
   if (pool == nullptr) return absl::InvalidArgumentError("the budget's pool is null");
   if (options.name.empty()) return absl::InvalidArgumentError("BudgetOptions::name is empty");
   if (options.limit_bytes == 0) {

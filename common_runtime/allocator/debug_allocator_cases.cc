@@ -76,6 +76,7 @@ TEST_F(GuardTest, CatchesAWriteThatRunsAfterTheFreeWithoutWaitingForIt) {
 using NanResetTest = AllocatorTest;
 
 TEST_F(NanResetTest, ABlockIsNanWhenNewAndAgainAfterItsLastUse) {
+  StopCheckingRaces();  // It reads new and freed memory.
   ASSERT_OK_AND_ASSIGN(const auto guard, GuardAllocator::Create(*CreatePagedAllocator(*executor_)));
   ASSERT_OK_AND_ASSIGN(allocator_, CreateNanResetAllocator(guard));
   ASSERT_OK_AND_ASSIGN(const auto doubles, allocator_->Allocate<double>(33, *stream_));

@@ -31,6 +31,7 @@ using ::testing::HasSubstr;
 using OutOfMemoryTest = AllocatorTest;
 
 TEST_F(OutOfMemoryTest, IsShortWithAHundredThousandBlocksAndNamesTheTopOwners) {
+  StopCheckingRaces();  // It leaves its blocks to the allocator.
   ASSERT_OK_AND_ASSIGN(allocator_, CreatePagedAllocator(*executor_, {.limit_bytes = 64 * kMiB}));
   const std::string awkward = "line\none|\"two\"\xff";
   ASSERT_OK_AND_ASSIGN(const auto tagged,

@@ -253,7 +253,7 @@ TEST_F(PagedTest, APipelineThatNeverDrainsStaysBounded) {
   for (int step = 0; step < 100; ++step) {
     const auto block = Bytes(2 * kMiB);
     auto& [gate, done] = in_flight.emplace_back(std::make_unique<Gate>(*other_stream_), nullptr);
-    ASSERT_OK(other_stream_->Copy(*block.Slice(0, kKiB), witness_));
+    ASSERT_OK(other_stream_->Fill(*block.Slice(0, kKiB), 1));
     ASSERT_OK_AND_ASSIGN(done, executor_->CreateEvent());
     ASSERT_OK(other_stream_->Record(*done));
     if (in_flight.size() > 2) {
@@ -295,6 +295,7 @@ TEST_F(PagedTest, AnotherDeviceMayUseItsBlocksButNotAllocate) {
   EXPECT_ERROR(allocator_->AllocateRaw(1, *stream), kInvalidArgument, "device 1");
   FreeUnderAStalledReader(*stream, 2 * kMiB);
   Stamp(Bytes(2 * kMiB), 2);
+  ASSERT_OK(stream_->WaitFor(*stream));  // For the witness.
   ExpectTheReaderSawOnes();
 }
 

@@ -114,6 +114,7 @@ class PassthroughAllocator final : public Allocator {
 
 absl::StatusOr<std::shared_ptr<Allocator>> CreatePassthroughAllocator(
     Executor& executor, const PassthroughOptions& options) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("CreatePassthroughAllocator"));
   return internal::ShareUnlessForked<PassthroughAllocator>(
       executor, internal::LimitOrCard(options.limit_bytes, executor));
 }

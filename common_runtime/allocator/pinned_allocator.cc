@@ -13,7 +13,9 @@
 #include "common_runtime/allocator/sub_allocator.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/memory_kind.h"
+#include "stream_executor/status_macros.h"
 
 namespace sluice {
 
@@ -31,6 +33,7 @@ std::shared_ptr<Allocator> internal::NewPinnedPool(std::unique_ptr<SubAllocator>
 
 absl::StatusOr<std::shared_ptr<Allocator>> CreatePinnedAllocator(Executor& executor,
                                                                  PinnedOptions options) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("CreatePinnedAllocator"));
   return internal::NewPinnedPool(
       SubAllocator::Create(executor, MemoryKind::kPinned, std::move(options.visitors)),
       options.limit_bytes != 0 ? options.limit_bytes : internal::DefaultPinnedLimitBytes());

@@ -79,14 +79,23 @@ absl::StatusOr<void*> NativeAllocator::Allocate(uint64_t bytes, CUstream handle)
 }
 
 absl::Status NativeAllocator::Free(void* address, CUstream handle) {
-  const cuda::ScopedActivation scope(context_);
-  SLUICE_RETURN_IF_ERROR(scope.status());
-  SLUICE_ASSIGN_OR_RETURN(const bool in_capture, IsInCapture(context_.driver(), handle));
-  if (ABSL_PREDICT_FALSE(in_capture)) return FreeInCapture(address, handle);
-  return WithDetached(handle, [&](Stream& stream) {
-    SLUICE_RETURN_IF_ERROR(TimelineOf(stream).Checkpoint());
-    return FreeOn(stream, address);
-  });
+  bool has_begun = false;
+  auto attempt = [&]() -> absl::Status {
+    const cuda::ScopedActivation scope(context_);
+    SLUICE_RETURN_IF_ERROR(scope.status());
+    SLUICE_RETURN_IF_ERROR(context_.CheckNotReset());
+    SLUICE_ASSIGN_OR_RETURN(has_begun, IsInCapture(context_.driver(), handle));
+    if (ABSL_PREDICT_FALSE(has_begun)) return FreeInCapture(address, handle);
+    return WithDetached(handle, [&](Stream& stream) {
+      SLUICE_RETURN_IF_ERROR(TimelineOf(stream).Checkpoint());
+      has_begun = true;
+      return FreeOn(stream, address);
+    });
+  };
+  // No caller tries a free again.
+  absl::Status status = attempt();
+  if (ABSL_PREDICT_FALSE(!status.ok() && !has_begun)) status = attempt();
+  return status;
 }
 
 void NativeAllocator::Identify(ForeignStream& entry, CUstream handle, uint64_t id) {
@@ -134,7 +143,7 @@ absl::StatusOr<void*> NativeAllocator::AdoptAndAllocate(uint64_t bytes, CUstream
 }
 
 absl::Status NativeAllocator::AdoptAndFree(void* address, CUstream handle) {
-  SLUICE_ASSIGN_OR_RETURN(Stream * stream, AdoptAnnounced(handle));
+  Stream* const stream = AdoptAnnounced(handle).value_or(nullptr);
   return stream != nullptr ? FreeOn(*stream, address) : Free(address, handle);
 }
 
@@ -218,7 +227,8 @@ absl::Status NativeAllocator::FreeInCapture(void* address, CUstream handle) {
     SLUICE_ASSIGN_OR_RETURN(auto buffer, BufferFromRaw(*pool_, address));
     captured = {std::make_shared<const Buffer<std::byte>>(std::move(buffer))};
   }
-  const auto capture_id = KeepWithGraph(context_.driver(), handle, captured->block);
+  auto capture_id = KeepWithGraph(context_.driver(), handle, captured->block);
+  if (!capture_id.ok()) capture_id = KeepWithGraph(context_.driver(), handle, captured->block);
   if (!capture_id.ok()) {
     Strand(captured->block);
     return capture_id.status();

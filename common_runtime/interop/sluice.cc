@@ -88,8 +88,8 @@ void Free(void* address, int device, CUstream stream) {
   if (Run(device,
           [&](NativeAllocator& allocator) { return (allocator.*kMethod)(address, stream); }) == 0)
     return;
-  // The caller has no result to check. A driver that has shut down has no memory left to free.
-  if (!absl::IsCancelled(LastError())) internal::LogIfError("sluice_free", LastError());
+  // The caller has no result to check.
+  internal::LogIfError("sluice_free", LastError());
 }
 
 }  // namespace

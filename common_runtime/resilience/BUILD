@@ -44,6 +44,7 @@ cc_library(
     srcs = ["process_cases.cc"],
     deps = [
         ":worker",
+        "//common_runtime/allocator:budget_allocator",
         "//common_runtime/allocator:paged_allocator",
         "//common_runtime/runtime",
         "//stream_executor/testing:device_fixture",
@@ -128,6 +129,7 @@ cc_library(
         "//common_runtime/interop:native_allocator",
         "//common_runtime/runtime",
         "//common_runtime/runtime:runtime_fixture",
+        "//stream_executor:allocator",
         "//stream_executor:blas",
         "//stream_executor:graph",
         "//stream_executor:status_macros",

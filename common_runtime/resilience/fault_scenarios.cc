@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -65,6 +66,7 @@ absl::Status DeviceMemoryRequest(Session& s) {
 
 absl::Status PinnedRequest(Session& s) {
   SLUICE_ASSIGN_OR_RETURN(const auto allocator, s.device->GetPinnedAllocator());
+  s.other_pool = allocator.get();
   return Exercise(s, *allocator);
 }
 
@@ -76,14 +78,16 @@ absl::Status BudgetRequest(Session& s) {
 
 // Fills a pool of four pages, and then needs two that are apart.
 absl::Status PageMoveRequest(Session& s) {
+  constexpr AllocateOptions kPatient{.wait_for_frees = absl::Seconds(10)};
   std::array<Buffer<char>, 4> pages;
   for (Buffer<char>& page : pages) {
-    SLUICE_ASSIGN_OR_RETURN(page, s.device->Allocate<char>(2 << 20, *s.stream));
+    SLUICE_ASSIGN_OR_RETURN(page, s.device->Allocate<char>(2 << 20, *s.stream, kPatient));
   }
   SLUICE_RETURN_IF_ERROR(s.stream->Fill(*pages[1].Slice(0, 8), 'a'));
   pages[0].Reset();
   pages[2].Reset();
-  SLUICE_ASSIGN_OR_RETURN(const auto both, s.device->Allocate<char>(4 << 20, *s.side_stream));
+  SLUICE_ASSIGN_OR_RETURN(const auto both,
+                          s.device->Allocate<char>(4 << 20, *s.side_stream, kPatient));
   SLUICE_RETURN_IF_ERROR(s.side_stream->Fill(*both.Slice(3 << 20, 8), 'b'));
   SLUICE_RETURN_IF_ERROR(ExpectEnds(*s.side_stream, *both.Slice(3 << 20, 8), 'b'));
   return ExpectEnds(*s.stream, *pages[1].Slice(0, 8), 'a');
@@ -115,6 +119,7 @@ absl::Status PeerRequest(Session& s) {
   SLUICE_ASSIGN_OR_RETURN(const auto far_stream, far.CreateStream());
   SLUICE_ASSIGN_OR_RETURN(const auto here, Filled(s, 8, 3));
   SLUICE_ASSIGN_OR_RETURN(const auto there, far.Allocate<float>(8, *far_stream));
+  s.other_pool = far.GetAllocator()->get();
   SLUICE_RETURN_IF_ERROR(s.stream->Copy(here, there));
   SLUICE_RETURN_IF_ERROR(s.stream->executor().EnablePeerAccess(far_stream->executor()));
   return ExpectEnds(*s.stream, there, 3.0F);
@@ -198,7 +203,9 @@ absl::Status GraphRequest(Session& s) {
 absl::Status ForeignStreamRequest(Session& s) {
   using internal::NativeAllocator;
   if (s.state == nullptr) {
-    SLUICE_ASSIGN_OR_RETURN(s.state, NativeAllocator::Create(s.stream->executor()));
+    SLUICE_ASSIGN_OR_RETURN(auto created, NativeAllocator::Create(s.stream->executor()));
+    s.other_pool = &created->pool();
+    s.state = std::move(created);
   }
   auto& allocator = *static_cast<NativeAllocator*>(s.state.get());
   auto cycle = [&](CUstream stream) -> absl::Status {

@@ -6,6 +6,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "common_runtime/runtime/runtime.h"
+#include "stream_executor/allocator.h"
 #include "stream_executor/cuda/fake/fake_cuda.h"
 #include "stream_executor/stream.h"
 
@@ -21,6 +22,8 @@ struct Session {
   Device* device = nullptr;
   std::unique_ptr<Stream> stream;
   std::unique_ptr<Stream> side_stream;
+  // One that the scenario uses besides the device's, and that must end up empty too.
+  Allocator* other_pool = nullptr;
   // For the scenario's own use.
   std::shared_ptr<void> state;
 };

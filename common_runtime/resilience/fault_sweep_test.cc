@@ -51,6 +51,9 @@ class FaultSweep {
       EXPECT_OK(first);
     } else {
       EXPECT_FALSE(absl::IsDataLoss(first));
+      if (fault == CUDA_ERROR_ILLEGAL_ADDRESS && !first.ok()) {
+        EXPECT_ERROR(first, kInternal, "ILLEGAL_ADDRESS");
+      }
       CheckNextRequest(*session, request(), fault);
     }
     session.reset();
@@ -69,13 +72,21 @@ class FaultSweep {
       return;
     }
     ASSERT_OK(next);
-    if (fault == CUDA_ERROR_ILLEGAL_ADDRESS) return;
     Executor& executor = session.stream->executor();
+    if (fault == CUDA_ERROR_ILLEGAL_ADDRESS) {
+      // The request did not need the device that failed, or no longer did.
+      EXPECT_FALSE(executor.CheckHealth().ok() &&
+                   session.fake.platform().GetExecutor(1).value()->CheckHealth().ok());
+      return;
+    }
     EXPECT_OK(executor.CheckHealth());
     EXPECT_OK(executor.Synchronize());
     // A block that is lost inside a pool would not show in the driver. BLAS keeps its workspace.
     const uint64_t workspaces = session.fake.resources().cublas_handles * kMiB;
     EXPECT_EQ(StatsOf(*session.device).bytes_in_use, workspaces);
+    if (session.other_pool != nullptr) {
+      EXPECT_EQ(session.other_pool->stats().bytes_in_use, 0);
+    }
   }
 
   void NoteCalls(const cuda::FakeCuda& fake) {
@@ -89,12 +100,16 @@ class FaultSweep {
 #undef SLUICE_NAME
 };
 
+int FailureCount() {
+  return testing::UnitTest::GetInstance()->current_test_info()->result()->total_part_count();
+}
+
 TEST(FaultSweepTest, EveryFaultGivesAStatusOrIsSurvivedAndLeaksNothing) {
   FaultSweep sweep;
   int faults = 0;
   for (const Scenario& scenario : FaultScenarios()) {
     for (const CUresult fault : kFaults) {
-      for (int64_t nth = 1; !HasFailure(); ++nth, ++faults) {
+      for (int64_t nth = 1, before = FailureCount(); FailureCount() == before; ++nth, ++faults) {
         SCOPED_TRACE(absl::StrCat(scenario.name, ", error ", fault, " in call ", nth));
         if (!sweep.Run(scenario, fault, nth)) break;
       }

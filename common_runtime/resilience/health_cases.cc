@@ -6,6 +6,7 @@
 #include <future>
 #include <memory>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -54,11 +55,13 @@ TEST_F(HealthTest, TheFirstErrorIsKeptEveryCallGivesItAndDestructorsReturn) {
     }
     std::atomic<int> calls = 0;
     std::string announced;
-    ASSERT_OK(executor_->OnFailure([&](const absl::Status& status) {
+    ASSERT_OK_AND_ASSIGN(const auto listener, executor_->OnFailure([&](const absl::Status& status) {
       ++calls;
       announced = status.message();
       EXPECT_EQ(executor_->CheckHealth(), status);
     }));
+    // Its listener is dropped at once.
+    ASSERT_OK(executor_->OnFailure([&](const absl::Status&) { ++calls; }));
     ASSERT_OK(executor_->Synchronize());
     ASSERT_OK(executor_->CheckHealth());
     for (const auto& worker : workers) ASSERT_OK(worker->Enqueue());
@@ -71,7 +74,8 @@ TEST_F(HealthTest, TheFirstErrorIsKeptEveryCallGivesItAndDestructorsReturn) {
         EXPECT_ERROR(status, kInternal, first);
     }
     bool is_told_late = false;
-    ASSERT_OK(executor_->OnFailure([&](const absl::Status&) { is_told_late = true; }));
+    ASSERT_OK_AND_ASSIGN(const auto late,
+                         executor_->OnFailure([&](const absl::Status&) { is_told_late = true; }));
     EXPECT_TRUE(is_told_late);
 
     workers.clear();
@@ -119,10 +123,46 @@ TEST_F(HealthTest, EveryWaiterWakes) {
   });
 }
 
+TEST_F(HealthTest, ALoneWaiterForMemoryWakes) {
+  for (const char* options : kEveryAllocator) {
+    ExpectCleanExit([&] {
+      ASSERT_OK_AND_ASSIGN(const auto worker, Worker::Create(*platform_, options));
+      ASSERT_OK_AND_ASSIGN(const auto most, worker->allocator->Allocate<char>(64 << 20, *stream_));
+      ASSERT_OK(executor_->Synchronize());
+      std::thread faulter([&] {
+        absl::SleepFor(absl::Milliseconds(50));
+        Fault();
+      });
+      EXPECT_ERROR(worker->allocator->Allocate<char>(64 << 20, *other_stream_,
+                                                     {.wait_for_frees = absl::Hours(1)}),
+                   kInternal, "ILLEGAL_ADDRESS");
+      faulter.join();
+    });
+  }
+}
+
+TEST_F(HealthTest, ThePlatformOutlastsACallbackThatTheFaultLeavesRunning) {
+  ExpectCleanExit([&] {
+    std::promise<void> begun;
+    std::atomic<bool> has_ended = false;
+    ASSERT_OK(other_stream_->AddHostTask([&] {
+      begun.set_value();
+      absl::SleepFor(absl::Milliseconds(1500));
+      has_ended = true;
+    }));
+    begun.get_future().wait();
+    Fault();
+    EXPECT_ERROR(stream_->Synchronize(), kInternal, "ILLEGAL_ADDRESS");
+    DestroyEverything();
+    EXPECT_TRUE(has_ended);
+  });
+}
+
 TEST_F(HealthTest, AProbeFindsAFaultThatNobodyWaitsForAndTheCallbackMayCleanUp) {
   ExpectCleanExit([&] {
     ASSERT_OK_AND_ASSIGN(auto worker, Worker::Create(*platform_));
-    ASSERT_OK(executor_->OnFailure([&](const absl::Status&) { worker.reset(); }));
+    ASSERT_OK_AND_ASSIGN(const auto listener,
+                         executor_->OnFailure([&](const absl::Status&) { worker.reset(); }));
     Fault();
     while (executor_->CheckHealth().ok()) absl::SleepFor(absl::Milliseconds(1));
     DestroyEverything();
@@ -155,7 +195,8 @@ TEST_F(HealthTest, BlasAndACaptureNameTheFaultAndNotTheirOwnSymptom) {
 
 TEST_F(HealthTest, RunningOutOfMemoryIsNoFailure) {
   const auto is_told = std::make_shared<std::atomic<bool>>(false);
-  ASSERT_OK(executor_->OnFailure([is_told](const absl::Status&) { *is_told = true; }));
+  ASSERT_OK_AND_ASSIGN(const auto listener,
+                       executor_->OnFailure([is_told](const absl::Status&) { *is_told = true; }));
   ASSERT_OK_AND_ASSIGN(const auto worker, Worker::Create(*platform_));
   EXPECT_ERROR(executor_->Allocate<char>(2 * executor_->description().memory_bytes),
                kResourceExhausted, "OUT_OF_MEMORY");

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <thread>
 #include <utility>
@@ -15,6 +17,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/match.h"
 #include "absl/strings/string_view.h"
+#include "common_runtime/allocator/budget_allocator.h"
 #include "common_runtime/allocator/paged_allocator.h"
 #include "common_runtime/resilience/worker.h"
 #include "common_runtime/runtime/runtime.h"
@@ -26,14 +29,23 @@
 namespace sluice::test {
 namespace {
 
+[[noreturn]] void End(int code) {
+#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
+  _exit(code);  // They would report the memory and the threads that a child leaves to the system.
+#else
+  std::exit(code);
+#endif
+}
+
 class ForkTest : public DeviceTest {
  protected:
   // In a child: tries every call, destroys everything, and exits with the number of wrong answers.
   [[noreturn]] void CheckAndExit(std::vector<std::unique_ptr<Worker>>& workers) {
     alarm(20);
-    std::vector<absl::Status> statuses = {platform_->DeviceCount().status(),
-                                          Runtime::Create().status(),
-                                          CreatePagedAllocator(*executor_).status()};
+    std::vector<absl::Status> statuses = {
+        platform_->DeviceCount().status(), Runtime::Create().status(),
+        CreatePagedAllocator(*executor_).status(),
+        CreateBudgetAllocator(workers[0]->allocator, {"child", 1}).status()};
     for (const auto& worker : workers) {
       for (const absl::Status& status : worker->TryEverything()) statuses.push_back(status);
       statuses.push_back(worker->allocator->Trim());
@@ -46,7 +58,7 @@ class ForkTest : public DeviceTest {
     workers.clear();
     stream_.reset();
     other_stream_.reset();
-    _exit(static_cast<int>(absl::c_count_if(statuses, [](const absl::Status& status) {
+    End(static_cast<int>(absl::c_count_if(statuses, [](const absl::Status& status) {
       return !absl::IsFailedPrecondition(status) ||
              !absl::StrContains(status.message(), "after fork");
     })));
@@ -74,6 +86,7 @@ TEST_F(ForkTest, TheChildIsRefusedWhateverLocksWereHeldAndTheParentGoesOn) {
   }
 #endif
   for (int i = 0; i < 30 && !HasFailure(); ++i) {
+    std::fflush(nullptr);
     const pid_t child = fork();
     if (child == 0) CheckAndExit(workers);
     int outcome = -1;

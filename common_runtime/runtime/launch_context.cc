@@ -97,7 +97,8 @@ absl::StatusOr<Scratch> LaunchContext::GetScratch(SourceLocation location) const
       }
       view = buffer;
       uses_buffers |= !buffer.empty();
-      internal::NotifyOfReuse(*stream_, view, kTag, location);
+      // In a graph each stream has its own, so nothing is handed over.
+      if (capture == nullptr) internal::NotifyOfReuse(*stream_, view, kTag, location);
     }
     return UseScratch(view, *stream_, location);
   };

@@ -100,6 +100,7 @@ TEST_F(LaunchContextTest, AGraphHasScratchOfItsOwn) {
 }
 
 TEST_F(LaunchContextTest, BuffersAreMadeOnFirstUseAndCanBeSwappedAndReleased) {
+  StopCheckingRaces();  // It uses a stale view.
   ContextBuffers& buffers = context_->thread_buffers();
   EXPECT_FALSE(buffers.is_initialized());
   ASSERT_OK_AND_ASSIGN(const Scratch first, context_->GetScratch());
@@ -220,6 +221,7 @@ TEST_F(LaunchContextTest, AWorkspaceRewindsAtTheEndOfEachScope) {
 }
 
 TEST_F(LaunchContextTest, AThousandShortLivedThreadsLeakNothing) {
+  StopCheckingRaces();  // The checker's records would count as growth.
   for (const char* allocator : {"allocator: PAGED", "allocator: BFC allow_growth: true"}) {
     SCOPED_TRACE(allocator);
     ASSERT_OK(Start(absl::StrCat(allocator, " ", kSmallScratch)));

@@ -108,7 +108,9 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(Platform& platform,
     SLUICE_RETURN_IF_ERROR(runtime->ids_.Insert(platform.device_type(), id, device.card));
     runtime->owned_devices_.push_back(absl::WrapUnique(
         new Device({platform, runtime->options_.proto(), pinned_pools, card_room, id, device,
-                    plan->headroom_bytes, runtime->race_checker().get()})));
+                    plan->headroom_bytes,
+                    runtime->race_checking_ != nullptr ? runtime->race_checking_->checker().get()
+                                                       : nullptr})));
     runtime->devices_.push_back(runtime->owned_devices_.back().get());
   }
   return runtime;
@@ -116,7 +118,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(Platform& platform,
 
 Runtime::~Runtime() = default;
 
-std::shared_ptr<RaceChecker> Runtime::race_checker() const {
+std::shared_ptr<const RaceChecker> Runtime::race_checker() const {
   return race_checking_ != nullptr ? race_checking_->checker() : nullptr;
 }
 

@@ -47,7 +47,7 @@ class Runtime {
   const DeviceIdManager& ids() const { return ids_; }
   // Null without the option `debug.race_checker`. It is finished when the last Runtime that shares
   // it is destroyed: keep it until then to see the leaks.
-  std::shared_ptr<RaceChecker> race_checker() const;
+  std::shared_ptr<const RaceChecker> race_checker() const;
 
   // By logical id. There is at least one.
   absl::Span<Device* const> devices() const { return devices_; }

@@ -157,6 +157,7 @@ TEST_F(RuntimeTest, ADeviceThatCouldNotStartTriesAgain) {
 }
 
 TEST_F(RuntimeTest, DebugWrappersStackOnTheAllocator) {
+  StopCheckingRaces();  // It reads new memory.
   ASSERT_OK(Start());
   EXPECT_ERROR(device_->CheckGuards(), kFailedPrecondition, "guard: true");
   ASSERT_OK(Start("debug { guard: true nan_reset: true verify_context: true }"));
@@ -212,6 +213,7 @@ absl::Status Serve(Device& device) {
 }
 
 TEST_F(RuntimeTest, AHundredRuntimesLeaveMemoryFlat) {
+  StopCheckingRaces();  // The checker's records would count as growth.
   const int cards = std::min(platform_->DeviceCount().value(), 4);
   std::string layout = "visible_device_list: '0";
   for (int card = 1; card < cards; ++card) absl::StrAppend(&layout, ",", card);
@@ -328,7 +330,7 @@ TEST_F(RuntimeTest, RuntimesShareARaceCheckerWhichTheLastFinishes) {
   ASSERT_OK(Start());
   EXPECT_EQ(runtime_->race_checker(), nullptr);
   ASSERT_OK(Start("debug { race_checker: true }"));
-  const std::shared_ptr<RaceChecker> checker = runtime_->race_checker();
+  const std::shared_ptr<const RaceChecker> checker = runtime_->race_checker();
   ASSERT_OK_AND_ASSIGN(auto second, test::RuntimeFrom(*platform_, "debug { race_checker: true }"));
   EXPECT_EQ(second->race_checker(), checker);
   ASSERT_OK_AND_ASSIGN(const auto kept, device_->Allocate<int>(1, *stream_, {.tag = "kept"}));

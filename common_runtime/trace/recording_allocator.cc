@@ -75,6 +75,7 @@ class RecordingAllocator::Impl final : public RecordingAllocator {
 
 absl::StatusOr<std::shared_ptr<RecordingAllocator>> RecordingAllocator::Create(
     std::shared_ptr<Allocator> inner, const std::string& path) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("RecordingAllocator::Create"));
   if (inner == nullptr) return absl::InvalidArgumentError("the inner allocator is null");
   SLUICE_ASSIGN_OR_RETURN(auto writer, TraceWriter::Create(path));
   return internal::ShareUnlessForked<Impl>(std::move(inner), std::move(writer));

@@ -7,6 +7,7 @@ load("@rules_cc//cc:cc_test.bzl", "cc_test")
 cc_binary(
     name = "npu_demo",
     srcs = ["npu_demo.cc"],
+    visibility = ["//examples:__pkg__"],
     deps = [
         ":npu_platform",
         "//common_runtime/runtime",

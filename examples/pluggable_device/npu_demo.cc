@@ -29,7 +29,8 @@ void Count(int32_t* values, int32_t count) {
 
 absl::Status Run() {
   sluice::PlatformManager::Global().Register(npu::CreatePlatform());
-  SLUICE_ASSIGN_OR_RETURN(const auto options, sluice::RuntimeOptions::Parse(kOptions));
+  SLUICE_ASSIGN_OR_RETURN(auto options, sluice::RuntimeOptions::Parse(kOptions));
+  SLUICE_RETURN_IF_ERROR(options.ApplyEnvironment());
   SLUICE_ASSIGN_OR_RETURN(const auto runtime, sluice::Runtime::Create(options));
   for (const sluice::Device* device : runtime->devices()) {
     absl::PrintF("%s is on card %v\n", device->name(), device->platform_id());

@@ -22,7 +22,9 @@ cc_library(
         "//stream_executor/internal:fork",
         "//stream_executor/internal:mutex",
         "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/log:absl_log",
+        "@abseil-cpp//absl/strings",
     ],
 )
 
@@ -148,6 +150,7 @@ cc_library(
     deps = [
         ":blocks",
         ":finding",
+        ":ordering",
         ":use",
         "//stream_executor:observer",
         "//stream_executor:source_location",
@@ -178,13 +181,13 @@ cc_library(
     srcs = ["checker_cases.cc"],
     deps = [
         ":checker",
-        ":churn",
         ":no_findings",
         "//common_runtime/allocator:bfc_allocator",
         "//common_runtime/allocator:paged_allocator",
         "//common_runtime/allocator:sub_allocator",
         "//stream_executor:blas",
         "//stream_executor:graph",
+        "//stream_executor:observer",
         "//stream_executor/conformance:kernels",
         "//stream_executor/conformance:kernels_fatbin",
         "//stream_executor/testing:device_fixture",
@@ -205,6 +208,20 @@ cc_library(
 backend_tests(
     name = "checker_tests",
     cases = ":checker_cases",
+)
+
+cc_test(
+    name = "analysis_test",
+    size = "medium",
+    srcs = ["analysis_test.cc"],
+    deps = [
+        ":analysis",
+        "//stream_executor:observer",
+        "//stream_executor/testing:heap_bytes",
+        "@abseil-cpp//absl/base:config",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
 )
 
 cc_test(

@@ -1,6 +1,7 @@
 #include "stream_executor/checker/analysis.h"
 
 #include <optional>
+#include <thread>
 
 #include "stream_executor/checker/ordering.h"
 #include "stream_executor/checker/use.h"
@@ -28,7 +29,7 @@ void Analysis::ApplyNow(const Operation& operation, const void* device) {
       return memory_.Free(operation.accesses[0], Site::Of(operation),
                           ordering_.FindLane(operation.stream));
     case Kind::kReuse:
-      return memory_.Reuse(operation.accesses[0], operation.tag, Site::Of(operation));
+      return memory_.Reuse(operation.accesses[0], operation.tag, Site::Of(operation), lane());
     case Kind::kRelease:
       return memory_.Release(operation.accesses[0]);
 
@@ -58,12 +59,18 @@ void Analysis::ApplyNow(const Operation& operation, const void* device) {
         ordering_.Wait(lane(), ordering_.clock(*other));
       }
       return;
+    case Kind::kBeginSynchronize:
+      awaited_[std::this_thread::get_id()] =
+          operation.stream != StreamId{} ? ordering_.clock(lane())
+          : operation.event != EventId{} ? ordering_.ClockOf(operation.event)
+                                         : ordering_.DeviceClock(device);
+      return;
     case Kind::kSynchronizeStream:
-      return ordering_.Synchronize(ordering_.clock(lane()));
     case Kind::kSynchronizeEvent:
-      return ordering_.Synchronize(ordering_.ClockOf(operation.event));
     case Kind::kSynchronizeDevice:
-      return ordering_.SynchronizeDevice(device);
+      if (const auto entry = awaited_.extract(std::this_thread::get_id()))
+        ordering_.Synchronize(entry.mapped());
+      return;
 
     case Kind::kDestroy:
       ordering_.ForgetStream(operation.stream);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <thread>
 
 #include "stream_executor/checker/captured_graph.h"
 #include "stream_executor/checker/memory_checker.h"
@@ -25,7 +26,9 @@ class Analysis {
   void Launch(const Operation& operation, Lane lane);
 
   Ordering ordering_;
-  Reports reports_;
+  // What each thread's latest wait covers, if it succeeds.
+  std::map<std::thread::id, Clock> awaited_;
+  Reports reports_{ordering_};
   MemoryChecker memory_{ordering_, reports_};
   std::map<GraphId, CapturedGraph> graphs_;
 };

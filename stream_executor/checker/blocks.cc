@@ -1,5 +1,6 @@
 #include "stream_executor/checker/blocks.h"
 
+#include <cstddef>
 #include <iterator>
 #include <memory>
 #include <utility>
@@ -52,6 +53,11 @@ const FreedBlock* Blocks::FindFreed(Range range) const {
     if (!block.name.range.Intersect(range).empty()) return &block;
   }
   return nullptr;
+}
+
+size_t Blocks::CountFreed(Range range) const {
+  return absl::c_count_if(
+      freed_, [&](const FreedBlock& block) { return !block.name.range.Intersect(range).empty(); });
 }
 
 std::vector<BlockName> Blocks::TakeUnfreed() {

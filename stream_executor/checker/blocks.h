@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,8 +31,11 @@ struct Block {
   BlockName name;
   // Until this step, the memory's previous user may be running. Zero if there is no such time.
   Step ready;
-  // The lanes that Sluice itself orders after `ready`, and waits for before it reuses the memory.
-  absl::InlinedVector<Lane, 2> users;
+  // The streams that Sluice itself orders after `ready`, and waits for before it reuses the memory.
+  // Each is an Ordering::HolderOf.
+  absl::InlinedVector<Step, 2> users;
+  // For a thread's scratch: the stream that it was last handed to, likewise.
+  std::optional<Step> borrower;
   RangeSet written;
 };
 
@@ -57,6 +61,7 @@ class Blocks {
 
   // The latest that overlaps `range`, or null.
   const FreedBlock* FindFreed(Range range) const;
+  size_t CountFreed(Range range) const;
   // Forgets them.
   std::vector<BlockName> TakeUnfreed();
 

@@ -67,7 +67,7 @@ void CapturedGraph::Replay(Lane lane, const std::shared_ptr<const Site>& launch,
         break;
       case OperationKind::kReuse:
         for (const MemoryAccess& block : node.accesses)
-          memory.Reuse(block, node.tag, site_of(node));
+          memory.Reuse(block, node.tag, site_of(node), own);
         break;
       default:
         memory.Work(node.accesses, site_of(node), ordering_.Advance(own));

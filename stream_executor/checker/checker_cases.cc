@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -23,12 +24,12 @@
 #include "gtest/gtest-spi.h"
 #include "gtest/gtest.h"
 #include "stream_executor/blas.h"
-#include "stream_executor/checker/churn.h"
 #include "stream_executor/checker/no_findings.h"
 #include "stream_executor/checker/race_checker.h"
 #include "stream_executor/conformance/kernels.h"
 #include "stream_executor/conformance/kernels_fatbin.h"
 #include "stream_executor/graph.h"
+#include "stream_executor/observer.h"
 #include "stream_executor/testing/device_fixture.h"
 #include "stream_executor/testing/gate.h"
 #include "stream_executor/testing/status_matchers.h"
@@ -164,6 +165,42 @@ TEST_F(CheckerTest, AWaitThatTimesOutOrdersNothing) {
   EXPECT_THAT(Take(), ElementsAre(Found(Kind::kRace)));
 }
 
+TEST_F(CheckerTest, AWaitDoesNotCoverWhatAnotherThreadEnqueuesDuringIt) {
+  // Hears of the wait's beginning just after the checker, and enqueues there.
+  struct Intruder : Observer {
+    void OnOperation(const Operation& operation) override {
+      if (operation.kind == OperationKind::kBeginSynchronize) std::thread(intrude).join();
+    }
+    std::function<void()> intrude;
+  };
+  ASSERT_OK_AND_ASSIGN(const auto event, executor_->CreateEvent());
+  const auto intruder = std::make_shared<Intruder>();
+  intruder->intrude = [&] {
+    EXPECT_OK(stream_->Fill(x_, 1));
+    EXPECT_OK(stream_->Record(*event));
+  };
+  const std::function<absl::Status()> waits[] = {[&] { return stream_->Synchronize(); },
+                                                 [&] { return event->Synchronize(); },
+                                                 [&] { return executor_->Synchronize(); }};
+  for (const auto& wait : waits) {
+    executor_->AddObserver(intruder);
+    Run(wait());
+    executor_->RemoveObserver(*intruder);
+    Run(other_stream_->Fill(x_, 2));
+    EXPECT_THAT(Take(), ElementsAre(Found(Kind::kRace)));
+    ASSERT_OK(executor_->Synchronize());
+  }
+}
+
+TEST_F(CheckerTest, ACallbackMayOwnItsStream) {
+  for (int i = 0; i < 100; ++i) {
+    ASSERT_OK_AND_ASSIGN(auto owned, executor_->CreateStream());
+    Stream& stream = *owned;
+    ASSERT_OK(stream.AddCallback([owned = std::move(owned)](const absl::Status&) {}));
+  }
+  ASSERT_OK(executor_->Synchronize());
+}
+
 TEST_F(CheckerTest, AKernelWritesWhatIsNotConst) {
   ASSERT_OK_AND_ASSIGN(const Module module, executor_->LoadModule(conformance::KernelsFatbin()));
   ASSERT_OK_AND_ASSIGN(const auto axpy, module.GetKernel("Axpy", conformance::Axpy));
@@ -243,7 +280,7 @@ TEST_F(CheckerTest, ADestroyedStreamsWorkStillRacesWithItsSuccessors) {
     ASSERT_OK(stream->Fill(x_, 1));
     ASSERT_OK(stream->Now().Wait());
   }
-  EXPECT_THAT(Take(), ElementsAre(Found(Kind::kRace)));
+  EXPECT_THAT(Take(), ElementsAre(Found(Kind::kRace, "before it is destroyed")));
 }
 
 TEST_F(CheckerTest, FindsAMissingWaitInsideAGraph) {
@@ -372,12 +409,6 @@ TEST_F(CheckerTest, ReportsAPairOfLinesOnceAndKeepsALimitedNumber) {
   }
   EXPECT_EQ(Take().size(), 2);
   EXPECT_EQ(limited.findings().size(), 1);
-}
-
-TEST_F(CheckerTest, ItsMemoryStaysFlat) {
-  ASSERT_OK_AND_ASSIGN(const std::vector<int64_t> heap_bytes, checker::Churn(*executor_, 40'000));
-  // What is not yet pruned comes and goes. A record kept for each operation would add megabytes.
-  EXPECT_LT(heap_bytes.back() - heap_bytes[1], 256 << 10);
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ void MemoryChecker::Allocate(const MemoryAccess& memory, absl::string_view tag, 
       blocks_.Add({range, memory.kind, memory.custody, std::string(tag), std::move(site)});
   if (!step.has_value()) return;
   if (memory.kind == MemoryKind::kDevice) block.ready = *step;
-  if (memory.custody == Custody::kBuffer) block.users.push_back(step->lane);
+  if (memory.custody == Custody::kBuffer) AddUser(block, step->lane);
 }
 
 void MemoryChecker::Free(const MemoryAccess& memory, SharedSite site, std::optional<Lane> lane) {
@@ -33,9 +33,11 @@ void MemoryChecker::Free(const MemoryAccess& memory, SharedSite site, std::optio
   // A raw block that is freed as a Buffer has been a graph's, and has outlived its launches.
   if (Block* block = blocks_.Find(range);
       block != nullptr && block->name.custody == memory.custody) {
-    if (lane.has_value()) block->users.push_back(*lane);
+    if (lane.has_value()) AddUser(*block, *lane);
     history_.ForEach(range, [&](const Use& use, Range /*overlap*/) {
-      auto follows_use = [&](Lane user) { return ordering_.clock(user).Covers(use.step); };
+      auto follows_use = [&](Step user) {
+        return ordering_.IsHolder(user) && ordering_.clock(user.lane).Covers(use.step);
+      };
       if (use.custody == Custody::kBuffer || ordering_.host().Covers(use.step) ||
           absl::c_any_of(block->users, follows_use))
         return;
@@ -46,18 +48,23 @@ void MemoryChecker::Free(const MemoryAccess& memory, SharedSite site, std::optio
   blocks_.Free(range, std::move(site));
 }
 
-void MemoryChecker::Reuse(const MemoryAccess& memory, absl::string_view tag,
-                          const SharedSite& site) {
+void MemoryChecker::Reuse(const MemoryAccess& memory, absl::string_view tag, const SharedSite& site,
+                          Lane lane) {
   const Range range = Range::Of(memory);
-  // A graph orders its own launch's uses, but not somebody's reading of the last launch's result.
+  Block* const block = blocks_.Find(range);
   history_.EraseIf(range, [&](const Use& use) {
-    return site->launch == nullptr || use.site->launch == site->launch;
+    // A graph orders its own launch's uses, but not somebody's reading of the last launch's result.
+    if (site->launch != nullptr) return use.site->launch == site->launch;
+    // Scratch follows the stream that had it last, and no other.
+    if (block == nullptr || !block->borrower.has_value()) return true;
+    return ordering_.IsHolder(*block->borrower) &&
+           ordering_.clock(block->borrower->lane).Covers(use.step);
   });
-  if (Block* block = blocks_.Find(range)) {
-    block->written.Clear();
-    block->name.tag = tag;
-    block->name.allocation = site;
-  }
+  if (block == nullptr) return;
+  block->borrower = ordering_.HolderOf(lane);
+  block->written.Clear();
+  block->name.tag = tag;
+  block->name.allocation = site;
 }
 
 void MemoryChecker::Release(const MemoryAccess& memory) {
@@ -87,7 +94,9 @@ void MemoryChecker::HostUse(const MemoryAccess& access, const SharedSite& site) 
 }
 
 void MemoryChecker::StaleUse(const MemoryAccess& access, const SharedSite& site) {
-  reports_.UseAfterFree(blocks_.FindFreed(Range::Of(access)), {site, {}, access.access});
+  const Range range = Range::Of(access);
+  reports_.UseAfterFree(blocks_.FindFreed(range), blocks_.CountFreed(range),
+                        {site, {}, access.access});
 }
 
 void MemoryChecker::Check(const MemoryAccess& access, const Use& use, const Clock& before) {
@@ -102,12 +111,13 @@ void MemoryChecker::Check(const MemoryAccess& access, const Use& use, const Cloc
 void MemoryChecker::CheckLifetime(Block* block, Range range, const Use& use, const Clock& before) {
   if (block == nullptr) {
     // A view that was not refused is of a Buffer older than the checker.
-    if (use.custody == Custody::kBuffer) return;
+    if (use.custody != Custody::kCaller) return;
     const FreedBlock* freed = blocks_.FindFreed(range);
-    if (freed != nullptr && !freed->is_released) reports_.UseAfterFree(freed, use);
-  } else if (!absl::c_linear_search(block->users, use.step.lane)) {
+    if (freed != nullptr && !freed->is_released)
+      reports_.UseAfterFree(freed, blocks_.CountFreed(range), use);
+  } else if (!IsUser(*block, use.step.lane)) {
     if (use.custody == Custody::kBuffer) {
-      block->users.push_back(use.step.lane);
+      AddUser(*block, use.step.lane);
     } else if (!before.Covers(block->ready)) {
       reports_.UseBeforeAllocation(block->name, use);
     }
@@ -135,6 +145,16 @@ void MemoryChecker::CheckRaces(const Block* block, Range range, const Use& use,
 
 void MemoryChecker::Forget(Range range) {
   history_.EraseIf(range, [](const Use& /*use*/) { return true; });
+}
+
+bool MemoryChecker::IsUser(const Block& block, Lane lane) const {
+  return absl::c_any_of(block.users,
+                        [&](Step user) { return user.lane == lane && ordering_.IsHolder(user); });
+}
+
+void MemoryChecker::AddUser(Block& block, Lane lane) const {
+  const auto known = absl::c_find_if(block.users, [&](Step user) { return user.lane == lane; });
+  (known != block.users.end() ? *known : block.users.emplace_back()) = ordering_.HolderOf(lane);
 }
 
 }  // namespace sluice::checker

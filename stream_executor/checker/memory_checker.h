@@ -26,7 +26,7 @@ class MemoryChecker {
   void Allocate(const MemoryAccess& memory, absl::string_view tag, SharedSite site,
                 std::optional<Step> step);
   void Free(const MemoryAccess& memory, SharedSite site, std::optional<Lane> lane);
-  void Reuse(const MemoryAccess& memory, absl::string_view tag, const SharedSite& site);
+  void Reuse(const MemoryAccess& memory, absl::string_view tag, const SharedSite& site, Lane lane);
   void Release(const MemoryAccess& memory);
 
   // `step` is its lane's latest.
@@ -42,6 +42,8 @@ class MemoryChecker {
   void CheckWritten(const Block& block, const MemoryAccess& access, const Use& use);
   void CheckRaces(const Block* block, Range range, const Use& use, const Clock& before);
   void Forget(Range range);
+  bool IsUser(const Block& block, Lane lane) const;
+  void AddUser(Block& block, Lane lane) const;
 
   const Ordering& ordering_;
   Reports& reports_;

@@ -21,16 +21,21 @@ void Clock::Join(const Clock& other) {
 }
 
 Lane Ordering::OpenLane(const void* device) {
-  const auto finished =
+  auto finished =
       absl::c_find_if(closed_, [&](Lane lane) { return host_.Covers({lane, clock(lane)[lane]}); });
   if (finished == closed_.end()) {
-    lanes_.push_back({device});
-    return static_cast<Lane>(lanes_.size() - 1);
+    if (closed_.size() < kMostClosedLanes) {
+      lanes_.push_back({device});
+      return static_cast<Lane>(lanes_.size() - 1);
+    }
+    finished = closed_.begin();
   }
-  // Its clock stays, since the host knows all that it covers.
   const Lane lane = *finished;
   closed_.erase(finished);
-  lanes_[lane].device = device;
+  // A step of its own, so that no two holders start from the same count.
+  const Step last{lane, clock(lane)[lane] + 1};
+  host_.Set(last);
+  lanes_[lane] = {device, host_, last.count};
   return lane;
 }
 
@@ -71,10 +76,12 @@ const Clock& Ordering::ClockOf(EventId event) const {
   return entry != events_.end() ? entry->second : empty_;
 }
 
-void Ordering::SynchronizeDevice(const void* device) {
+Clock Ordering::DeviceClock(const void* device) const {
+  Clock all;
   for (const LaneState& lane : lanes_) {
-    if (lane.device == device) host_.Join(lane.clock);
+    if (lane.device == device) all.Join(lane.clock);
   }
+  return all;
 }
 
 }  // namespace sluice::checker

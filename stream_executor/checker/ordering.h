@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -40,6 +41,9 @@ class Clock {
 // is enqueued next.
 class Ordering {
  public:
+  // Clocks grow with the lanes. Past this many closed ones, the oldest's work is taken to be over.
+  static constexpr size_t kMostClosedLanes = 256;
+
   // `device` only tells devices apart.
   Lane OpenLane(const void* device);
   void CloseLane(Lane lane);
@@ -48,6 +52,10 @@ class Ordering {
   // Nothing for a stream that is new or destroyed.
   std::optional<Lane> FindLane(StreamId stream) const;
   void ForgetStream(StreamId stream);
+
+  // A step that stands for the lane's present holder, and whether one still does.
+  Step HolderOf(Lane lane) const { return {lane, lanes_[lane].opened_after}; }
+  bool IsHolder(Step holder) const { return lanes_[holder.lane].opened_after == holder.count; }
 
   const Clock& host() const { return host_; }
   // What comes before the lane's next operation, besides what the host knows.
@@ -64,12 +72,14 @@ class Ordering {
   void ForgetEvent(EventId event) { events_.erase(event); }
 
   void Synchronize(const Clock& clock) { host_.Join(clock); }
-  void SynchronizeDevice(const void* device);
+  // Covers all that the device has been given.
+  Clock DeviceClock(const void* device) const;
 
  private:
   struct LaneState {
     const void* device = nullptr;
     Clock clock;
+    uint64_t opened_after = 0;
   };
 
   Clock host_;

@@ -1,11 +1,17 @@
 #include "stream_executor/checker/race_checker.h"
 
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
 #include "absl/log/absl_log.h"
+#include "absl/strings/str_cat.h"
 #include "stream_executor/checker/analysis.h"
 #include "stream_executor/checker/finding.h"
 #include "stream_executor/executor.h"
@@ -20,12 +26,22 @@ using internal::MutexLock;
 struct RaceChecker::State {
   explicit State(const RaceCheckerOptions& given) : options(given) {}
 
-  void Collect() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
-    for (Finding& finding : analysis->reports().TakeNew()) {
-      if (findings.size() >= options.max_findings) return;
-      if (options.log) ABSL_LOG(ERROR) << "race checker: " << finding.message;
-      findings.push_back(std::move(finding));
+  // Runs `step` under the lock, and logs what it finds outside that: a sink may ask for findings.
+  void Analyse(absl::FunctionRef<std::vector<Finding>(std::unique_ptr<checker::Analysis>&)> step) {
+    std::vector<std::string> to_log;
+    {
+      MutexLock lock(mutex);
+      const size_t most = std::max<size_t>(options.max_findings, 1);
+      for (Finding& finding : step(analysis)) {
+        if (findings.size() == most) break;
+        to_log.push_back(finding.message);
+        findings.push_back(std::move(finding));
+        if (findings.size() == most)
+          to_log.push_back(absl::StrCat("no more are reported after ", most, " findings"));
+      }
     }
+    if (!options.log) return;
+    for (const std::string& message : to_log) ABSL_LOG(ERROR) << "race checker: " << message;
   }
 
   void StopWatching();
@@ -47,23 +63,22 @@ class RaceChecker::Listener final : public Observer {
   Executor& executor() const { return executor_; }
 
   void OnOperation(const Operation& operation) override {
-    MutexLock lock(state_->mutex);
-    if (is_stopped_) return;
-    state_->analysis->Apply(operation, &executor_);
-    state_->Collect();
+    state_->Analyse([&](std::unique_ptr<checker::Analysis>& analysis) {
+      if (!is_stopped_) analysis->Apply(operation, &executor_);
+      return analysis->reports().TakeNew();
+    });
   }
 
   // Calls that are under way on other threads are dropped too.
   void Stop() {
     executor_.RemoveObserver(*this);
-    MutexLock lock(state_->mutex);
     is_stopped_ = true;
   }
 
  private:
   const std::shared_ptr<State> state_;
   Executor& executor_;
-  bool is_stopped_ ABSL_GUARDED_BY(state_->mutex) = false;
+  std::atomic<bool> is_stopped_{false};
 };
 
 void RaceChecker::State::StopWatching() {
@@ -99,11 +114,11 @@ void RaceChecker::Watch(Executor& executor) {
 void RaceChecker::Finish() {
   if (internal::InForkedChild()) return;
   state_->StopWatching();
-  MutexLock lock(state_->mutex);
-  state_->analysis->FindLeaks();
-  state_->Collect();
-  // It would miss the waits until the next Watch.
-  state_->analysis = std::make_unique<checker::Analysis>();
+  state_->Analyse([](std::unique_ptr<checker::Analysis>& analysis) {
+    analysis->FindLeaks();
+    // A new one, because this would miss the waits until the next Watch.
+    return std::exchange(analysis, std::make_unique<checker::Analysis>())->reports().TakeNew();
+  });
 }
 
 std::vector<Finding> RaceChecker::findings() const {

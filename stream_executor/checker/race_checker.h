@@ -12,7 +12,7 @@ namespace sluice {
 struct RaceCheckerOptions {
   // Whether each finding is also logged as an error, when it is made.
   bool log = true;
-  // Later ones are neither kept nor logged, until TakeFindings makes room.
+  // Later ones are neither kept nor logged, until TakeFindings makes room. Zero counts as one.
   size_t max_findings = 100;
 };
 

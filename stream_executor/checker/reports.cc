@@ -1,5 +1,6 @@
 #include "stream_executor/checker/reports.h"
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 
@@ -59,10 +60,21 @@ std::string Describe(const BlockName* block, Range range) {
                       range.end - block->range.start - 1, " of ", Describe(*block));
 }
 
-std::string WaitToAdd(const Site& earlier, const Site& later) {
+template <typename... Lines>
+std::string Paragraph(absl::string_view heading, const Lines&... lines) {
+  return absl::StrCat(heading, absl::StrCat("\n  ", lines)...);
+}
+
+}  // namespace
+
+std::string Reports::WaitToAdd(const Site& earlier, const Site& later) const {
   const bool in_one_launch = later.launch != nullptr && later.launch == earlier.launch;
   const Site& first = earlier.launch != nullptr && !in_one_launch ? *earlier.launch : earlier;
   const Site& second = later.launch != nullptr && !in_one_launch ? *later.launch : later;
+  if (!in_one_launch && !ordering_.FindLane(first.stream).has_value()) {
+    return absl::StrCat("add a wait after ", first.location, ": call Synchronize on ",
+                        StreamOf(first), " before it is destroyed");
+  }
   if (second.stream == StreamId{}) {
     return absl::StrCat("add a wait before ", second.location, ": call Synchronize on ",
                         StreamOf(first));
@@ -70,13 +82,6 @@ std::string WaitToAdd(const Site& earlier, const Site& later) {
   return absl::StrCat("add a wait before ", second.location, ": make ", StreamOf(second),
                       " WaitFor ", StreamOf(first));
 }
-
-template <typename... Lines>
-std::string Paragraph(absl::string_view heading, const Lines&... lines) {
-  return absl::StrCat(heading, absl::StrCat("\n  ", lines)...);
-}
-
-}  // namespace
 
 void Reports::Add(Kind kind, SourceLocation location, SourceLocation earlier_location,
                   absl::FunctionRef<std::string()> describe) {
@@ -104,8 +109,8 @@ void Reports::UseBeforeAllocation(const BlockName& block, const Use& use) {
 }
 
 void Reports::FreeUnderUse(const BlockName& block, const Use& use, const Site* free) {
-  Add(Kind::kUseAfterFree, free != nullptr ? free->location : block.allocation->location,
-      use.site->location, [&] {
+  Add(Kind::kUseAfterFree, free != nullptr ? free->location : use.site->location,
+      free != nullptr ? use.site->location : block.allocation->location, [&] {
         const std::string heading = "use after free of " + Describe(block);
         if (free != nullptr)
           return Paragraph(heading, Describe(use), "freed by " + Describe(*free),
@@ -116,14 +121,15 @@ void Reports::FreeUnderUse(const BlockName& block, const Use& use, const Site* f
       });
 }
 
-void Reports::UseAfterFree(const FreedBlock* block, const Use& use) {
+void Reports::UseAfterFree(const FreedBlock* block, size_t tenants, const Use& use) {
   Add(Kind::kUseAfterFree, use.site->location,
       block != nullptr ? block->name.allocation->location : SourceLocation(), [&] {
         const bool has_call = block != nullptr && block->free != nullptr;
-        return Paragraph(
-            "use after free of " + (block != nullptr ? Describe(block->name) : "a buffer"),
-            has_call ? "freed by " + Describe(*block->free) : "freed with its Buffer",
-            "then " + Describe(use), "keep it until that call has been made");
+        return Paragraph("use after free of " +
+                             (block != nullptr ? Describe(block->name) : "a buffer") +
+                             (tenants > 1 ? ", or of an earlier one at its address" : ""),
+                         has_call ? "freed by " + Describe(*block->free) : "freed with its Buffer",
+                         "then " + Describe(use), "keep it until that call has been made");
       });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "absl/types/span.h"
 #include "stream_executor/checker/blocks.h"
 #include "stream_executor/checker/finding.h"
+#include "stream_executor/checker/ordering.h"
 #include "stream_executor/checker/use.h"
 #include "stream_executor/source_location.h"
 
@@ -18,12 +20,14 @@ namespace sluice::checker {
 // Words findings. One that has the kind and the source lines of an earlier one is dropped.
 class Reports {
  public:
+  explicit Reports(const Ordering& ordering) : ordering_(ordering) {}
+
   // `block` is null for memory that Sluice did not allocate, or that is older than the checker.
   void Race(const BlockName* block, Range range, const Use& earlier, const Use& later);
   void UseBeforeAllocation(const BlockName& block, const Use& use);
   void FreeUnderUse(const BlockName& block, const Use& use, const Site* free);
-  // `block` is null if it has been forgotten.
-  void UseAfterFree(const FreedBlock* block, const Use& use);
+  // `block` is the last of `tenants` that were freed at these addresses, or null if none is known.
+  void UseAfterFree(const FreedBlock* block, size_t tenants, const Use& use);
   void UninitializedRead(const BlockName& block, Range range, const Use& use);
   void Leaks(absl::Span<const BlockName> blocks);
 
@@ -38,6 +42,9 @@ class Reports {
   void Add(Finding::Kind kind, SourceLocation location, SourceLocation earlier_location,
            absl::FunctionRef<std::string()> describe);
 
+  std::string WaitToAdd(const Site& earlier, const Site& later) const;
+
+  const Ordering& ordering_;
   absl::flat_hash_set<std::tuple<Finding::Kind, Line, Line>> reported_;
   std::vector<Finding> new_;
 };

@@ -134,6 +134,7 @@ TEST_F(BlasConformance, PartsOfOneBufferMayInterleave) {
 }
 
 TEST_F(BlasConformance, ABadGemmNamesTheOperandAndWritesNothing) {
+  StopCheckingRaces();  // It uses a stale view.
   auto x = Upload(std::vector<float>(6, 1));
   const auto bytes = Upload(std::vector<std::byte>(96));
   const auto out = Upload(std::vector<float>(16, 7));

@@ -81,6 +81,7 @@ TEST_F(KernelConformance, TakesPinnedAndUnifiedMemory) {
 }
 
 TEST_F(KernelConformance, ABadLaunchIsRefusedAndTheStreamStaysUsable) {
+  StopCheckingRaces();  // It uses a stale view.
   auto x = Upload<float>({1});
   auto y = Upload<float>({1});
   const DeviceMemory<float> stale = Upload<float>({1});

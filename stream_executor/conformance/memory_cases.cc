@@ -137,6 +137,7 @@ TEST_F(MemoryConformance, RunningOutIsAStatusAndTheNextRequestWorks) {
 }
 
 TEST_F(MemoryConformance, AStaleViewIsRefusedEvenAfterItsSlotIsReused) {
+  StopCheckingRaces();  // It uses a stale view.
   auto buffer = Upload<int32_t>({1}, MemoryKind::kPinned);
   const DeviceMemory<int32_t> view = buffer;
   buffer.Reset();

@@ -155,6 +155,7 @@ TEST_F(StreamConformance, ATimerCoversTheWorkBetweenItsEnds) {
 }
 
 TEST_F(StreamConformance, DestroyingAStreamDoesNotWaitAndItsWorkStillRuns) {
+  StopCheckingRaces();  // It waits as an allocator does.
   auto value = Upload<int32_t>({0});
   test::Gate gate(*other_stream_);
   ASSERT_OK(other_stream_->Fill(value, 3));

@@ -4,6 +4,7 @@ load("@rules_cc//cc:cc_test.bzl", "cc_test")
 load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA", "cuda_fatbin", "gpu_test")
 load("//third_party/cuda:nvcc.bzl", "nvcc_compile")
 load("//tools:embed.bzl", "cc_embed")
+load("//tools/fuzz:defs.bzl", "fuzz_test")
 
 package(default_visibility = ["//:internal"])
 
@@ -131,6 +132,7 @@ cc_library(
         "//stream_executor:backend",
         "//stream_executor:host_function",
         "//stream_executor:status_macros",
+        "//stream_executor/internal:health",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -160,6 +162,7 @@ cc_library(
         "//stream_executor:memory_kind",
         "//stream_executor:status_macros",
         "//stream_executor/host:host_memory",
+        "//stream_executor/internal:health",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:inlined_vector",
@@ -187,6 +190,7 @@ cc_library(
         ":memory_request",
         "//stream_executor:status_macros",
         "//stream_executor:virtual_memory",
+        "//stream_executor/internal:fork",
         "//stream_executor/internal:mutex",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/base:core_headers",
@@ -654,6 +658,22 @@ cc_library(
     deps = [
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings:cord",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+fuzz_test(
+    name = "version_number_fuzzer",
+    runs = 10000,
+    seeds = [
+        "580.95.05",
+        "NVRM version: NVIDIA UNIX x86_64 Kernel Module  580.95.05  Tue Sep 23 10:11:16 UTC 2025",
+    ],
+    deps = [
+        ":installation",
+        "//tools/fuzz:target",
+        "@abseil-cpp//absl/log:absl_check",
+        "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
     ],
 )

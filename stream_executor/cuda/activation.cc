@@ -132,7 +132,7 @@ ScopedActivation::~ScopedActivation() {
 ABSL_ATTRIBUTE_COLD void ScopedActivation::RestoreAgain() const {
   const absl::Status status = context_->driver().Call(&Driver::CtxSetCurrent, exit_context_);
   if (status.ok()) return;
-  if (!absl::IsCancelled(status)) internal::LogIfError("Leaving a scope", status);
+  internal::LogIfError("Leaving a scope", status);
   this_thread.context_id = 0;
 }
 

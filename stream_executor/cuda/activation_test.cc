@@ -71,6 +71,7 @@ TEST_F(ActivationTest, ExclusiveMakesNoCallAfterTheFirstScope) {
   EXPECT_EQ(fake_->CallCount(), 1);
   EXPECT_OK(stream_->Synchronize());
   EXPECT_EQ(fake_->CallCount(), 1 + fake_->CallCount("cuStreamSynchronize") +
+                                    fake_->CallCount("cuCtxGetId") +
                                     fake_->CallCount("cuThreadExchangeStreamCaptureMode"));
   EXPECT_EQ(Current(), ContextOf(first_));
 }
@@ -105,7 +106,7 @@ TEST_F(ActivationTest, NestedScopesMakeNoCall) {
     }
     EXPECT_EQ(fake_->CallCount(), 0);
     EXPECT_OK(stream_->Synchronize());
-    EXPECT_EQ(fake_->CallCount() - fake_->CallCount("cuThreadExchangeStreamCaptureMode"), 1);
+    EXPECT_EQ(fake_->CallCount("cuCtxGetCurrent") + fake_->CallCount("cuCtxSetCurrent"), 0);
   }
 }
 

@@ -19,6 +19,7 @@
 #include "stream_executor/cuda/image.h"
 #include "stream_executor/cuda/insist.h"
 #include "stream_executor/host_function.h"
+#include "stream_executor/internal/health.h"
 #include "stream_executor/status_macros.h"
 
 namespace sluice::cuda {
@@ -98,6 +99,8 @@ absl::StatusOr<std::unique_ptr<ModuleBackend>> NewModule(const Context& context,
   const absl::Status status =
       Call(context, &Driver::ModuleLoadDataEx, &module, prepared.c_str(), 2, options, values);
   if (status.ok()) return std::make_unique<CudaModule>(context, module);
+
+  if (internal::IsDeviceFailure(status)) return status;
 
   std::string message(status.message());
   if (absl::IsFailedPrecondition(status)) {

@@ -27,6 +27,7 @@
 #include "stream_executor/cuda/insist.h"
 #include "stream_executor/cuda/relaxed_scope.h"
 #include "stream_executor/host/host_memory.h"
+#include "stream_executor/internal/health.h"
 #include "stream_executor/launch_config.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
@@ -72,6 +73,7 @@ struct PendingCallback {
                                                   static_cast<int>(result))));
   }
 
+  internal::Health::HostWork work;
   const Driver& driver;
   absl::AnyInvocable<void(const absl::Status&) &&> callback;
 };
@@ -151,7 +153,10 @@ class CudaStream final : public StreamBackend {
 
   // Not cuLaunchHostFunc, which never runs its function once the context has failed.
   absl::Status AddCallback(absl::AnyInvocable<void(const absl::Status&) &&> callback) override {
-    auto* pending = new PendingCallback{context_.driver(), std::move(callback)};
+    const Driver& driver = context_.driver();
+    auto* pending =
+        new PendingCallback{internal::Health::HostWork(internal::HealthOf(*driver.device)), driver,
+                            std::move(callback)};
     absl::Status status =
         Call(context_, &Driver::StreamAddCallback, stream_, PendingCallback::Run, pending, 0);
     if (!status.ok()) delete pending;

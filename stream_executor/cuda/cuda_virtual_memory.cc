@@ -16,6 +16,7 @@
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/cuda/insist.h"
 #include "stream_executor/cuda/memory_request.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/virtual_memory.h"
@@ -116,6 +117,7 @@ absl::Status CudaVirtualMemory::Map(void* address, absl::Span<const PhysicalPage
 }
 
 absl::Status CudaVirtualMemory::Unmap(void* address, uint64_t bytes) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("Unmap"));
   const auto start = reinterpret_cast<CUdeviceptr>(address);
   MutexLock lock(mutex_);
   SLUICE_RETURN_IF_ERROR(GiveBack(context_, &Driver::MemUnmap, start, bytes));

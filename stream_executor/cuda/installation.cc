@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/string_view.h"
 #include "stream_executor/cuda/driver_problem.h"
 #include "stream_executor/internal/quote.h"
@@ -25,20 +26,27 @@ std::string PathOfLibraryWith(const void* symbol) {
   return realpath(library.dli_fname, path.data()) != nullptr ? path.data() : library.dli_fname;
 }
 
-// A container may have either file. The second starts "NVRM version: ... Module  580.95.05  ...".
+// A container may have either file.
 std::string KernelModuleVersion() {
+  std::string lines;
   for (const char* path : {"/sys/module/nvidia/version", "/proc/driver/nvidia/version"}) {
-    std::ifstream file(path);
-    for (std::string word; file >> word;) {
-      if (word.find_first_not_of("0123456789.") == std::string::npos &&
-          absl::StrContains(word, '.'))
-        return word;
-    }
+    std::string line;
+    std::getline(std::ifstream(path), line);
+    absl::StrAppend(&lines, line, " ");
   }
-  return "";
+  return std::string(FindVersionNumber(lines));
 }
 
 }  // namespace
+
+absl::string_view FindVersionNumber(absl::string_view text) {
+  for (const absl::string_view word : absl::StrSplit(text, absl::ByAsciiWhitespace())) {
+    if (word.find_first_not_of("0123456789.") == absl::string_view::npos &&
+        absl::StrContains(word, '.'))
+      return word;
+  }
+  return "";
+}
 
 std::string VersionName(int version) {
   return absl::StrCat(version / 1000, ".", version % 1000 / 10);

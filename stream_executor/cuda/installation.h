@@ -14,6 +14,9 @@ inline constexpr int kOldestDriver = 12000;
 // "12.4" for 12040.
 std::string VersionName(int version);
 
+// The first word of digits and dots, as in "NVRM version: ... x86_64  580.95.05  ...", or nothing.
+absl::string_view FindVersionNumber(absl::string_view text);
+
 // What can be seen of the NVIDIA driver on this machine. A string is empty where nothing can.
 struct Installation {
   // `symbol` is any address in the driver's library, or null if that did not load.

@@ -117,6 +117,7 @@ cc_library(
         ":memory_budget",
         "//stream_executor:status_macros",
         "//stream_executor:virtual_memory",
+        "//stream_executor/internal:fork",
         "//stream_executor/internal:mutex",
         "//stream_executor/internal:unique_id",
         "@abseil-cpp//absl/base:core_headers",

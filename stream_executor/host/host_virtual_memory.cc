@@ -16,6 +16,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/unique_id.h"
 #include "stream_executor/status_macros.h"
@@ -58,6 +59,7 @@ HostVirtualMemory::~HostVirtualMemory() {
 }
 
 absl::StatusOr<void*> HostVirtualMemory::Reserve(uint64_t bytes) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("Reserve"));
   SLUICE_RETURN_IF_ERROR(CheckSize(bytes));
   // mmap aligns only to the system's pages, so ask for more and give back both ends.
   const uint64_t padded_bytes = bytes + kGranularity;
@@ -75,6 +77,7 @@ absl::StatusOr<void*> HostVirtualMemory::Reserve(uint64_t bytes) {
 }
 
 absl::Status HostVirtualMemory::Unreserve(void* address, uint64_t bytes) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("Unreserve"));
   const auto start = reinterpret_cast<uintptr_t>(address);
   MutexLock lock(mutex_);
   const auto reservation = reserved_bytes_.find(start);
@@ -90,6 +93,7 @@ absl::Status HostVirtualMemory::Unreserve(void* address, uint64_t bytes) {
 }
 
 absl::StatusOr<PhysicalPage> HostVirtualMemory::CreatePage(uint64_t bytes) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("CreatePage"));
   SLUICE_RETURN_IF_ERROR(CheckSize(bytes));
   SLUICE_RETURN_IF_ERROR(budget_.Charge(bytes));
   MutexLock lock(mutex_);
@@ -104,6 +108,7 @@ absl::StatusOr<PhysicalPage> HostVirtualMemory::CreatePage(uint64_t bytes) {
 }
 
 absl::Status HostVirtualMemory::ReleasePage(PhysicalPage page) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("ReleasePage"));
   MutexLock lock(mutex_);
   SLUICE_RETURN_IF_ERROR(CheckLive(page));
   const Page& live = pages_.at(page.handle);
@@ -118,6 +123,7 @@ absl::Status HostVirtualMemory::ReleasePage(PhysicalPage page) {
 }
 
 absl::Status HostVirtualMemory::Map(void* address, absl::Span<const PhysicalPage> pages) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("Map"));
   const auto start = reinterpret_cast<uintptr_t>(address);
   MutexLock lock(mutex_);
   SLUICE_RETURN_IF_ERROR(CheckMappable(start, pages));
@@ -149,6 +155,7 @@ absl::Status HostVirtualMemory::Map(void* address, absl::Span<const PhysicalPage
 }
 
 absl::Status HostVirtualMemory::Unmap(void* address, uint64_t bytes) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("Unmap"));
   SLUICE_RETURN_IF_ERROR(CheckSize(bytes));
   const auto start = reinterpret_cast<uintptr_t>(address);
   MutexLock lock(mutex_);

@@ -1,9 +1,11 @@
 #include "stream_executor/internal/device.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -171,9 +173,17 @@ absl::Status Device::WaitForStreams() {
   return status;
 }
 
+void Device::WaitForHostWork() {
+  // A driver that has shut down runs no more callbacks.
+  while (health_.has_failed() && health_.has_host_work() &&
+         !absl::IsCancelled(backend_->GetMemoryInfo().status())) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
 absl::Status Device::WaitForStreams(const Deadline& deadline) {
   const StreamPoints points = timelines_.Now();
-  // Asking marks each point now, so that work enqueued during the wait is not waited for.
+  // Asking marks each point now, as a rule, so that the wait does not chase later work.
   for (const StreamPoint point : points) point.HasPassed();
   for (const StreamPoint point : points) {
     SLUICE_RETURN_IF_ERROR(TimelineOf(point)->Wait(PositionOf(point), deadline));

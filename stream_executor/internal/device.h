@@ -99,6 +99,8 @@ class Device {
   // Waits for the work enqueued so far on every stream, destroyed ones too.
   absl::Status WaitForStreams();
   absl::Status WaitForStreams(const Deadline& deadline);
+  // For the callbacks that those leave behind on a failed device.
+  void WaitForHostWork();
 
  private:
   absl::Status UnusableError(absl::string_view operation) const;

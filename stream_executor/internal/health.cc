@@ -2,7 +2,10 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -23,12 +26,13 @@ constexpr absl::string_view kFailurePayload = "sluice/device_failure";
 struct Announcement {
   static void* Run(void* data) {
     const auto self = absl::WrapUnique(static_cast<Announcement*>(data));
-    for (Health::Callback& callback : self->callbacks)
-      std::exchange(callback, nullptr)(self->failure);
+    for (const std::weak_ptr<Subscription>& each : self->subscriptions) {
+      if (const auto subscription = each.lock()) subscription->Run(self->failure);
+    }
     return nullptr;
   }
 
-  std::vector<Health::Callback> callbacks;
+  std::vector<std::weak_ptr<Subscription>> subscriptions;
   absl::Status failure;
 };
 
@@ -36,6 +40,16 @@ struct Announcement {
 
 bool IsDeviceFailure(const absl::Status& status) {
   return status.GetPayload(kFailurePayload).has_value();
+}
+
+void Subscription::Run(const absl::Status& failure) {
+  const std::lock_guard lock(mutex_);
+  if (callback_ != nullptr) std::exchange(callback_, nullptr)(failure);
+}
+
+void Subscription::Cancel() {
+  const std::lock_guard lock(mutex_);
+  callback_ = nullptr;
 }
 
 absl::Status Health::Failure() const {
@@ -51,8 +65,8 @@ absl::Status Health::Fail(absl::string_view cause) {
     if (has_failed()) return Failure();
     cause_ = cause;
     has_failed_.store(true, std::memory_order_release);
-    if (callbacks_.empty()) return Failure();
-    announcement = new Announcement{std::exchange(callbacks_, {}), Failure()};
+    if (subscriptions_.empty()) return Failure();
+    announcement = new Announcement{std::exchange(subscriptions_, {}), Failure()};
     if (pthread_t thread{};
         pthread_create(&thread, nullptr, Announcement::Run, announcement) == 0) {
       thread_ = thread;
@@ -65,20 +79,22 @@ absl::Status Health::Fail(absl::string_view cause) {
   return Failure();
 }
 
-void Health::AddCallback(Callback callback) {
+void Health::Subscribe(const std::shared_ptr<Subscription>& subscription) {
   {
     MutexLock lock(mutex_);
-    if (!has_failed()) return callbacks_.push_back(std::move(callback));
+    subscriptions_.erase(std::remove_if(subscriptions_.begin(), subscriptions_.end(),
+                                        [](const auto& each) { return each.expired(); }),
+                         subscriptions_.end());
+    if (!has_failed()) return subscriptions_.push_back(subscription);
   }
-  std::move(callback)(Failure());
+  subscription->Run(Failure());
 }
 
 void Health::Close() {
-  std::vector<Callback> dropped;
   std::optional<pthread_t> thread;
   {
     MutexLock lock(mutex_);
-    dropped.swap(callbacks_);
+    subscriptions_.clear();
     thread.swap(thread_);
   }
   if (!thread.has_value()) return;

@@ -30,7 +30,8 @@ absl::Status WithContext(absl::string_view context, const absl::Status& status) 
 }
 
 void LogIfError(absl::string_view context, const absl::Status& status) {
-  if (!status.ok() && !IsDeviceFailure(status)) ABSL_LOG(ERROR) << context << ": " << status;
+  if (status.ok() || IsDeviceFailure(status) || absl::IsCancelled(status)) return;
+  ABSL_LOG(ERROR) << context << ": " << status;
 }
 
 }  // namespace sluice::internal

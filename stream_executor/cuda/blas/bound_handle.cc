@@ -49,7 +49,9 @@ struct HandleOwner {
   ~HandleOwner() {
     LogCleanupError(Insist([&] {
       const RelaxedScope scope(*ContextOwner::ContextOf(executor));
-      return scope.status().ok() ? library->Call(library->destroy, handle) : scope.status();
+      if (!scope.status().ok()) return scope.status();
+      // On a failed device it may report an error and yet be gone.
+      return internal::DeviceOf(executor).BlameFailure(library->Call(library->destroy, handle));
     }));
   }
 

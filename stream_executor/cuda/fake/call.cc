@@ -35,6 +35,7 @@ constexpr absl::string_view kUnsafeDuringCapture[] = {
     "cuMemFreeAsync",     "cuMemFreeHost",
     "cuMemHostAlloc",     "cuMemPoolCreate",
     "cuMemPoolDestroy",   "cuMemPoolGetAttribute",
+    "cuMemPoolSetAccess", "cuMemPoolSetAttribute",
     "cuMemPoolTrimTo",    "cuModuleUnload",
     "cuStreamQuery",      "cuStreamSynchronize",
 };

@@ -123,6 +123,22 @@ TEST_F(FakeTest, AFatalCodeFailsOneDeviceForGoodAndCleanUpStillFrees) {
   EXPECT_OK(second_->CheckHealth());
 }
 
+TEST_F(FakeTest, AProbeThatFailsIsReportedAndNotKept) {
+  fake_->FailCall("cuMemGetInfo", 1, CUDA_ERROR_UNKNOWN);
+  EXPECT_ERROR(first_->CheckHealth(), kInternal, "CUDA_ERROR_UNKNOWN");
+  EXPECT_OK(first_->CheckHealth());
+}
+
+TEST_F(FakeTest, AResetFailsTheDeviceAndItsOldHandlesAreLeftAlone) {
+  CUcontext context = nullptr;
+  ASSERT_EQ(FAKE_CUDA(DevicePrimaryCtxRelease, 11000)(0), CUDA_SUCCESS);
+  ASSERT_EQ(FAKE_CUDA(DevicePrimaryCtxRetain, 7000)(&context, 0), CUDA_SUCCESS);
+  fake_->ResetCallCounts();
+  EXPECT_ERROR(stream_->Synchronize(), kInternal, "cudaDeviceReset");
+  EXPECT_ERROR(Finish(), kFailedPrecondition, "leaked 1 streams");
+  EXPECT_EQ(fake_->CallCount("cuStreamSynchronize") + fake_->CallCount("cuStreamDestroy"), 0);
+}
+
 TEST_F(FakeTest, GivesNoFunctionUnderAVersionWithAnotherSignature) {
   EXPECT_NE(fake_->Find<void*>("cuStreamGetCtx", 9020), nullptr);
   EXPECT_EQ(fake_->Find<void*>("cuStreamGetCtx", 12050), nullptr);
