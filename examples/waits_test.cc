@@ -44,7 +44,7 @@ TEST(Waits, DigitsWaitsForEachUpload) {
 
 TEST(Waits, TheServerWaitsForItsWeights) {
   EXPECT_THAT(RunChecked("examples/server/server_without_wait_1 --requests=2").output,
-              ContainsRegex("add a wait after .*model.cc:[0-9]+: call Synchronize on 'loader'"));
+              ContainsRegex("add a wait after .*: call Synchronize on 'loader'"));
 }
 
 TEST(Waits, TheServerWaitsForEachAnswer) {

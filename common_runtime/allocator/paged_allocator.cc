@@ -35,8 +35,13 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreatePagedAllocator(Executor& execut
   const internal::Backing::Limits limits{
       options.limit_bytes == 0 ? card_bytes : std::min(options.limit_bytes, card_bytes),
       options.headroom_bytes};
-  auto backing = internal::NewPageBacking(executor, limits,
-                                          std::min(options.largest_page_bytes, limits.limit_bytes));
+  auto with_pages = [&] {
+    return internal::NewPageBacking(executor, limits,
+                                    std::min(options.largest_page_bytes, limits.limit_bytes));
+  };
+  auto backing = with_pages();
+  // The choice is for good, so one passing error must not make it.
+  if (!backing.ok()) backing = with_pages();
   if (!backing.ok()) {
     backing =
         internal::NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kDevice), limits);

@@ -158,6 +158,8 @@ cc_test(
         "//stream_executor/cuda/fake",
         "//stream_executor/testing:status_matchers",
         "//third_party/cuda:headers",
+        "@abseil-cpp//absl/base:log_severity",
+        "@abseil-cpp//absl/log:globals",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",
         "@googletest//:gtest",

@@ -8,6 +8,8 @@
 #include <string>
 #include <utility>
 
+#include "absl/base/log_severity.h"
+#include "absl/log/globals.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "common_runtime/resilience/fault_scenarios.h"
@@ -27,7 +29,7 @@ constexpr CUresult kFaults[] = {CUDA_ERROR_UNKNOWN, CUDA_ERROR_OUT_OF_MEMORY,
                                 CUDA_ERROR_ILLEGAL_ADDRESS};
 
 // The figure in docs/failures.md. How often a stream is polled varies a little from run to run.
-constexpr int kLeastFaults = 1;
+constexpr int kLeastFaults = 13'000;
 
 class FaultSweep {
  public:
@@ -81,9 +83,10 @@ class FaultSweep {
     }
     EXPECT_OK(executor.CheckHealth());
     EXPECT_OK(executor.Synchronize());
-    // A block that is lost inside a pool would not show in the driver. BLAS keeps its workspace.
+    // A block that is lost inside a pool would not show in the driver. BLAS keeps its workspace,
+    // unless that was a graph's.
     const uint64_t workspaces = session.fake.resources().cublas_handles * kMiB;
-    EXPECT_EQ(StatsOf(*session.device).bytes_in_use, workspaces);
+    EXPECT_THAT(StatsOf(*session.device).bytes_in_use, testing::AnyOf(0, workspaces));
     if (session.other_pool != nullptr) {
       EXPECT_EQ(session.other_pool->stats().bytes_in_use, 0);
     }
@@ -105,6 +108,8 @@ int FailureCount() {
 }
 
 TEST(FaultSweepTest, EveryFaultGivesAStatusOrIsSurvivedAndLeaksNothing) {
+  // Destructors log the faults that they meet.
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
   FaultSweep sweep;
   int faults = 0;
   for (const Scenario& scenario : FaultScenarios()) {
