@@ -29,8 +29,8 @@ constexpr size_t kBytes = 2 << 20;
 template <typename Pointer>
 Pointer Find(const char* name, int version) {
   void* address = nullptr;
-  (*cuda::OpenInstalledDriver())(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM,
-                                 nullptr);
+  (*cuda::OpenDriver("libcuda.so.1"))(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM,
+                                      nullptr);
   return reinterpret_cast<Pointer>(address);
 }
 

@@ -35,8 +35,8 @@ using ::testing::ElementsAre;
 template <typename Pointer>
 Pointer Find(const char* name, int version) {
   void* address = nullptr;
-  OpenInstalledDriver().value()(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM,
-                                nullptr);
+  OpenDriver("libcuda.so.1")
+      .value()(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr);
   return reinterpret_cast<Pointer>(address);
 }
 
