@@ -246,6 +246,7 @@ gpu_test(
         "//stream_executor/cuda",
         "//stream_executor/cuda:activation",
         "//stream_executor/cuda:cuda_executor",
+        "//stream_executor/cuda/blas",
         "//stream_executor/internal:shared_library",
         "//stream_executor/testing:own_process",
         "//stream_executor/testing:status_matchers",

@@ -16,6 +16,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/cuda/activation.h"
+#include "stream_executor/cuda/blas/cublas.h"
 #include "stream_executor/cuda/cuda_executor.h"
 #include "stream_executor/cuda/cuda_platform.h"
 #include "stream_executor/internal/shared_library.h"
@@ -38,6 +39,7 @@ class CudaRuntimeTest : public testing::Test {
     const absl::StatusOr<int> count = platform_->DeviceCount();
     if (absl::IsUnavailable(count.status()) && std::getenv("SLUICE_REQUIRE_GPU") == nullptr)
       GTEST_SKIP() << count.status().message();
+    ASSERT_OK(cuda::RegisterCublas(*platform_));
     const std::string name = absl::StrCat("libcudart.so.", CUDART_VERSION / 1000);
     ASSERT_OK_AND_ASSIGN(runtime_, SharedLibrary::Open({name, SLUICE_CUDA_LIBRARY_DIR "/" + name}));
     ASSERT_OK_AND_ASSIGN(driver_, SharedLibrary::Open({"libcuda.so.1"}));

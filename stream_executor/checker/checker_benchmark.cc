@@ -1,6 +1,7 @@
 // What the race checker costs: in memory over a million operations, and in time on the digits
 // example. Exits with 1 if a target is missed.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <iostream>
@@ -34,7 +35,7 @@ namespace {
 
 constexpr int64_t kOperations = 1'000'000;
 // A leak of one byte for each operation would exceed this.
-constexpr int64_t kMostGrowthBytes = 512 << 10;
+constexpr int64_t kMostGrowthBytes = 384 << 10;
 constexpr double kMostSlowdown = 2;
 constexpr int kDigitsRuns = 5;
 
@@ -53,7 +54,9 @@ absl::StatusOr<bool> MeasureMemory(absl::string_view platform_name) {
         absl::ToDoubleMicroseconds(absl::Now() - start) / kOperations);
     for (const int64_t bytes : heap) absl::PrintF(" %d", bytes >> 10);
     absl::PrintF("\n");
-    growth = *absl::c_max_element(heap) - heap.front();
+    // Peak against peak, since the heap rises and falls with no checker too.
+    growth = *std::max_element(heap.begin() + 5, heap.end()) -
+             *std::max_element(heap.begin(), heap.begin() + 5);
   }
   checker.Finish();
   return growth <= kMostGrowthBytes && checker.findings().empty();

@@ -65,12 +65,16 @@ class CudaEvent final : public EventBackend {
 struct PendingCallback {
   static void Run(CUstream /*stream*/, CUresult result, void* data) {
     const auto pending = absl::WrapUnique(static_cast<PendingCallback*>(data));
-    // Driver::ToStatus asks the driver to name any other error.
-    std::move(pending->callback)(
-        result == CUDA_SUCCESS || FatalErrorName(result) != nullptr
-            ? pending->driver.ToStatus(result, "a stream's callback")
-            : absl::InternalError(absl::StrFormat("the stream has failed with CUDA error %d",
-                                                  static_cast<int>(result))));
+    std::move(pending->callback)(pending->StatusOf(result));
+  }
+
+  absl::Status StatusOf(CUresult result) const {
+    // The driver may say this of a callback that only other callbacks precede, even after a fault.
+    if (result == CUDA_SUCCESS) return internal::HealthOf(*driver.device).status();
+    // Driver::ToStatus would ask the driver to name any other error.
+    if (FatalErrorName(result) != nullptr) return driver.ToStatus(result, "a stream's callback");
+    return absl::InternalError(
+        absl::StrFormat("the stream has failed with CUDA error %d", static_cast<int>(result)));
   }
 
   internal::Health::HostWork work;
