@@ -156,7 +156,7 @@ absl::Status Run(const std::string& platform, const std::string& options_file) {
   if (!platform.empty()) options.proto().set_platform(platform);
   SLUICE_RETURN_IF_ERROR(options.ApplyEnvironment());
   SLUICE_ASSIGN_OR_RETURN(const auto runtime, sluice::Runtime::Create(options));
-  sluice::Device& device = *runtime->devices()[0];
+  sluice::Device& device = runtime->default_device();
   absl::PrintF("platform: %s (%s)\n", runtime->platform().name(), device.description().name);
 
   SLUICE_ASSIGN_OR_RETURN(sluice::Blas * blas, device.GetBlas());

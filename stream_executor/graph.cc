@@ -73,7 +73,7 @@ class Version {
   // The back end orders the launches of one graph, but not those of its replacement.
   void Follow(const Version& replaced) {
     StreamPoints points = replaced.contents_.ready;
-    for (Timeline* user : replaced.users_) points.emplace_back(user, user->Now());
+    for (Timeline* user : replaced.users_) points.push_back(PointOn(user, user->Now()));
     for (const StreamPoint point : points) {
       if (!point.HasPassed()) contents_.ready.push_back(point);
     }

@@ -100,9 +100,7 @@ TEST_F(ObserverTest, HearsWhatOrdersWork) {
 }
 
 TEST_F(ObserverTest, HearsAllocatorsButNotTheirRegions) {
-  ASSERT_OK_AND_ASSIGN(const auto allocator,
-                       BfcAllocator::Create(SubAllocator::Create(*executor_, MemoryKind::kDevice),
-                                            {.limit_bytes = 4096}));
+  ASSERT_OK_AND_ASSIGN(const auto allocator, CreateBfcAllocator(*executor_, {.limit_bytes = 4096}));
   ASSERT_OK(allocator->Allocate<float>(3, *stream_));
   EXPECT_EQ(recorder_->last.stream, stream_->id());
   ASSERT_OK_AND_ASSIGN(void* const raw, allocator->AllocateRaw(5, *stream_));
@@ -113,9 +111,7 @@ TEST_F(ObserverTest, HearsAllocatorsButNotTheirRegions) {
 }
 
 TEST_F(ObserverTest, DoesNotHearAnAllocatorsWaits) {
-  ASSERT_OK_AND_ASSIGN(const auto allocator,
-                       BfcAllocator::Create(SubAllocator::Create(*executor_, MemoryKind::kDevice),
-                                            {.limit_bytes = 256}));
+  ASSERT_OK_AND_ASSIGN(const auto allocator, CreateBfcAllocator(*executor_, {.limit_bytes = 256}));
   ASSERT_OK_AND_ASSIGN(const auto other, executor_->CreateStream());
   executor_->RemoveObserver(*recorder_);
   const test::Gate gate(*other);

@@ -11,6 +11,7 @@ class StreamPoint;
 
 namespace internal {
 class Timeline;
+inline StreamPoint PointOn(Timeline* timeline, uint64_t position);
 // Null for a point that was made as passed.
 inline Timeline* TimelineOf(StreamPoint point);
 inline uint64_t PositionOf(StreamPoint point);
@@ -25,8 +26,6 @@ class StreamPoint {
  public:
   // A point that has passed.
   StreamPoint() = default;
-  StreamPoint(internal::Timeline* timeline, uint64_t position)
-      : timeline_(timeline), position_(position) {}
 
   // Whether an earlier poll or wait showed that the work before this point has finished. Makes no
   // driver call.
@@ -49,13 +48,20 @@ class StreamPoint {
 
  private:
   friend class Stream;
+  friend StreamPoint internal::PointOn(internal::Timeline* timeline, uint64_t position);
   friend internal::Timeline* internal::TimelineOf(StreamPoint point);
   friend uint64_t internal::PositionOf(StreamPoint point);
+
+  StreamPoint(internal::Timeline* timeline, uint64_t position)
+      : timeline_(timeline), position_(position) {}
 
   internal::Timeline* timeline_ = nullptr;
   uint64_t position_ = 0;
 };
 
+inline StreamPoint internal::PointOn(Timeline* timeline, uint64_t position) {
+  return {timeline, position};
+}
 inline internal::Timeline* internal::TimelineOf(StreamPoint point) { return point.timeline_; }
 inline uint64_t internal::PositionOf(StreamPoint point) { return point.position_; }
 

@@ -131,15 +131,20 @@ class BfcAllocator::Impl final : public BfcAllocator {
   std::atomic<uint64_t> released_bytes_{0};
 };
 
-absl::StatusOr<std::shared_ptr<BfcAllocator>> BfcAllocator::Create(
+absl::StatusOr<std::shared_ptr<BfcAllocator>> CreateBfcAllocator(Executor& executor,
+                                                                 const BfcOptions& options) {
+  return CreateBfcAllocator(SubAllocator::Create(executor, MemoryKind::kDevice), options);
+}
+
+absl::StatusOr<std::shared_ptr<BfcAllocator>> CreateBfcAllocator(
     std::unique_ptr<SubAllocator> sub_allocator, const BfcOptions& options) {
-  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("BfcAllocator::Create"));
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("CreateBfcAllocator"));
   if (sub_allocator == nullptr) return absl::InvalidArgumentError("the sub-allocator is null");
   if (options.limit_bytes < kUnit) {
     return absl::InvalidArgumentError(
         absl::StrCat("BfcOptions::limit_bytes must be at least 256, not ", options.limit_bytes));
   }
-  return internal::ShareUnlessForked<Impl>(std::move(sub_allocator), options);
+  return internal::ShareUnlessForked<BfcAllocator::Impl>(std::move(sub_allocator), options);
 }
 
 BfcAllocator::Impl::~Impl() {

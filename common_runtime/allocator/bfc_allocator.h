@@ -50,10 +50,6 @@ class BfcAllocator : public Allocator {
     uint64_t requested_bytes = 0;
   };
 
-  // Takes no memory yet.
-  static absl::StatusOr<std::shared_ptr<BfcAllocator>> Create(
-      std::unique_ptr<SubAllocator> sub_allocator, const BfcOptions& options);
-
   // InvalidArgument unless a live block starts at `address`.
   virtual absl::StatusOr<BlockInfo> GetBlockInfo(const void* address) = 0;
 
@@ -61,10 +57,19 @@ class BfcAllocator : public Allocator {
   virtual std::vector<Bin> GetBins() = 0;
 
  private:
+  friend absl::StatusOr<std::shared_ptr<BfcAllocator>> CreateBfcAllocator(
+      std::unique_ptr<SubAllocator> sub_allocator, const BfcOptions& options);
+
   class Impl;
 
   BfcAllocator(Executor& executor, MemoryKind kind)
       : Allocator(executor, kind, "the BFC allocator") {}
 };
+
+// Over the executor's device memory, or over any other source of regions. Takes no memory yet.
+absl::StatusOr<std::shared_ptr<BfcAllocator>> CreateBfcAllocator(Executor& executor,
+                                                                 const BfcOptions& options);
+absl::StatusOr<std::shared_ptr<BfcAllocator>> CreateBfcAllocator(
+    std::unique_ptr<SubAllocator> sub_allocator, const BfcOptions& options);
 
 }  // namespace sluice

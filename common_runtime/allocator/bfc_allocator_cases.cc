@@ -175,8 +175,8 @@ class SmallCard final : public SubAllocator {
 TEST_F(BfcTest, BacksOffByATenthWhenTheDeviceRefuses) {
   std::vector<uint64_t> asked;
   ASSERT_OK_AND_ASSIGN(allocator_,
-                       BfcAllocator::Create(std::make_unique<SmallCard>(*executor_, 200'000, asked),
-                                            {.limit_bytes = 256'000}));
+                       CreateBfcAllocator(std::make_unique<SmallCard>(*executor_, 200'000, asked),
+                                          {.limit_bytes = 256'000}));
   EXPECT_ERROR(allocator_->Allocate<uint8_t>(210'000, *stream_), kResourceExhausted,
                "the driver has no more");
   EXPECT_THAT(asked, ElementsAre(256'000, 230'400));
@@ -203,9 +203,8 @@ TEST_F(BfcTest, HonoursAlignment) {
 
 TEST_F(BfcTest, BadRequestsAreReportedAndCorruptNothing) {
   constexpr uint64_t kMax = std::numeric_limits<uint64_t>::max();
-  EXPECT_ERROR(BfcAllocator::Create(nullptr, {kMiB}), kInvalidArgument, "null");
-  EXPECT_ERROR(BfcAllocator::Create(SubAllocator::Create(*executor_, MemoryKind::kDevice), {}),
-               kInvalidArgument, "limit_bytes");
+  EXPECT_ERROR(CreateBfcAllocator(nullptr, {kMiB}), kInvalidArgument, "null");
+  EXPECT_ERROR(CreateBfcAllocator(*executor_, {}), kInvalidArgument, "limit_bytes");
   Make({.limit_bytes = kMax, .allow_growth = true});
   EXPECT_EQ(allocator_->AllocateRaw(0, *stream_).value(), nullptr);
   EXPECT_TRUE(Bytes(0).empty());

@@ -14,7 +14,7 @@ class BfcTest : public AllocatorTest {
   void Make(const BfcOptions& options, MemoryKind kind = MemoryKind::kDevice,
             RegionVisitors visitors = {}) {
     allocator_ =
-        BfcAllocator::Create(SubAllocator::Create(*executor_, kind, std::move(visitors)), options)
+        CreateBfcAllocator(SubAllocator::Create(*executor_, kind, std::move(visitors)), options)
             .value();
   }
 

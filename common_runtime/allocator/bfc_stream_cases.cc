@@ -168,7 +168,7 @@ TEST_F(BfcStreamTest, ARequestThatFailsDuringAnotherThreadsTrimTriesAgain) {
   };
   auto owned = std::make_unique<Card>(*executor_);
   const Card& card = *owned;
-  ASSERT_OK_AND_ASSIGN(allocator_, BfcAllocator::Create(std::move(owned), {.limit_bytes = kMiB}));
+  ASSERT_OK_AND_ASSIGN(allocator_, CreateBfcAllocator(std::move(owned), {.limit_bytes = kMiB}));
   Bytes(kMiB);
   std::thread trimmer([&] { EXPECT_OK(allocator_->Trim()); });
   while (!card.freeing) std::this_thread::yield();

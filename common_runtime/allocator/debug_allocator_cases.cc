@@ -27,7 +27,7 @@ using ::testing::IsNan;
 class GuardTest : public AllocatorTest {
  protected:
   void Make(std::shared_ptr<Allocator> inner) {
-    allocator_ = guard_ = GuardAllocator::Create(std::move(inner)).value();
+    allocator_ = guard_ = CreateGuardAllocator(std::move(inner)).value();
   }
 
   static void WriteAt(Stream& stream, const Buffer<uint8_t>& block, int64_t offset) {
@@ -77,7 +77,7 @@ using NanResetTest = AllocatorTest;
 
 TEST_F(NanResetTest, ABlockIsNanWhenNewAndAgainAfterItsLastUse) {
   StopCheckingRaces();  // It reads new and freed memory.
-  ASSERT_OK_AND_ASSIGN(const auto guard, GuardAllocator::Create(*CreatePagedAllocator(*executor_)));
+  ASSERT_OK_AND_ASSIGN(const auto guard, CreateGuardAllocator(*CreatePagedAllocator(*executor_)));
   ASSERT_OK_AND_ASSIGN(allocator_, CreateNanResetAllocator(guard));
   ASSERT_OK_AND_ASSIGN(const auto doubles, allocator_->Allocate<double>(33, *stream_));
   EXPECT_THAT(Download(doubles, other_stream_.get()), Each(IsNan()));

@@ -45,8 +45,7 @@ Made PagedInRegions(Executor& executor, uint64_t limit) {
 }
 
 Made Bfc(Executor& executor, uint64_t limit) {
-  return BfcAllocator::Create(SubAllocator::Create(executor, MemoryKind::kDevice),
-                              {.limit_bytes = limit, .allow_growth = true});
+  return CreateBfcAllocator(executor, {.limit_bytes = limit, .allow_growth = true});
 }
 
 Made Passthrough(Executor& executor, uint64_t limit) {
@@ -58,21 +57,21 @@ Made Unified(Executor& executor, uint64_t limit) {
   return CreateUnifiedAllocator(executor, {limit});
 }
 Made Guard(Executor& executor, uint64_t limit) {
-  return GuardAllocator::Create(*Paged(executor, limit));
+  return CreateGuardAllocator(*Paged(executor, limit));
 }
 Made NanReset(Executor& executor, uint64_t limit) {
   return CreateNanResetAllocator(*Paged(executor, limit));
 }
 
 Made NanResetOnGuardOnPinned(Executor& executor, uint64_t limit) {
-  return CreateNanResetAllocator(*GuardAllocator::Create(*Pinned(executor, limit)));
+  return CreateNanResetAllocator(*CreateGuardAllocator(*Pinned(executor, limit)));
 }
 
 Made Budget(Executor& executor, uint64_t limit) {
   return CreateBudgetAllocator(*Paged(executor, 0), {"a tenant", limit});
 }
 Made Recorder(Executor& executor, uint64_t limit) {
-  return RecordingAllocator::Create(*Paged(executor, limit), "/dev/null");
+  return CreateRecordingAllocator(*Paged(executor, limit), "/dev/null");
 }
 
 INSTANTIATE_TEST_SUITE_P(, FamilyTest,

@@ -20,7 +20,7 @@ absl::StatusOr<FreeQueue> FreeQueue::Create(Executor& executor) {
 absl::StatusOr<StreamPoint> FreeQueue::Enqueue(const StreamPoints& last_uses, Work work) const {
   if (Timeline* only = last_uses.size() == 1 ? TimelineOf(last_uses[0]) : nullptr) {
     SLUICE_ASSIGN_OR_RETURN(const bool enqueued, only->TryEnqueue(work));
-    if (enqueued) return StreamPoint(only, only->Now());
+    if (enqueued) return PointOn(only, only->Now());
   }
 
   for (const StreamPoint use : last_uses) {

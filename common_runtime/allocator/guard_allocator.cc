@@ -109,11 +109,11 @@ class GuardAllocator::Impl final : public GuardAllocator {
   absl::flat_hash_map<void*, Live> live_ ABSL_GUARDED_BY(mutex_);
 };
 
-absl::StatusOr<std::shared_ptr<GuardAllocator>> GuardAllocator::Create(
+absl::StatusOr<std::shared_ptr<GuardAllocator>> CreateGuardAllocator(
     std::shared_ptr<Allocator> inner) {
   if (inner == nullptr) return absl::InvalidArgumentError("the inner allocator is null");
   SLUICE_ASSIGN_OR_RETURN(auto checker, internal::GuardChecker::Create(inner->executor()));
-  return internal::ShareUnlessForked<Impl>(std::move(inner), std::move(checker));
+  return internal::ShareUnlessForked<GuardAllocator::Impl>(std::move(inner), std::move(checker));
 }
 
 }  // namespace sluice

@@ -16,18 +16,22 @@ namespace sluice {
 // error. The statistics are the inner allocator's, which count the guards.
 class GuardAllocator : public AllocatorAdaptor {
  public:
-  static absl::StatusOr<std::shared_ptr<GuardAllocator>> Create(std::shared_ptr<Allocator> inner);
-
   // Waits for the device's streams, and checks every live block and every freed one. DataLoss,
   // naming the block, the side and the offset, for the first damage since the last call. A damaged
   // block is reported again until it has been freed.
   virtual absl::Status Check() = 0;
 
  private:
+  friend absl::StatusOr<std::shared_ptr<GuardAllocator>> CreateGuardAllocator(
+      std::shared_ptr<Allocator> inner);
+
   class Impl;
 
   explicit GuardAllocator(std::shared_ptr<Allocator> inner)
       : AllocatorAdaptor(std::move(inner), "the guard allocator") {}
 };
+
+absl::StatusOr<std::shared_ptr<GuardAllocator>> CreateGuardAllocator(
+    std::shared_ptr<Allocator> inner);
 
 }  // namespace sluice

@@ -99,6 +99,11 @@ absl::StatusOr<std::unique_ptr<Stream>> Device::CreateStream(StreamOptions optio
   return executor->CreateStream(options);
 }
 
+absl::StatusOr<Module> Device::LoadModule(absl::string_view image) {
+  SLUICE_ASSIGN_OR_RETURN(Executor * executor, GetExecutor());
+  return executor->LoadModule(image);
+}
+
 absl::StatusOr<std::shared_ptr<Allocator>> Device::GetAllocator() {
   auto make = [&]() -> absl::StatusOr<internal::DeviceAllocator> {
     SLUICE_ASSIGN_OR_RETURN(Executor * executor, GetExecutor());

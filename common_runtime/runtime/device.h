@@ -8,6 +8,7 @@
 #include "absl/base/optimization.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "common_runtime/device/device_id.h"
 #include "stream_executor/allocate_options.h"
 #include "stream_executor/allocator.h"
@@ -15,6 +16,7 @@
 #include "stream_executor/buffer.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/module.h"
 #include "stream_executor/platform.h"
 #include "stream_executor/source_location.h"
 #include "stream_executor/status_macros.h"
@@ -56,6 +58,9 @@ class Device {
 
   // `options.priority` is added to the device's. The stream may outlive the Runtime.
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream(StreamOptions options = {});
+
+  // Executor::LoadModule. The module serves every device on the card.
+  absl::StatusOr<Module> LoadModule(absl::string_view image);
 
   // Allocator::Allocate, under this device's limit. The buffer may outlive the Runtime.
   template <typename T>

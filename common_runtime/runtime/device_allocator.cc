@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -16,6 +17,7 @@
 #include "common_runtime/allocator/sub_allocator.h"
 #include "common_runtime/allocator/unified_allocator.h"
 #include "common_runtime/runtime/options.pb.h"
+#include "common_runtime/trace/snapshot_allocator.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/executor.h"
@@ -70,7 +72,7 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreatePool(Executor& executor,
                           FixedLimit(executor, options, limit_bytes, headroom_bytes));
   switch (options.allocator()) {
     case OptionsProto::BFC:
-      return BfcAllocator::Create(
+      return CreateBfcAllocator(
           SubAllocator::Create(executor, unified ? MemoryKind::kUnified : MemoryKind::kDevice),
           {.limit_bytes = limit,
            .allow_growth = options.allow_growth(),
@@ -94,8 +96,13 @@ absl::StatusOr<DeviceAllocator> CreateDeviceAllocator(Executor& executor,
   DeviceAllocator stack;
   SLUICE_ASSIGN_OR_RETURN(stack.outermost,
                           CreatePool(executor, options, limit_bytes, setup.headroom_bytes));
+  // Innermost, so that it has the blocks as the pool placed them.
+  if (const std::string& path = options.debug().snapshot_path(); !path.empty()) {
+    SLUICE_ASSIGN_OR_RETURN(stack.outermost,
+                            CreateSnapshotAllocator(stack.outermost, {.path = path}));
+  }
   if (options.debug().guard()) {
-    SLUICE_ASSIGN_OR_RETURN(stack.guard, GuardAllocator::Create(stack.outermost));
+    SLUICE_ASSIGN_OR_RETURN(stack.guard, CreateGuardAllocator(stack.outermost));
     stack.outermost = stack.guard;
   }
   if (options.debug().nan_reset()) {

@@ -31,7 +31,7 @@ namespace {
 absl::Status WaitForStreamOf(StreamPoint point, Stream& waiter) {
   internal::Timeline* timeline = internal::TimelineOf(point);
   if (timeline == nullptr) return absl::OkStatus();
-  const StreamPoint now(timeline, timeline->Now());
+  const StreamPoint now = internal::PointOn(timeline, timeline->Now());
   const bool serves_another_stream = internal::PositionOf(point) <= timeline->opened_after();
   return serves_another_stream ? absl::OkStatus() : internal::OrderAfter(waiter, now);
 }

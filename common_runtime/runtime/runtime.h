@@ -51,6 +51,8 @@ class Runtime {
 
   // By logical id. There is at least one.
   absl::Span<Device* const> devices() const { return devices_; }
+  // The first of them.
+  Device& default_device() const { return *devices_.front(); }
 
   // These two are NotFound, saying what there is, if no device matches.
   absl::StatusOr<Device*> FindDevice(LogicalDeviceId id) const;

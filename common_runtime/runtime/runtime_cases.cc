@@ -27,6 +27,7 @@
 #include "stream_executor/stream.h"
 #include "stream_executor/testing/gate.h"
 #include "stream_executor/testing/heap_bytes.h"
+#include "stream_executor/testing/scratch_file.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice::test {
@@ -166,6 +167,16 @@ TEST_F(RuntimeTest, DebugWrappersStackOnTheAllocator) {
   EXPECT_OK(device_->CheckGuards());
   ASSERT_OK(stream_->Fill(DeviceMemory<float>::Adopt(x.data(), 65), 1));
   EXPECT_ERROR(device_->CheckGuards(), kDataLoss, "runtime_cases.cc");
+}
+
+TEST_F(RuntimeTest, ARefusalWritesASnapshotIfTheOptionsNameAFile) {
+  const std::string path = testing::TempDir() + "runtime.snapshot";
+  ASSERT_OK(Start(absl::StrCat("experimental { virtual_devices { memory_limit_mb: 4 } } ",
+                               "debug { snapshot_path: '", path, "' }")));
+  EXPECT_EQ(&runtime_->default_device(), runtime_->devices()[0]);
+  ASSERT_OK_AND_ASSIGN(const auto x, device_->Allocate<char>(100, *stream_, {.tag = "weights"}));
+  EXPECT_ERROR(device_->Allocate<char>(4 * kMiB, *stream_), kResourceExhausted, "runtime.snapshot");
+  EXPECT_THAT(ReadFile(path), testing::HasSubstr("\nowner 1 weights\n"));
 }
 
 TEST_F(RuntimeTest, VirtualDevicesShareOnePinnedLimit) {

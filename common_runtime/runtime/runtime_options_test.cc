@@ -56,6 +56,8 @@ TEST(OptionsTest, ReadsTheStoredSamplesWhole) {
   EXPECT_TRUE(proto.experimental().use_unified_memory());
   EXPECT_EQ(proto.experimental().gpu_host_mem_limit_in_mb(), 128);
   EXPECT_TRUE(proto.debug().guard() && proto.debug().nan_reset() && proto.debug().verify_context());
+  EXPECT_TRUE(proto.debug().race_checker());
+  EXPECT_EQ(proto.debug().snapshot_path(), "oom.snapshot");
   EXPECT_EQ(proto.scratch().reduction_bytes(), 4096);
   EXPECT_EQ(proto.scratch().scalar_bytes(), 16);
   EXPECT_EQ(proto.scratch().allocation_bytes(), 512);

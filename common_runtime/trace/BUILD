@@ -27,6 +27,7 @@ cc_library(
     deps = [
         ":csv_row",
         ":line_reader",
+        ":progress_callback",
         ":trace",
         ":trace_builder",
         ":trace_header",
@@ -48,6 +49,7 @@ cc_library(
     visibility = ["//:internal"],
     deps = [
         ":gzip_file",
+        ":owner_table",
         "//stream_executor/internal:messages",
         "//stream_executor/internal:quote",
         "@abseil-cpp//absl/memory",
@@ -65,10 +67,12 @@ cc_library(
     hdrs = ["replay.h"],
     visibility = ["//:internal"],
     deps = [
+        ":progress_callback",
         ":trace",
         "//stream_executor:allocator",
         "//stream_executor:buffer",
         "//stream_executor:executor",
+        "//stream_executor:out_of_memory",
         "//stream_executor:status_macros",
         "//stream_executor:stream",
         "//stream_executor/internal:messages",
@@ -128,10 +132,12 @@ cc_library(
     srcs = ["trace_builder.cc"],
     hdrs = ["trace_builder.h"],
     deps = [
+        ":owner_table",
         ":trace",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
     ],
 )
 
@@ -142,6 +148,7 @@ cc_library(
     deps = [
         ":csv_row",
         ":line_reader",
+        ":snapshot_format",
         "//stream_executor:status_macros",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/status",
@@ -173,7 +180,6 @@ cc_test(
         ":replay",
         ":trace",
         "//common_runtime/allocator:bfc_allocator",
-        "//common_runtime/allocator:sub_allocator",
         "//stream_executor:allocator",
         "//stream_executor:executor",
         "//stream_executor:memory_kind",
@@ -195,7 +201,7 @@ cc_test(
     size = "small",
     srcs = ["trace_reader_test.cc"],
     data = [
-        "data/format_v1.csv",
+        ":format_samples",
         ":traces",
     ],
     deps = [
@@ -248,6 +254,7 @@ cc_library(
     hdrs = ["recording_allocator.h"],
     visibility = ["//visibility:public"],
     deps = [
+        ":owner_table",
         ":trace_writer",
         "//stream_executor:allocator",
         "//stream_executor:allocator_adaptor",
@@ -315,6 +322,7 @@ fuzz_test(
         "Thread,Time,Action,Pointer,Size,Stream\n1,0,free,0x99,64,0x0\n1,0,allocate,0x7f00,256,(nil)\n" +
         "1,0,allocate,0x0,0,0\n1,0,allocate failure,(nil),9,0\n2,0,free,0x7F00,256,16\n",
         r"\357\273\277sep=;\r\nOP;Id;Bytes;Stream\r\nALLOC;5;1.024;0\r\n;;;\r\nFree;5;1024,0;1\r\n",
+        'op,id,Tag,bytes,stream\nalloc,1,"a ""b""",8,0\nalloc,2,,8,0\nfree,1,c,8,0\n',
         'stream,note,bytes,id,op,"more\nnotes"\n0,"a, ""b""\nc","1,024",5,alloc\n1,5" disk,1024,5,free\n',
         # The gzip of a header and one row.
         r"\037\213\010\000\000\000\000\000\002\003\313\057\320\311\114\321\111\252\054\111\055\326\051\056\051\112\115\314\345\112\314\311\311\117\326\061\324\261\320\061\340\002\000\243\260\037\255\037\000\000\000",
@@ -423,4 +431,164 @@ fuzz_test(
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
     ],
+)
+
+cc_library(
+    name = "owner_table",
+    srcs = ["owner_table.cc"],
+    hdrs = ["owner_table.h"],
+    deps = [
+        "//stream_executor:source_location",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "progress_callback",
+    hdrs = ["progress_callback.h"],
+    visibility = ["//:internal"],
+)
+
+cc_library(
+    name = "replace_file",
+    srcs = ["replace_file.cc"],
+    hdrs = ["replace_file.h"],
+    visibility = ["//:internal"],
+    deps = [
+        "//stream_executor/internal:messages",
+        "//stream_executor/internal:quote",
+        "@abseil-cpp//absl/random",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "snapshot",
+    hdrs = ["snapshot.h"],
+    visibility = ["//:internal"],
+)
+
+cc_library(
+    name = "snapshot_allocator",
+    srcs = ["snapshot_allocator.cc"],
+    hdrs = ["snapshot_allocator.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":owner_table",
+        ":replace_file",
+        ":snapshot",
+        ":snapshot_writer",
+        "//stream_executor:allocator",
+        "//stream_executor:allocator_adaptor",
+        "//stream_executor:out_of_memory",
+        "//stream_executor:status_macros",
+        "//stream_executor:stream",
+        "//stream_executor:stream_point",
+        "//stream_executor/internal:device",
+        "//stream_executor/internal:fork",
+        "//stream_executor/internal:mutex",
+        "//stream_executor/internal:quote",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+    ],
+)
+
+cc_library(
+    name = "snapshot_format",
+    hdrs = ["snapshot_format.h"],
+    deps = ["@abseil-cpp//absl/strings:string_view"],
+)
+
+cc_library(
+    name = "snapshot_reader",
+    srcs = ["snapshot_reader.cc"],
+    hdrs = ["snapshot_reader.h"],
+    visibility = ["//:internal"],
+    deps = [
+        ":line_reader",
+        ":progress_callback",
+        ":snapshot",
+        ":snapshot_format",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:messages",
+        "//stream_executor/internal:quote",
+        "@abseil-cpp//absl/container:btree",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "snapshot_writer",
+    srcs = ["snapshot_writer.cc"],
+    hdrs = ["snapshot_writer.h"],
+    deps = [
+        ":snapshot",
+        ":snapshot_format",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_test(
+    name = "snapshot_reader_test",
+    size = "small",
+    srcs = ["snapshot_reader_test.cc"],
+    data = [":format_samples"],
+    deps = [
+        "//stream_executor/testing:scratch_file",
+        "//stream_executor/testing:status_matchers",
+        ":snapshot",
+        ":snapshot_reader",
+        ":snapshot_writer",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "snapshot_allocator_test",
+    size = "small",
+    srcs = ["snapshot_allocator_test.cc"],
+    deps = [
+        "//common_runtime/allocator:paged_allocator",
+        "//stream_executor/host",
+        "//stream_executor/testing:scratch_file",
+        "//stream_executor/testing:status_matchers",
+        "//stream_executor:out_of_memory",
+        ":snapshot",
+        ":snapshot_allocator",
+        ":snapshot_reader",
+        "@abseil-cpp//absl/time",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+fuzz_test(
+    name = "snapshot_reader_fuzzer",
+    dictionary = [" ", "\n", r"\\", "ffffffffffffffff", "18446744073709551615", "alloc 10 8 0 0 8\n", "free 10 0\n", "owner 4 x\n", "+"],
+    runs = 500,
+    seed_files = ["data/snapshot_v1.txt"],
+    deps = ['//tools/fuzz:target', ':snapshot', ':snapshot_reader', ':snapshot_writer', '@abseil-cpp//absl/log:absl_check', '@abseil-cpp//absl/status', '@abseil-cpp//absl/status:statusor'],
+)
+
+filegroup(
+    name = "format_samples",
+    srcs = glob(["data/*_v1*"]),
+    visibility = ["//:internal"],
 )

@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common_runtime/trace/owner_table.h"
 #include "common_runtime/trace/trace_writer.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/internal/caller.h"
@@ -46,7 +47,8 @@ class RecordingAllocator::Impl final : public RecordingAllocator {
                             AllocatorAdaptor::DoAllocate(request, stream));
     MutexLock lock(mutex_);
     const Live& live = live_[allocation.address] = {next_id_++, NumberOf(stream.Now())};
-    writer_->Write(/*is_free=*/false, live.id, request.bytes, live.stream);
+    writer_->Write(/*is_free=*/false, live.id, request.bytes, live.stream,
+                   internal::OwnerName(request.options.tag, request.location));
     return allocation;
   }
 
@@ -73,12 +75,12 @@ class RecordingAllocator::Impl final : public RecordingAllocator {
   absl::flat_hash_map<const internal::Timeline*, uint64_t> streams_ ABSL_GUARDED_BY(mutex_);
 };
 
-absl::StatusOr<std::shared_ptr<RecordingAllocator>> RecordingAllocator::Create(
+absl::StatusOr<std::shared_ptr<RecordingAllocator>> CreateRecordingAllocator(
     std::shared_ptr<Allocator> inner, const std::string& path) {
-  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("RecordingAllocator::Create"));
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("CreateRecordingAllocator"));
   if (inner == nullptr) return absl::InvalidArgumentError("the inner allocator is null");
-  SLUICE_ASSIGN_OR_RETURN(auto writer, TraceWriter::Create(path));
-  return internal::ShareUnlessForked<Impl>(std::move(inner), std::move(writer));
+  SLUICE_ASSIGN_OR_RETURN(auto writer, TraceWriter::Create(path, /*has_tags=*/true));
+  return internal::ShareUnlessForked<RecordingAllocator::Impl>(std::move(inner), std::move(writer));
 }
 
 }  // namespace sluice

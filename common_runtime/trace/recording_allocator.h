@@ -15,19 +15,22 @@ namespace sluice {
 // to write never fails an allocation: Flush returns it, or else the destructor logs it.
 class RecordingAllocator : public AllocatorAdaptor {
  public:
-  // Replaces the file at `path`, and gzips it if the name ends in ".gz". The file is closed once
-  // the allocator and its Buffers are gone.
-  static absl::StatusOr<std::shared_ptr<RecordingAllocator>> Create(
-      std::shared_ptr<Allocator> inner, const std::string& path);
-
   // Leaves the calls so far in the file, as a whole trace.
   virtual absl::Status Flush() = 0;
 
  private:
+  friend absl::StatusOr<std::shared_ptr<RecordingAllocator>> CreateRecordingAllocator(
+      std::shared_ptr<Allocator> inner, const std::string& path);
+
   class Impl;
 
   explicit RecordingAllocator(std::shared_ptr<Allocator> inner)
       : AllocatorAdaptor(std::move(inner), "the recording allocator") {}
 };
+
+// Replaces the file at `path`, and gzips it if the name ends in ".gz". The file is closed once the
+// allocator and its Buffers are gone.
+absl::StatusOr<std::shared_ptr<RecordingAllocator>> CreateRecordingAllocator(
+    std::shared_ptr<Allocator> inner, const std::string& path);
 
 }  // namespace sluice

@@ -31,7 +31,7 @@ class RecordingAllocatorTest : public testing::Test {
 TEST_F(RecordingAllocatorTest, WritesATraceThatReplays) {
   for (const char* name : {"recording.csv", "recording.csv.gz"}) {
     const std::string path = testing::TempDir() + name;
-    ASSERT_OK_AND_ASSIGN(const auto recorder, RecordingAllocator::Create(pool_, path));
+    ASSERT_OK_AND_ASSIGN(const auto recorder, CreateRecordingAllocator(pool_, path));
     ASSERT_OK_AND_ASSIGN(auto shared, recorder->Allocate<float>(10, *first_));
     ASSERT_OK_AND_ASSIGN(void* const raw, recorder->AllocateRaw(3000, *second_));
     EXPECT_FALSE(recorder->AllocateRaw(9 << 20, *first_).ok());
@@ -48,10 +48,23 @@ TEST_F(RecordingAllocatorTest, WritesATraceThatReplays) {
   }
 }
 
+TEST_F(RecordingAllocatorTest, RecordsEachBlocksTagOrCallSite) {
+  const std::string path = testing::TempDir() + "tags.csv";
+  ASSERT_OK_AND_ASSIGN(const auto recorder, CreateRecordingAllocator(pool_, path));
+  for (const char* tag : {"kv cache", "", "a,\"b\"\r\nc", "kv cache"}) {
+    ASSERT_OK(recorder->Allocate<float>(1, *first_, {.tag = tag}, {"model.cc", 88}));
+  }
+  ASSERT_OK(recorder->Flush());
+
+  ASSERT_OK_AND_ASSIGN(const Trace trace, ReadTrace(path));
+  EXPECT_THAT(trace.tags, testing::ElementsAre("", "kv cache", "model.cc:88", "a,\"b\"  c"));
+  EXPECT_THAT(trace.allocation_tags, testing::ElementsAre(1, 2, 3, 1));
+}
+
 TEST_F(RecordingAllocatorTest, AFileErrorIsReportedAndFailsNoAllocation) {
-  EXPECT_ERROR(RecordingAllocator::Create(pool_, testing::TempDir() + "absent/trace.csv"),
-               kNotFound, "absent/trace.csv");
-  ASSERT_OK_AND_ASSIGN(const auto recorder, RecordingAllocator::Create(pool_, "/dev/full"));
+  EXPECT_ERROR(CreateRecordingAllocator(pool_, testing::TempDir() + "absent/trace.csv"), kNotFound,
+               "absent/trace.csv");
+  ASSERT_OK_AND_ASSIGN(const auto recorder, CreateRecordingAllocator(pool_, "/dev/full"));
   EXPECT_FALSE(recorder->Flush().ok());
   EXPECT_OK(recorder->Allocate<float>(1, *first_));
 }

@@ -20,6 +20,7 @@
 #include "stream_executor/buffer.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/messages.h"
+#include "stream_executor/out_of_memory.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 
@@ -53,14 +54,18 @@ class Player {
         streams_(std::move(streams)),
         blocks_(trace.block_count) {}
 
-  // Plays until the trace, the memory or the time runs out. Leaves nothing live or pending.
-  absl::StatusOr<Pass> Play(absl::Duration time_limit) {
+  // Plays until the trace, the memory or the time runs out. Leaves nothing live or pending. Of
+  // `options`, it uses the callbacks.
+  absl::StatusOr<Pass> Play(absl::Duration time_limit, const ReplayOptions& options = {}) {
     Pass pass;
     absl::Status status;
     const Clock::time_point start = Clock::now();
     while (pass.calls < events_.size() && status.ok() && pass.time < time_limit) {
-      pass.calls += PlayEvents(events_.subspan(pass.calls, kCallsPerClockRead), status);
+      const auto batch = events_.subspan(pass.calls, kCallsPerClockRead);
+      pass.calls +=
+          options.on_event ? PlayAndTell(batch, options, status) : PlayEvents(batch, status);
       pass.time = Since(start);
+      if (options.progress) options.progress(pass.calls, events_.size());
     }
     if (!status.ok() && !absl::IsResourceExhausted(status)) {
       return internal::WithContext(absl::StrCat("event ", pass.calls + 1), status);
@@ -96,6 +101,19 @@ class Player {
       }
       block.buffer = *std::move(buffer);
       block.stream = event.stream;
+    }
+    return events.size();
+  }
+
+  // The same, with a call of `on_event` after each.
+  size_t PlayAndTell(absl::Span<const TraceEvent> events, const ReplayOptions& options,
+                     absl::Status& error) {
+    for (const TraceEvent& event : events) {
+      const Buffer<std::byte>& buffer = blocks_[event.block].buffer;
+      const void* const before = buffer.data();
+      if (PlayEvents({&event, 1}, error) == 0) return &event - events.data();
+      options.on_event(event, event.is_free ? before : buffer.data(),
+                       allocator_.stats().pool_bytes);
     }
     return events.size();
   }
@@ -154,7 +172,7 @@ absl::StatusOr<ReplayResult> Replay(const Trace& trace, Allocator& allocator,
     SLUICE_ASSIGN_OR_RETURN(stream, allocator.executor().CreateStream());
   }
   Player player(trace, allocator, std::move(streams));
-  SLUICE_ASSIGN_OR_RETURN(const Pass first, player.Play(absl::InfiniteDuration()));
+  SLUICE_ASSIGN_OR_RETURN(const Pass first, player.Play(absl::InfiniteDuration(), options));
 
   ReplayResult result{
       .completed = first.out_of_memory.ok(),
@@ -168,6 +186,8 @@ absl::StatusOr<ReplayResult> Replay(const Trace& trace, Allocator& allocator,
   } else {
     result.failed_event = first.calls + 1;
     result.failure = first.out_of_memory.message();
+    result.reserved_at_failure_bytes =
+        GetOutOfMemoryReport(first.out_of_memory).value_or(OutOfMemoryReport()).pool_bytes;
   }
   return result;
 }

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "common_runtime/trace/progress_callback.h"
 #include "common_runtime/trace/trace.h"
 #include "stream_executor/allocator.h"
 
@@ -14,6 +16,11 @@ struct ReplayOptions {
   // The passes after the first, which are only timed, end at whichever of these comes first.
   int warm_passes = 5;
   absl::Duration warm_time = absl::Seconds(1);
+  // Counts the events of the first pass.
+  ProgressCallback progress;
+  // If set, it follows each event of the first pass that succeeds, and spoils that pass's time. It
+  // gets the address of the event's block, and what the allocator then holds.
+  std::function<void(const TraceEvent& event, const void* address, uint64_t held_bytes)> on_event;
 };
 
 // All but `ns_per_call` describe the first pass, as far as it got.
@@ -27,9 +34,11 @@ struct ReplayResult {
   // The median over the warm passes, or the first pass's figure if there is none.
   double ns_per_call = 0;
 
-  // Unless completed: the event that did not fit, counted from 1, and what the allocator said.
+  // Unless completed: the event that did not fit, counted from 1, and what the allocator said and
+  // held.
   uint64_t failed_event = 0;
   std::string failure;
+  uint64_t reserved_at_failure_bytes = 0;
 };
 
 // Makes the trace's calls on `allocator`, on new streams, and never touches the memory. Frees what

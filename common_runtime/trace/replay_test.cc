@@ -7,7 +7,6 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "common_runtime/allocator/bfc_allocator.h"
-#include "common_runtime/allocator/sub_allocator.h"
 #include "common_runtime/trace/trace.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -52,8 +51,7 @@ class ScriptedAllocator : public Allocator {
 class ReplayTest : public testing::Test {
  protected:
   std::shared_ptr<Allocator> Bfc(uint64_t limit_bytes) {
-    return *BfcAllocator::Create(SubAllocator::Create(executor_, MemoryKind::kDevice),
-                                 {.limit_bytes = limit_bytes, .allow_growth = true});
+    return *CreateBfcAllocator(executor_, {.limit_bytes = limit_bytes, .allow_growth = true});
   }
 
   const std::unique_ptr<Platform> platform_ = host::CreatePlatform();

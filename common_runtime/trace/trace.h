@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace sluice {
@@ -25,6 +26,10 @@ struct Trace {
   uint64_t peak_live_bytes = 0;
   // Frees of blocks that were allocated before logging began. They are not among the events.
   uint64_t skipped_frees = 0;
+  // Both are empty unless the trace has tags. For each allocation in turn, an index into `tags`,
+  // whose first is the empty one.
+  std::vector<uint16_t> allocation_tags;
+  std::vector<std::string> tags;
 };
 
 }  // namespace sluice

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
@@ -22,6 +23,7 @@ absl::Status TraceBuilder::Allocate(const Call& call) {
   }
   trace_.peak_live_bytes = std::max(trace_.peak_live_bytes, live_bytes_);
   mention = {static_cast<uint32_t>(trace_.events.size()), call.line};
+  if (call.tag.has_value()) trace_.allocation_tags.push_back(tags_.Add(*call.tag));
 
   if (spare_blocks_.empty()) return Append(call, trace_.block_count++, /*is_free=*/false);
   const uint32_t block = spare_blocks_.back();
@@ -59,6 +61,11 @@ absl::Status TraceBuilder::Free(const Call& call) {
   live_bytes_ -= call.bytes;
   spare_blocks_.push_back(allocation.block);
   return Append(call, allocation.block, /*is_free=*/true);
+}
+
+Trace TraceBuilder::Finish() && {
+  if (!trace_.allocation_tags.empty()) trace_.tags = tags_.names();
+  return std::move(trace_);
 }
 
 absl::Status TraceBuilder::Append(const Call& call, uint32_t block, bool is_free) {

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "common_runtime/trace/owner_table.h"
 #include "common_runtime/trace/trace.h"
 
 namespace sluice::internal {
@@ -20,6 +22,8 @@ class TraceBuilder {
     uint64_t stream;
     // For errors about later calls.
     uint32_t line;
+    // Of an allocation. A trace has one for all or for none, though it may be empty.
+    std::optional<absl::string_view> tag;
   };
 
   // With `ids_are_pointers`, the log may have begun late, so the free of an id that it has never
@@ -31,7 +35,7 @@ class TraceBuilder {
   absl::Status Allocate(const Call& call);
   absl::Status Free(const Call& call);
 
-  Trace Finish() && { return std::move(trace_); }
+  Trace Finish() &&;
 
  private:
   static constexpr uint32_t kFreed = UINT32_MAX;
@@ -48,6 +52,7 @@ class TraceBuilder {
   const bool ids_are_pointers_;
   const uint32_t max_streams_;
   Trace trace_;
+  OwnerTable tags_;
   uint64_t live_bytes_ = 0;
   absl::flat_hash_map<uint64_t, Mention> ids_;
   absl::flat_hash_map<uint64_t, uint16_t> streams_;

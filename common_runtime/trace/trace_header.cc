@@ -14,6 +14,7 @@
 #include "absl/strings/string_view.h"
 #include "common_runtime/trace/csv_row.h"
 #include "common_runtime/trace/line_reader.h"
+#include "common_runtime/trace/snapshot_format.h"
 #include "stream_executor/status_macros.h"
 
 namespace sluice::internal {
@@ -53,6 +54,10 @@ absl::StatusOr<TraceHeader> PlaceColumns(LineReader& lines, TraceHeader header, 
     }
     while (!absl::EqualsIgnoreCase(row[column->index], column->name)) ++column->index;
   }
+  if (!header.is_rmm && Count(row, "tag") > 0) {
+    size_t& index = header.tag_index.emplace(0);
+    while (!absl::EqualsIgnoreCase(row[index], "tag")) ++index;
+  }
   return header;
 }
 
@@ -69,6 +74,10 @@ absl::StatusOr<TraceHeader> ReadTraceHeader(LineReader& lines, uint64_t max_line
     if (absl::StrContains(lines.line(), '\0')) {
       return absl::InvalidArgumentError(
           "the file is binary or UTF-16, not plain text. Save it as CSV in UTF-8");
+    }
+    if (absl::StartsWith(lines.line(), kSnapshotSignature)) {
+      return absl::InvalidArgumentError(
+          "it is a snapshot, not a trace. 'sluice report' reads one from a regular file");
     }
     for (const char separator : {',', ';', '\t', '|'}) {
       row.Split(lines.line(), separator);

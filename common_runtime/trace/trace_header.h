@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -23,6 +24,8 @@ struct TraceHeader {
   Column id;
   Column bytes;
   Column stream;
+  // Only in Sluice's format, where it is optional.
+  std::optional<size_t> tag_index;
 };
 
 // Reads up to and including the header, which must be among the first `max_lines`. The lines above

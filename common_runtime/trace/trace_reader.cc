@@ -10,9 +10,11 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/string_view.h"
 #include "common_runtime/trace/csv_row.h"
 #include "common_runtime/trace/line_reader.h"
+#include "common_runtime/trace/progress_callback.h"
 #include "common_runtime/trace/trace.h"
 #include "common_runtime/trace/trace_builder.h"
 #include "common_runtime/trace/trace_header.h"
@@ -32,6 +34,7 @@ using internal::TraceBuilder;
 using internal::TraceHeader;
 
 constexpr absl::string_view kNull = "(nil)";
+constexpr uint64_t kLinesPerProgressCall = 512;
 
 absl::StatusOr<uint64_t> ReadDecimal(const CsvRow& row, const TraceHeader& header,
                                      const TraceHeader::Column& column) {
@@ -59,7 +62,11 @@ absl::Status AddSluiceRow(const CsvRow& row, const TraceHeader& header, uint32_t
   SLUICE_ASSIGN_OR_RETURN(call.id, ReadDecimal(row, header, header.id));
   SLUICE_ASSIGN_OR_RETURN(call.bytes, ReadDecimal(row, header, header.bytes));
   SLUICE_ASSIGN_OR_RETURN(call.stream, ReadDecimal(row, header, header.stream));
-  return is_free ? builder.Free(call) : builder.Allocate(call);
+  if (is_free) return builder.Free(call);
+  if (!header.tag_index.has_value()) return builder.Allocate(call);
+  const std::string tag = absl::StrReplaceAll(row[*header.tag_index], {{"\"\"", "\""}});
+  call.tag = tag;
+  return builder.Allocate(call);
 }
 
 absl::Status AddRmmRow(const CsvRow& row, const TraceHeader& header, uint32_t line,
@@ -110,26 +117,29 @@ absl::Status TooManyRowsError(const TraceLimits& limits) {
 }
 
 // Counting lines is several times quicker than parsing them and takes no memory, so a file that is
-// too large is refused this way first. A pipe cannot be read twice.
-absl::Status CheckSize(const std::string& path, const TraceLimits& limits, uint64_t last_line) {
+// too large is refused this way first. A pipe cannot be read twice, and gives zero.
+absl::StatusOr<uint64_t> CountLines(const std::string& path, const TraceLimits& limits,
+                                    uint64_t last_line, const ProgressCallback& progress) {
   struct stat info{};
-  if (stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return absl::OkStatus();
+  if (stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return 0;
   SLUICE_ASSIGN_OR_RETURN(LineReader lines,
                           LineReader::Open(path, limits.line_bytes, limits.file_bytes));
   while (lines.number() <= last_line) {
     SLUICE_ASSIGN_OR_RETURN(const bool more, lines.Next());
-    if (!more) return absl::OkStatus();
+    if (!more) return lines.number();
+    if (progress && lines.number() % kLinesPerProgressCall == 0) progress(lines.number(), 0);
   }
   return TooManyRowsError(limits);
 }
 
-absl::StatusOr<Trace> Read(const std::string& path, const TraceLimits& limits) {
+absl::StatusOr<Trace> Read(const std::string& path, const TraceLimits& limits,
+                           const ProgressCallback& progress) {
   SLUICE_ASSIGN_OR_RETURN(LineReader lines,
                           LineReader::Open(path, limits.line_bytes, limits.file_bytes));
   SLUICE_ASSIGN_OR_RETURN(const TraceHeader header,
                           internal::ReadTraceHeader(lines, limits.header_line));
   const uint64_t last_line = lines.number() + limits.rows;
-  SLUICE_RETURN_IF_ERROR(CheckSize(path, limits, last_line));
+  SLUICE_ASSIGN_OR_RETURN(const uint64_t line_count, CountLines(path, limits, last_line, progress));
 
   TraceBuilder builder(/*ids_are_pointers=*/header.is_rmm, limits.streams);
   CsvRow row;
@@ -138,6 +148,7 @@ absl::StatusOr<Trace> Read(const std::string& path, const TraceLimits& limits) {
     if (!more) return std::move(builder).Finish();
     const uint64_t line = lines.number();
     if (line > last_line) return TooManyRowsError(limits);
+    if (progress && line % kLinesPerProgressCall == 0) progress(line, line_count);
     SLUICE_RETURN_IF_ERROR(row.Read(lines, header.separator));
     const absl::Status status = AddRow(row, header, static_cast<uint32_t>(line), builder);
     if (!status.ok()) return AtLine(line, status);
@@ -146,8 +157,9 @@ absl::StatusOr<Trace> Read(const std::string& path, const TraceLimits& limits) {
 
 }  // namespace
 
-absl::StatusOr<Trace> ReadTrace(const std::string& path, const TraceLimits& limits) {
-  absl::StatusOr<Trace> trace = Read(path, limits);
+absl::StatusOr<Trace> ReadTrace(const std::string& path, const TraceLimits& limits,
+                                const ProgressCallback& progress) {
+  absl::StatusOr<Trace> trace = Read(path, limits, progress);
   if (!trace.ok()) return internal::WithContext(internal::ShowPath(path), trace.status());
   return trace;
 }

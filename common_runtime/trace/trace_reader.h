@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "common_runtime/trace/progress_callback.h"
 #include "common_runtime/trace/trace.h"
 
 namespace sluice {
@@ -23,7 +24,8 @@ struct TraceLimits {
 
 // Reads Sluice's CSV or RMM's log, plain or gzipped, as written or as a spreadsheet saves it: see
 // docs/traces.md. An error names the file, and the line if one is at fault. Passing a limit is
-// OutOfRange.
-absl::StatusOr<Trace> ReadTrace(const std::string& path, const TraceLimits& limits = {});
+// OutOfRange. `progress` counts lines, which a regular file has read twice: first with no total.
+absl::StatusOr<Trace> ReadTrace(const std::string& path, const TraceLimits& limits = {},
+                                const ProgressCallback& progress = nullptr);
 
 }  // namespace sluice

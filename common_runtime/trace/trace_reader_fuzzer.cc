@@ -50,6 +50,11 @@ void CheckInvariants(const Trace& trace) {
   ABSL_CHECK_EQ(trace.block_count, expected.block_count);
   ABSL_CHECK_EQ(trace.stream_count, expected.stream_count);
   ABSL_CHECK_EQ(trace.peak_live_bytes, expected.peak_live_bytes);
+  for (const uint16_t tag : trace.allocation_tags) ABSL_CHECK_LT(tag, trace.tags.size());
+  if (!trace.tags.empty()) {
+    const size_t frees = (trace.events.size() - live.size()) / 2;
+    ABSL_CHECK_EQ(trace.allocation_tags.size(), trace.events.size() - frees);
+  }
   ABSL_CHECK_LE(trace.stream_count, kLimits.streams);
   ABSL_CHECK_LE(trace.events.size() + trace.skipped_frees, kLimits.rows);
 }

@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/string_view.h"
 #include "common_runtime/trace/trace.h"
+#include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/testing/scratch_file.h"
 #include "stream_executor/testing/status_matchers.h"
@@ -51,6 +52,13 @@ TEST(TraceReader, FormatVersion1ReadsTheSameInEveryRelease) {
   EXPECT_EQ(trace.block_count, 3);
   EXPECT_EQ(trace.stream_count, 3);
   EXPECT_EQ(trace.peak_live_bytes, 85899346944);
+}
+
+TEST(TraceReader, TagsOfFormatVersion1ReadTheSameInEveryRelease) {
+  ASSERT_OK_AND_ASSIGN(const Trace trace, ReadTrace("common_runtime/trace/data/format_v1_tags.csv"));
+  EXPECT_EQ(Describe(trace), "+0:1024@0 +1:256@0 +2:8@1 -0:1024@0");
+  EXPECT_THAT(trace.tags, testing::ElementsAre("", "kv cache", "a, \"b\""));
+  EXPECT_THAT(trace.allocation_tags, testing::ElementsAre(1, 0, 2));
 }
 
 TEST(TraceReader, ReadsTheRecordings) {

@@ -8,36 +8,55 @@
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "common_runtime/trace/gzip_file.h"
+#include "common_runtime/trace/owner_table.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/quote.h"
 #include "zlib.h"
 
 namespace sluice {
+namespace {
 
-absl::StatusOr<std::unique_ptr<TraceWriter>> TraceWriter::Create(const std::string& path) {
+void AppendTag(absl::string_view tag, std::string& row) {
+  row += ',';
+  if (tag.empty()) return;
+  row += '"';
+  for (const char c : tag.substr(0, internal::OwnerTable::kLongestName)) {
+    row.append(c == '"' ? 2 : 1, absl::ascii_iscntrl(c) ? ' ' : c);
+  }
+  row += '"';
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<TraceWriter>> TraceWriter::Create(const std::string& path,
+                                                                 bool has_tags) {
   // The fastest level, because the recorded program waits for it. "T" writes plain text.
   absl::StatusOr<internal::GzipFile> file =
       internal::OpenGzipFile(path, absl::EndsWithIgnoreCase(path, ".gz") ? "wbe1" : "wbeT");
   if (!file.ok()) return internal::WithContext(internal::ShowPath(path), file.status());
-  return absl::WrapUnique(new TraceWriter(path, *std::move(file)));
+  return absl::WrapUnique(new TraceWriter(path, *std::move(file), has_tags));
 }
 
-TraceWriter::TraceWriter(std::string path, internal::GzipFile file)
-    : path_(std::move(path)), file_(std::move(file)) {
-  Append("op,id,bytes,stream\n");
+TraceWriter::TraceWriter(std::string path, internal::GzipFile file, bool has_tags)
+    : path_(std::move(path)), has_tags_(has_tags), file_(std::move(file)) {
+  Append(has_tags_ ? "op,id,bytes,stream,tag\n" : "op,id,bytes,stream\n");
 }
 
 TraceWriter::~TraceWriter() {
   if (!error_returned_) internal::LogIfError("Writing a trace", Flush());
 }
 
-void TraceWriter::Write(bool is_free, uint64_t id, uint64_t bytes, uint64_t stream) {
+void TraceWriter::Write(bool is_free, uint64_t id, uint64_t bytes, uint64_t stream,
+                        absl::string_view tag) {
   row_.clear();
-  absl::StrAppend(&row_, is_free ? "free," : "alloc,", id, ",", bytes, ",", stream, "\n");
+  absl::StrAppend(&row_, is_free ? "free," : "alloc,", id, ",", bytes, ",", stream);
+  if (has_tags_) AppendTag(tag, row_);
+  row_ += '\n';
   Append(row_);
 }
 

@@ -38,7 +38,7 @@ absl::Status Run() {
 
   SLUICE_ASSIGN_OR_RETURN(sluice::Device * device, runtime->FindDevice("/npu:1"));
   SLUICE_ASSIGN_OR_RETURN(const auto stream, device->CreateStream());
-  SLUICE_ASSIGN_OR_RETURN(const sluice::Module module, stream->executor().LoadModule(""));
+  SLUICE_ASSIGN_OR_RETURN(const sluice::Module module, device->LoadModule(""));
   SLUICE_ASSIGN_OR_RETURN(const auto count, module.GetKernel("Count", Count));
   SLUICE_ASSIGN_OR_RETURN(const auto values, device->Allocate<int32_t>(4, *stream));
   SLUICE_RETURN_IF_ERROR(stream->Launch(count, {1, 1}, values, 4));

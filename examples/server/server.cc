@@ -182,7 +182,7 @@ class Server {
 absl::StatusOr<Report> RunMode(const sluice::RuntimeOptions& options,
                                const std::vector<Request>& requests, Mode mode) {
   SLUICE_ASSIGN_OR_RETURN(const auto runtime, sluice::Runtime::Create(options));
-  sluice::Device& device = *runtime->devices()[0];
+  sluice::Device& device = runtime->default_device();
   if (mode == Mode::kEager) {
     absl::PrintF("platform: %s (%s)\n", runtime->platform().name(), device.description().name);
     absl::PrintF("%-6s %9s %9s %17s %17s %24s\n", "mode", "median us", "p99 us", "model 0 peak MiB",

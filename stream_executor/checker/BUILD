@@ -184,7 +184,6 @@ cc_library(
         ":no_findings",
         "//common_runtime/allocator:bfc_allocator",
         "//common_runtime/allocator:paged_allocator",
-        "//common_runtime/allocator:sub_allocator",
         "//stream_executor:blas",
         "//stream_executor:graph",
         "//stream_executor:observer",

@@ -19,7 +19,6 @@
 #include "absl/types/span.h"
 #include "common_runtime/allocator/bfc_allocator.h"
 #include "common_runtime/allocator/paged_allocator.h"
-#include "common_runtime/allocator/sub_allocator.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest-spi.h"
 #include "gtest/gtest.h"
@@ -237,9 +236,7 @@ TEST_F(CheckerTest, TheHostMustWaitForAStream) {
 }
 
 TEST_F(CheckerTest, AnAllocatorsWaitOrdersItsBlockAndNothingElse) {
-  ASSERT_OK_AND_ASSIGN(const auto one_block,
-                       BfcAllocator::Create(SubAllocator::Create(*executor_, MemoryKind::kDevice),
-                                            {.limit_bytes = 256}));
+  ASSERT_OK_AND_ASSIGN(const auto one_block, CreateBfcAllocator(*executor_, {.limit_bytes = 256}));
   ASSERT_OK_AND_ASSIGN(auto block, one_block->Allocate<float>(64, *stream_));
   const test::Gate gate(*stream_);
   ASSERT_OK(stream_->Fill(x_, 1));

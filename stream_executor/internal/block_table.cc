@@ -54,7 +54,7 @@ void BlockTable::AddUser(Block& block, Timeline& user, bool is_local) {
 
 StreamPoints BlockTable::Expire(Block& block) {
   StreamPoints points;
-  auto add = [&](Timeline* user) { points.emplace_back(user, user->Now()); };
+  auto add = [&](Timeline* user) { points.push_back(PointOn(user, user->Now())); };
   if (block.owner().home() != nullptr) add(block.owner().home());
   for (uint32_t bits = block.user_bits() & ~Block::kOtherUsers; bits != 0; bits &= bits - 1) {
     add(timelines_[absl::countr_zero(bits)].load(std::memory_order_relaxed));

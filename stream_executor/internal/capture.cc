@@ -91,7 +91,7 @@ absl::StatusOr<std::unique_ptr<GraphBackend>> Capture::Finish(GraphBackend* to_u
 void Capture::Dismiss() {
   for (const Member& member : members_) {
     // Asking marks the point now, so that a launch does not wait for the stream's later work.
-    contents_.ready.emplace_back(member.timeline, member.timeline->Now()).HasPassed();
+    contents_.ready.emplace_back(PointOn(member.timeline, member.timeline->Now())).HasPassed();
     member.timeline->EndStandIn();
   }
   members_.clear();

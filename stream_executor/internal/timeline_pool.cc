@@ -23,7 +23,7 @@ Timeline& TimelinePool::Open(std::unique_ptr<StreamBackend> stream) {
 
 StreamPoints TimelinePool::Now() {
   StreamPoints points;
-  for (Timeline* timeline : List()) points.emplace_back(timeline, timeline->Now());
+  for (Timeline* timeline : List()) points.push_back(PointOn(timeline, timeline->Now()));
   return points;
 }
 

@@ -46,7 +46,7 @@ void Lane::Count(OwnerCensus& census) {
 
 // A chunk's own range and position do not change while it is taken, so reading them needs no lock.
 StreamPoint Lane::ReadyPoint(const Block& block) {
-  return StreamPoint(home(), static_cast<const Chunk*>(block.detail)->position);
+  return PointOn(home(), static_cast<const Chunk*>(block.detail)->position);
 }
 
 ABSL_ATTRIBUTE_ALWAYS_INLINE inline bool Lane::RecycleSlot(Block& block) {
@@ -110,7 +110,7 @@ Lane::Taken Lane::EnterInLedger(Chunk& chunk) {
   chunk.state = Chunk::State::kInLedger;
   index_.Insert(chunk);
   CountTaken(chunk);
-  return {ToPointer(chunk.address), StreamPoint(home(), chunk.position)};
+  return {ToPointer(chunk.address), PointOn(home(), chunk.position)};
 }
 
 bool Lane::Release(void* address, const StreamPoints& last_uses) {
@@ -121,7 +121,7 @@ bool Lane::Release(void* address, const StreamPoints& last_uses) {
   counters_.bytes_in_use -= chunk.bytes;
   // A block that no stream has used is still waiting for its previous user.
   StreamPoints uses = last_uses;
-  KeepLatest(uses, StreamPoint(home(), chunk.position));
+  KeepLatest(uses, PointOn(home(), chunk.position));
   FreeOrPark(chunk, uses);
   return true;
 }
@@ -179,7 +179,7 @@ void Lane::Withdraw(Chunk& chunk, Lane& taker, Stock& stock) {
   if (idle.bytes > 0) stock.Add({idle, {}, &taker});
   if (idle.bytes < chunk.bytes) {
     stock.Add({AddressRange::Between(chunk.address, idle.start),
-               {StreamPoint(home(), chunk.position)},
+               {PointOn(home(), chunk.position)},
                this});
   }
   heap_.Remove(chunk);

@@ -89,7 +89,7 @@ class Lane final : public BlockOwner {
   // back by another stream than before.
   bool Unpark();
   // A point after every free so far.
-  StreamPoint LatestFree() const { return StreamPoint(home(), home()->Now()); }
+  StreamPoint LatestFree() const { return PointOn(home(), home()->Now()); }
   // Parked, or free but not known to be finished with.
   uint64_t BusyBytes();
 

@@ -22,7 +22,7 @@ StreamPoints ParkedChunks::Blockers() const {
   for (auto it = entries_.begin(); it != entries_.end();) {
     it = entries_.upper_bound({it->first.first, UINT64_MAX});
     const auto [timeline, position] = std::prev(it)->first;
-    latest.emplace_back(timeline, position);
+    latest.push_back(PointOn(timeline, position));
   }
   return latest;
 }
@@ -45,7 +45,7 @@ std::vector<ParkedChunks::Entry> ParkedChunks::TakeUnblocked() {
   std::vector<Entry> taken;
   for (auto it = entries_.begin(); it != entries_.end();) {
     const auto [timeline, position] = it->first;
-    it = StreamPoint(timeline, position).IsKnownToHavePassed()
+    it = PointOn(timeline, position).IsKnownToHavePassed()
              ? Take(it, taken)
              : entries_.upper_bound({timeline, UINT64_MAX});
   }

@@ -40,7 +40,7 @@ class RepairTest : public conformance::BlasTest {
     ASSERT_OK_AND_ASSIGN(const auto pool,
                          CreatePagedAllocator(*executor_, {.limit_bytes = 8 << 20}));
     ASSERT_OK_AND_ASSIGN(const auto poisoning, CreateNanResetAllocator(pool));
-    ASSERT_OK_AND_ASSIGN(allocator_, GuardAllocator::Create(poisoning));
+    ASSERT_OK_AND_ASSIGN(allocator_, CreateGuardAllocator(poisoning));
     ASSERT_OK_AND_ASSIGN(blas_, Blas::Create(*executor_, {allocator_, scratch_limit_bytes}));
     CublasPlugin::From(blas_->backend())->policy().forced = strategy;
     ASSERT_OK(blas_->WarmUp(*stream_));

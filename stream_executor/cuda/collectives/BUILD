@@ -90,6 +90,7 @@ cc_library(
     hdrs = ["nccl_library.h"],
     local_defines = ["SLUICE_CUDA_LIBRARY_DIR='\"{}\"'".format(LIBRARY_DIR)],
     target_compatible_with = REQUIRES_CUDA,
+    visibility = ["//tools/cli/doctor:__pkg__"],
     deps = [
         ":nccl_abi",
         "//stream_executor:status_macros",

@@ -44,6 +44,7 @@ cc_library(
     name = "openblas_library",
     srcs = ["openblas_library.cc"],
     hdrs = ["openblas_library.h"],
+    visibility = ["//tools/cli/doctor:__pkg__"],
     deps = ["//stream_executor/internal:fork","@abseil-cpp//absl/base:core_headers","@abseil-cpp//absl/functional:function_ref",
         "//stream_executor:blas_backend",
         "//stream_executor:blas_options",

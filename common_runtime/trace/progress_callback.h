@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace sluice {
+
+// Called every few hundred steps of long work, unless it is null. `total` is zero if unknown.
+using ProgressCallback = std::function<void(uint64_t done, uint64_t total)>;
+
+}  // namespace sluice
