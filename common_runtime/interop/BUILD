@@ -1,22 +1,19 @@
-load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
+load("@sluice_cuda//:toolkit.bzl", "LIBRARY_DIR")
 load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA", "gpu_test")
+load("//third_party/cuda:nvcc.bzl", "nvcc_compile")
+load(":c_shared_library.bzl", "c_shared_library")
 
 package(default_visibility = ["//:internal"])
 
-cc_binary(
+exports_files(
+    ["exports.lds"],
+    visibility = ["//:internal"],
+)
+
+c_shared_library(
     name = "libsluice.so",
-    additional_linker_inputs = ["exports.lds"],
-    linkopts = [
-        "-Wl,--version-script=$(location exports.lds)",
-        "-Wl,-soname,libsluice.so",
-        # Finds its own libraries when they are copied beside it.
-        "-Wl,-rpath,$$ORIGIN",
-        # The driver may call back into it at any time.
-        "-Wl,-z,nodelete",
-    ],
-    linkshared = True,
     visibility = ["//visibility:public"],
     deps = [":functions"],
 )
@@ -30,6 +27,19 @@ cc_library(
         "sluice_error.h",
     ],
     visibility = ["//visibility:public"],
+)
+
+# For code that the user's CUDA toolchain compiles, which brings CCCL and the CUDA runtime.
+cc_library(
+    name = "memory_resource",
+    hdrs = [
+        "memory_resource.h",
+        "thrust_allocator.h",
+    ],
+    # CCCL hides cuda::mr behind this before 3.1.
+    defines = ["LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE"],
+    visibility = ["//visibility:public"],
+    deps = [":interop"],
 )
 
 # For an operator library's own shared object: the error functions alone. It needs no CUDA.
@@ -56,21 +66,34 @@ cc_library(
     deps = [
         ":error",
         ":native_allocator",
+        ":per_device",
         "//common_runtime/runtime:error_reference",
         "//stream_executor:allocator",
-        "//stream_executor:platform",
-        "//stream_executor:status_macros",
-        "//stream_executor/cuda",
         "//stream_executor/internal:fork",
         "//stream_executor/internal:messages",
-        "//stream_executor/internal:mutex",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/base:core_headers",
-        "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
     ],
     alwayslink = True,
+)
+
+cc_library(
+    name = "per_device",
+    hdrs = ["per_device.h"],
+    deps = [
+        "//stream_executor:executor",
+        "//stream_executor:platform",
+        "//stream_executor:status_macros",
+        "//stream_executor/cuda",
+        "//stream_executor/internal:fork",
+        "//stream_executor/internal:mutex",
+        "@abseil-cpp//absl/base:no_destructor",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
 )
 
 cc_library(
@@ -135,6 +158,20 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "native_stream_fixture",
+    testonly = True,
+    hdrs = ["native_stream_fixture.h"],
+    deps = [
+        "//stream_executor/cuda:cuda_executor",
+        "//stream_executor/testing:fake_fixture",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/memory",
+        "@googletest//:gtest",
+    ],
+)
+
 cc_test(
     name = "native_allocator_test",
     size = "small",
@@ -142,13 +179,11 @@ cc_test(
     tags = ["fake"],
     deps = [
         ":native_allocator",
-        "//stream_executor/cuda:cuda_executor",
+        ":native_stream_fixture",
         "//stream_executor/internal:device",
         "//stream_executor/testing:fake_fixture",
         "//stream_executor/testing:status_matchers",
         "//third_party/cuda:headers",
-        "@abseil-cpp//absl/algorithm:container",
-        "@abseil-cpp//absl/memory",
         "@abseil-cpp//absl/status",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
@@ -182,6 +217,34 @@ gpu_test(
         "//stream_executor/testing:device_fixture",
         "//stream_executor/testing:on_gpu",
         "//third_party/cuda:headers",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+# Building this checks the adapter against the installed toolkit's CCCL.
+nvcc_compile(
+    name = "memory_resource_cases",
+    testonly = True,
+    srcs = ["memory_resource_gpu_test.cu"],
+    format = "o",
+    deps = [
+        ":memory_resource",
+        "@googletest//:gtest",
+    ],
+)
+
+gpu_test(
+    name = "memory_resource_gpu_test",
+    srcs = [":memory_resource_cases"],
+    linkopts = [
+        LIBRARY_DIR + "/libcudart_static.a",
+        "-ldl",
+        "-lpthread",
+        "-lrt",
+    ],
+    deps = [
+        ":memory_resource",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],

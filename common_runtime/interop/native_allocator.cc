@@ -42,10 +42,11 @@ Timeline& TimelineOf(const Stream& stream) { return *internal::TimelineOf(stream
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<NativeAllocator>> NativeAllocator::Create(Executor& executor) {
+absl::StatusOr<std::unique_ptr<NativeAllocator>> NativeAllocator::Create(
+    Executor& executor, const PagedOptions& options) {
   const cuda::Context* context = cuda::ContextOwner::ContextOf(executor);
   if (context == nullptr) return cuda::NotCudaError(executor);
-  SLUICE_ASSIGN_OR_RETURN(auto pool, CreatePagedAllocator(executor));
+  SLUICE_ASSIGN_OR_RETURN(auto pool, CreatePagedAllocator(executor, options));
   return absl::WrapUnique(new NativeAllocator(executor, *context, std::move(pool)));
 }
 
@@ -217,43 +218,66 @@ absl::StatusOr<void*> NativeAllocator::AllocateInCapture(uint64_t bytes, CUstrea
   const auto block = std::make_shared<const Buffer<std::byte>>(std::move(buffer));
   SLUICE_ASSIGN_OR_RETURN(const auto capture_id, KeepWithGraph(context_.driver(), handle, block));
   MutexLock lock(mutex_);
-  captured_[block->data()] = {block, capture_id};
+  tracked_[block->data()] = {block, capture_id};
   return block->data();
 }
 
 absl::Status NativeAllocator::FreeInCapture(void* address, CUstream handle) {
-  std::optional<Captured> captured = TakeCaptured(address);
-  if (!captured.has_value()) {
-    SLUICE_ASSIGN_OR_RETURN(auto buffer, BufferFromRaw(*pool_, address));
-    captured = {std::make_shared<const Buffer<std::byte>>(std::move(buffer))};
-  }
-  auto capture_id = KeepWithGraph(context_.driver(), handle, captured->block);
-  if (!capture_id.ok()) capture_id = KeepWithGraph(context_.driver(), handle, captured->block);
-  if (!capture_id.ok()) {
-    Strand(captured->block);
-    return capture_id.status();
-  }
-  if (capture_id->has_value() && *capture_id == captured->capture_id) return absl::OkStatus();
+  SLUICE_ASSIGN_OR_RETURN(const Tracked tracked, Track(address));
+  TakeTracked(address);
+  absl::Status status = RecordUseInCapture(tracked, handle);
+  if (!status.ok()) status = RecordUseInCapture(tracked, handle);
+  if (!status.ok()) Strand(tracked.block);
+  return status;
+}
+
+absl::Status NativeAllocator::RecordUse(void* address, CUstream handle) {
+  const absl::StatusOr<Tracked> tracked = Track(address);
+  if (!tracked.ok()) return absl::NotFoundError(tracked.status().message());
+  SLUICE_ASSIGN_OR_RETURN(Stream * announced, AdoptAnnounced(handle));
+  if (announced != nullptr) return announced->RecordUse(*tracked->block);
+
+  const cuda::ScopedActivation scope(context_);
+  SLUICE_RETURN_IF_ERROR(scope.status());
+  SLUICE_ASSIGN_OR_RETURN(const bool in_capture, IsInCapture(context_.driver(), handle));
+  if (in_capture) return RecordUseInCapture(*tracked, handle);
+  return WithDetached(handle, [&](Stream& stream) {
+    SLUICE_RETURN_IF_ERROR(TimelineOf(stream).Checkpoint());
+    return stream.RecordUse(*tracked->block);
+  });
+}
+
+absl::Status NativeAllocator::RecordUseInCapture(const Tracked& tracked, CUstream handle) {
+  SLUICE_ASSIGN_OR_RETURN(const auto capture_id,
+                          KeepWithGraph(context_.driver(), handle, tracked.block));
+  if (capture_id.has_value() && capture_id == tracked.capture_id) return absl::OkStatus();
   // The block is older than the capture, so work from before it may be using the block too.
   ForeignStream& entry = streams_.FindOrAdd(handle);
   SpinLockHolder lock(entry.lock);
-  entry.unmarked.push_back(captured->block);
+  entry.unmarked.push_back(tracked.block);
   entry.quick = nullptr;
   return absl::OkStatus();
 }
 
-absl::Status NativeAllocator::FreeCaptured(Stream& stream, void* address,
-                                           const absl::Status& otherwise) {
-  const std::optional<Captured> captured = TakeCaptured(address);
-  if (!captured.has_value()) return otherwise;
-  absl::Status status = stream.RecordUse(*captured->block);
-  if (!status.ok()) Strand(captured->block);
+absl::StatusOr<NativeAllocator::Tracked> NativeAllocator::Track(void* address) {
+  MutexLock lock(mutex_);
+  if (const auto found = tracked_.find(address); found != tracked_.end()) return found->second;
+  SLUICE_ASSIGN_OR_RETURN(auto buffer, BufferFromRaw(*pool_, address));
+  return tracked_[address] = {std::make_shared<const Buffer<std::byte>>(std::move(buffer))};
+}
+
+absl::Status NativeAllocator::FreeTracked(Stream& stream, void* address,
+                                          const absl::Status& otherwise) {
+  const std::optional<Tracked> tracked = TakeTracked(address);
+  if (!tracked.has_value()) return otherwise;
+  absl::Status status = stream.RecordUse(*tracked->block);
+  if (!status.ok()) Strand(tracked->block);
   return status;
 }
 
-std::optional<NativeAllocator::Captured> NativeAllocator::TakeCaptured(void* address) {
+std::optional<NativeAllocator::Tracked> NativeAllocator::TakeTracked(void* address) {
   MutexLock lock(mutex_);
-  auto entry = captured_.extract(address);
+  auto entry = tracked_.extract(address);
   return entry.empty() ? std::nullopt : std::optional(std::move(entry.mapped()));
 }
 

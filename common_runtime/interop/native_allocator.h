@@ -12,6 +12,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common_runtime/allocator/paged_allocator.h"
 #include "common_runtime/interop/foreign_streams.h"
 #include "cuda.h"
 #include "stream_executor/allocator.h"
@@ -31,7 +32,8 @@ namespace sluice::internal {
 class NativeAllocator {
  public:
   // `executor` is CUDA's.
-  static absl::StatusOr<std::unique_ptr<NativeAllocator>> Create(Executor& executor);
+  static absl::StatusOr<std::unique_ptr<NativeAllocator>> Create(Executor& executor,
+                                                                 const PagedOptions& options = {});
 
   Allocator& pool() const { return *pool_; }
 
@@ -50,13 +52,18 @@ class NativeAllocator {
                                                 : AdoptAndFree(address, handle);
   }
 
+  // Keeps a live block from reuse until the work that an announced stream has now has finished.
+  // NotFound if there is no such block.
+  absl::Status RecordUse(void* address, CUstream handle);
+
   absl::Status BeginCapture();
   absl::Status EndCapture();
   void ForgetStream(CUstream handle);
 
  private:
-  // A block that was allocated during a capture, and has not been freed.
-  struct Captured {
+  // A live block that more than its free decides the reuse of: it was allocated during a capture,
+  // or has had a use recorded.
+  struct Tracked {
     SharedBlock block;
     std::optional<uint64_t> capture_id;
   };
@@ -92,14 +99,16 @@ class NativeAllocator {
 
   absl::Status FreeOn(Stream& stream, void* address) {
     absl::Status status = pool_->DeallocateRaw(address, stream, kOwner);
-    if (ABSL_PREDICT_FALSE(!status.ok())) return FreeCaptured(stream, address, status);
+    if (ABSL_PREDICT_FALSE(!status.ok())) return FreeTracked(stream, address, status);
     return status;
   }
   // Gives `otherwise` if there is no such block.
-  absl::Status FreeCaptured(Stream& stream, void* address, const absl::Status& otherwise);
+  absl::Status FreeTracked(Stream& stream, void* address, const absl::Status& otherwise);
   absl::StatusOr<void*> AllocateInCapture(uint64_t bytes, CUstream handle);
   absl::Status FreeInCapture(void* address, CUstream handle);
-  std::optional<Captured> TakeCaptured(void* address);
+  absl::Status RecordUseInCapture(const Tracked& tracked, CUstream handle);
+  absl::StatusOr<Tracked> Track(void* address);
+  std::optional<Tracked> TakeTracked(void* address);
   // Keeps a block from reuse for good, when nothing can tell that its uses have finished.
   void Strand(SharedBlock block);
 
@@ -116,7 +125,7 @@ class NativeAllocator {
   Mutex mutex_;
   // Blocks for captures are allocated on this, since a graph may be launched on any stream.
   std::unique_ptr<Stream> capture_stream_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_map<void*, Captured> captured_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<void*, Tracked> tracked_ ABSL_GUARDED_BY(mutex_);
   std::vector<SharedBlock> stranded_ ABSL_GUARDED_BY(mutex_);
 };
 

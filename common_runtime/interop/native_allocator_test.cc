@@ -7,12 +7,10 @@
 #include <thread>
 #include <vector>
 
-#include "absl/algorithm/container.h"
-#include "absl/memory/memory.h"
 #include "absl/status/status.h"
+#include "common_runtime/interop/native_stream_fixture.h"
 #include "cuda.h"
 #include "gtest/gtest.h"
-#include "stream_executor/cuda/cuda_executor.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/testing/fake_fixture.h"
 #include "stream_executor/testing/status_matchers.h"
@@ -23,31 +21,23 @@ namespace {
 constexpr uint64_t kPage = 2 << 20;
 
 // The parameter says whether to use the announced calls, and make the announcements.
-class NativeAllocatorTest : public test::FakeCudaTest, public testing::WithParamInterface<bool> {
+class NativeAllocatorTest : public test::NativeStreamTest,
+                            public testing::WithParamInterface<bool> {
  protected:
   void SetUp() override {
-    FakeCudaTest::SetUp();
+    NativeStreamTest::SetUp();
     ASSERT_OK_AND_ASSIGN(allocator_, NativeAllocator::Create(*first_));
-    ASSERT_EQ(FAKE_CUDA(CtxSetCurrent, 4000)(cuda::CudaExecutor::From(*first_)->native_context()),
-              CUDA_SUCCESS);
   }
 
   void TearDown() override {
-    while (!streams_.empty()) Destroy(streams_.back());
+    DestroyStreams();
     allocator_.reset();
-    FakeCudaTest::TearDown();
+    NativeStreamTest::TearDown();
   }
 
-  CUstream Create() {
-    EXPECT_EQ(FAKE_CUDA(StreamCreateWithPriority, 5050)(&streams_.emplace_back(),
-                                                        CU_STREAM_NON_BLOCKING, 0),
-              CUDA_SUCCESS);
-    return streams_.back();
-  }
-  void Destroy(CUstream stream) {
+  void Destroy(CUstream stream) override {
     if (GetParam()) allocator_->ForgetStream(stream);
-    EXPECT_EQ(FAKE_CUDA(StreamDestroy, 4000)(stream), CUDA_SUCCESS);
-    streams_.erase(absl::c_find(streams_, stream));
+    NativeStreamTest::Destroy(stream);
   }
 
   void* Allocate(CUstream stream, uint64_t bytes = kPage) {
@@ -61,28 +51,14 @@ class NativeAllocatorTest : public test::FakeCudaTest, public testing::WithParam
                       : allocator_->Free(address, stream);
   }
 
-  // The stream runs nothing more until the result is destroyed.
-  std::promise<void> Stall(CUstream stream) {
-    std::promise<void> release;
-    auto wait = [](CUstream, CUresult, void* released) {
-      absl::WrapUnique(static_cast<std::future<void>*>(released))->wait();
-    };
-    EXPECT_EQ(FAKE_CUDA(StreamAddCallback, 5000)(stream, wait,
-                                                 new std::future<void>(release.get_future()), 0),
-              CUDA_SUCCESS);
-    return release;
-  }
-
-  void BeginCapture(CUstream stream) {
+  void BeginCapture(CUstream stream) override {
     if (GetParam()) {
       ASSERT_OK(allocator_->BeginCapture());
     }
-    ASSERT_EQ(FAKE_CUDA(StreamBeginCapture, 10010)(stream, CU_STREAM_CAPTURE_MODE_GLOBAL),
-              CUDA_SUCCESS);
+    NativeStreamTest::BeginCapture(stream);
   }
-  CUgraph EndCapture(CUstream stream) {
-    CUgraph graph = nullptr;
-    EXPECT_EQ(FAKE_CUDA(StreamEndCapture, 10000)(stream, &graph), CUDA_SUCCESS);
+  CUgraph EndCapture(CUstream stream) override {
+    CUgraph graph = NativeStreamTest::EndCapture(stream);
     if (GetParam()) {
       EXPECT_OK(allocator_->EndCapture());
     }
@@ -92,7 +68,6 @@ class NativeAllocatorTest : public test::FakeCudaTest, public testing::WithParam
   uint64_t BytesInUse() { return allocator_->pool().stats().bytes_in_use; }
 
   std::unique_ptr<NativeAllocator> allocator_;
-  std::vector<CUstream> streams_;
 };
 
 TEST_P(NativeAllocatorTest, ABusyBlockGoesToItsOwnStreamAtOnceAndToAnotherLater) {

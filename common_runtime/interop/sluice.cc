@@ -1,48 +1,25 @@
 #include "common_runtime/interop/sluice.h"
 
-#include <array>
-#include <atomic>
 #include <cstddef>
 
 #include "absl/base/attributes.h"
-#include "absl/base/no_destructor.h"
 #include "absl/base/optimization.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common_runtime/interop/native_allocator.h"
+#include "common_runtime/interop/per_device.h"
 #include "common_runtime/runtime/error_reference.h"
 #include "cuda.h"
 #include "stream_executor/allocator.h"
-#include "stream_executor/cuda/cuda_platform.h"
 #include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
-#include "stream_executor/internal/mutex.h"
-#include "stream_executor/platform.h"
-#include "stream_executor/status_macros.h"
 
 namespace sluice {
 namespace {
 
 using internal::NativeAllocator;
 
-constexpr int kMaxDevices = 256;
-
-ABSL_CONST_INIT std::array<std::atomic<NativeAllocator*>, kMaxDevices> allocators{};
-
-// The platform and the allocators are never destroyed: blocks may be freed during exit.
-absl::StatusOr<NativeAllocator*> CreateAllocator(int device) {
-  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("The allocator"));
-  static Platform* const platform = cuda::CreatePlatform().release();
-  static absl::NoDestructor<internal::Mutex> mutex;
-  SLUICE_ASSIGN_OR_RETURN(Executor * executor, platform->GetExecutor(device));
-  if (device >= kMaxDevices) return absl::OutOfRangeError("the C interface serves 256 devices");
-  internal::MutexLock lock(*mutex);
-  if (allocators[device] == nullptr) {
-    SLUICE_ASSIGN_OR_RETURN(auto allocator, NativeAllocator::Create(*executor));
-    allocators[device] = allocator.release();
-  }
-  return allocators[device].load();
-}
+ABSL_CONST_INIT internal::PerDevice<NativeAllocator> allocators;
 
 ABSL_ATTRIBUTE_COLD ABSL_ATTRIBUTE_NOINLINE int SetLastError(const absl::Status& status) {
   return static_cast<int>(ErrorReference::ForThisThread().Set(status));
@@ -51,16 +28,14 @@ ABSL_ATTRIBUTE_COLD ABSL_ATTRIBUTE_NOINLINE int SetLastError(const absl::Status&
 const absl::Status& LastError() { return ErrorReference::ForThisThread().status(); }
 
 ABSL_ATTRIBUTE_NOINLINE NativeAllocator* CreateOrSetError(int device) {
-  const absl::StatusOr<NativeAllocator*> allocator = CreateAllocator(device);
+  const absl::StatusOr<NativeAllocator*> allocator = allocators.FindOrCreate(device);
   if (!allocator.ok()) SetLastError(allocator.status());
   return allocator.value_or(nullptr);
 }
 
 // Null, with the last error set, if there is no such device or this is a forked child.
 inline NativeAllocator* AllocatorFor(int device) {
-  NativeAllocator* allocator = device >= 0 && device < kMaxDevices && !internal::InForkedChild()
-                                   ? allocators[device].load(std::memory_order_acquire)
-                                   : nullptr;
+  NativeAllocator* allocator = allocators.Find(device);
   return ABSL_PREDICT_TRUE(allocator != nullptr) ? allocator : CreateOrSetError(device);
 }
 

@@ -1,0 +1,77 @@
+#include "common_runtime/interop/torch/tensor_allocator.h"
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/base/optimization.h"
+#include "absl/memory/memory.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common_runtime/allocator/paged_allocator.h"
+#include "common_runtime/interop/native_allocator.h"
+#include "cuda.h"
+#include "stream_executor/executor.h"
+#include "stream_executor/internal/mutex.h"
+#include "stream_executor/status_macros.h"
+
+namespace sluice::torch {
+
+using internal::MutexLock;
+
+absl::StatusOr<std::unique_ptr<TensorAllocator>> TensorAllocator::Create(
+    Executor& executor, const PagedOptions& options) {
+  SLUICE_ASSIGN_OR_RETURN(auto native, internal::NativeAllocator::Create(executor, options));
+  return absl::WrapUnique(new TensorAllocator(std::move(native)));
+}
+
+absl::StatusOr<void*> TensorAllocator::Allocate(uint64_t bytes, CUstream stream) {
+  absl::StatusOr<void*> address = native_->AllocateAnnounced(bytes, stream);
+  if (ABSL_PREDICT_FALSE(absl::IsResourceExhausted(address.status()))) {
+    // A free page can move only once the work that used it has finished.
+    SLUICE_RETURN_IF_ERROR(native_->pool().executor().Synchronize());
+    address = native_->AllocateAnnounced(bytes, stream);
+  }
+  if (ABSL_PREDICT_TRUE(address.ok())) recorder_.Allocated(*address, bytes, stream);
+  return address;
+}
+
+absl::Status TensorAllocator::Free(void* address, CUstream stream) {
+  CUstream last_user = stream;
+  for (CUstream other : TakeRecordedStreams(address)) {
+    absl::Status status = native_->RecordUse(address, other);
+    if (!status.ok()) status = native_->RecordUse(address, other);
+    // The block stays live: nothing would tell when that stream has finished with it.
+    SLUICE_RETURN_IF_ERROR(status);
+    if (other != stream) last_user = other;
+  }
+  // First, because another thread may be given the address at once.
+  recorder_.Freed(address, last_user);
+  return native_->FreeAnnounced(address, stream);
+}
+
+absl::Status TensorAllocator::RecordStream(void* address, CUstream stream) {
+  // This checks the block and the stream while the caller can still be told.
+  SLUICE_RETURN_IF_ERROR(native_->RecordUse(address, stream));
+  MutexLock lock(mutex_);
+  Streams& streams = recorded_[address];
+  if (!absl::c_linear_search(streams, stream)) streams.push_back(stream);
+  has_recorded_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status TensorAllocator::EmptyCache() {
+  SLUICE_RETURN_IF_ERROR(native_->pool().executor().Synchronize());
+  return native_->pool().Trim();
+}
+
+TensorAllocator::Streams TensorAllocator::TakeRecordedStreams(void* address) {
+  if (ABSL_PREDICT_TRUE(!has_recorded_)) return {};
+  MutexLock lock(mutex_);
+  auto entry = recorded_.extract(address);
+  has_recorded_ = !recorded_.empty();
+  return entry.empty() ? Streams() : std::move(entry.mapped());
+}
+
+}  // namespace sluice::torch

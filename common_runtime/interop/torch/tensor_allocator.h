@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common_runtime/allocator/paged_allocator.h"
+#include "common_runtime/interop/native_allocator.h"
+#include "common_runtime/interop/torch/recorder.h"
+#include "cuda.h"
+#include "stream_executor/executor.h"
+#include "stream_executor/internal/mutex.h"
+
+namespace sluice::torch {
+
+// One device's paged allocator, with the behaviour that PyTorch programs expect of their own.
+// Streams live for ever, and each capture is announced to native(). Thread-safe.
+class TensorAllocator {
+ public:
+  static absl::StatusOr<std::unique_ptr<TensorAllocator>> Create(Executor& executor,
+                                                                 const PagedOptions& options = {});
+
+  internal::NativeAllocator& native() { return *native_; }
+  Recorder& recorder() { return recorder_; }
+
+  // `bytes` is not zero. Waits for the device before it reports that memory has run out.
+  absl::StatusOr<void*> Allocate(uint64_t bytes, CUstream stream);
+  // `stream` is the one that the block was allocated on.
+  absl::Status Free(void* address, CUstream stream);
+
+  // The block's free will also wait for the work that `stream` has by then. NotFound if there is no
+  // such block.
+  absl::Status RecordStream(void* address, CUstream stream);
+
+  // Waits for the device, and gives the driver back all that is free.
+  absl::Status EmptyCache();
+
+ private:
+  using Streams = absl::InlinedVector<CUstream, 2>;
+
+  explicit TensorAllocator(std::unique_ptr<internal::NativeAllocator> native)
+      : native_(std::move(native)) {}
+
+  Streams TakeRecordedStreams(void* address);
+
+  const std::unique_ptr<internal::NativeAllocator> native_;
+  Recorder recorder_;
+
+  internal::Mutex mutex_;
+  absl::flat_hash_map<void*, Streams> recorded_ ABSL_GUARDED_BY(mutex_);
+  // Spares most frees the lock.
+  std::atomic<bool> has_recorded_{false};
+};
+
+}  // namespace sluice::torch

@@ -1,0 +1,55 @@
+"""Models with random weights, fed batches of varying shapes. One seed gives one result."""
+
+import random
+from collections.abc import Callable, Iterator
+
+import torch
+import transformers
+
+# Enqueues a round's steps one by one, and gives each one's result.
+Round = Callable[[int], Iterator[torch.Tensor]]
+
+
+def gpt2_training() -> Round:
+    """GPT-2 (124M) with AdamW and bf16 autocast, on batches of 8 with 64 to 1,024 tokens."""
+    config = transformers.GPT2Config(use_cache=False)
+    with torch.device("cuda"):
+        model = transformers.GPT2LMHeadModel(config).train()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
+
+    def run(seed: int) -> Iterator[torch.Tensor]:
+        shapes = random.Random(seed)
+        for _ in range(12):
+            tokens = torch.randint(config.vocab_size, (8, shapes.randint(64, 1024)), device="cuda")
+            with torch.autocast("cuda", torch.bfloat16):
+                loss = model(tokens, labels=tokens).loss
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            yield loss.detach()
+
+    return run
+
+
+def bert_inference() -> Round:
+    """BERT-base in bf16, on four streams in turn: batches of 1 to 128 with 32 to 512 tokens."""
+    config = transformers.BertConfig()
+    with torch.device("cuda"):
+        model = transformers.BertModel(config).to(torch.bfloat16).eval()
+    streams = [torch.cuda.Stream() for _ in range(4)]
+
+    def run(seed: int) -> Iterator[torch.Tensor]:
+        shapes = random.Random(seed)
+        for request in range(48):
+            shape = (shapes.randint(1, 128), shapes.randint(32, 512))
+            with torch.inference_mode(), torch.cuda.stream(streams[request % len(streams)]):
+                answer = model(torch.randint(config.vocab_size, shape, device="cuda")).pooler_output
+            yield answer
+
+    return run
+
+
+WORKLOADS: dict[str, Callable[[], Round]] = {
+    "GPT-2 training": gpt2_training,
+    "BERT inference": bert_inference,
+}

@@ -1,0 +1,1 @@
+"""Sluice, a GPU runtime. `sluice.torch` puts its paged allocator under PyTorch."""

@@ -1,0 +1,254 @@
+"""The installed wheel, under a real PyTorch on a GPU."""
+
+import gc
+import gzip
+import subprocess
+import sys
+import tempfile
+import textwrap
+import threading
+import unittest
+from pathlib import Path
+
+import torch
+
+import sluice.torch
+
+MIB = 1 << 20
+LIMIT = 2048 * MIB
+# About 0.1 s.
+LONG_CYCLES = 200_000_000
+
+
+def setUpModule():
+    sluice.torch.install(limit_bytes=LIMIT)
+
+
+def filled(size, value=0):
+    return torch.full((size,), value, dtype=torch.uint8, device="cuda")
+
+
+def run_alone(program):
+    source = "import torch, sluice.torch\n" + textwrap.dedent(program)
+    return subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
+
+
+class AllocatorTest(unittest.TestCase):
+    def setUp(self):
+        filled(1).sum()
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+class MemoryTest(AllocatorTest):
+    def test_stats_follow_tensors_and_empty_cache_gives_busy_memory_back(self):
+        before, free_before = sluice.torch.stats(), torch.cuda.mem_get_info()[0]
+        tensor = filled(512 * MIB)
+        during = sluice.torch.stats("cuda:0")
+        self.assertEqual(during.bytes_in_use - before.bytes_in_use, 512 * MIB)
+        self.assertEqual(during.allocations - before.allocations, 1)
+        self.assertGreaterEqual(during.peak_pool_bytes, during.pool_bytes)
+        self.assertGreaterEqual(during.pool_bytes, during.bytes_in_use)
+        torch.cuda._sleep(LONG_CYCLES)
+        del tensor
+        torch.cuda.empty_cache()
+        self.assertEqual(sluice.torch.stats(0).bytes_in_use, before.bytes_in_use)
+        self.assertLessEqual(free_before - torch.cuda.mem_get_info()[0], 32 * MIB)
+
+    def test_out_of_memory_is_pytorchs_exception_and_the_next_request_works(self):
+        with self.assertRaisesRegex(torch.OutOfMemoryError, r"(?s)^CUDA out of memory.*3\.00 GiB"):
+            filled(3072 * MIB)
+        self.assertEqual(filled(MIB, 1).sum().item(), MIB)
+
+    def test_busy_holes_serve_a_large_tensor(self):
+        tensors = [filled(128 * MIB, i) for i in range(14)]
+        torch.cuda._sleep(LONG_CYCLES)
+        del tensors[::2]
+        large = filled(768 * MIB, 99)
+        self.assertGreater(sluice.torch.stats().moved_bytes, 0)
+        self.assertEqual([t.max().item() for t in [*tensors, large]], [*range(1, 14, 2), 99])
+
+    def test_an_empty_tensor_takes_nothing(self):
+        before = sluice.torch.stats()
+        filled(0).record_stream(torch.cuda.Stream())
+        self.assertEqual(sluice.torch.stats(), before)
+
+    def test_what_the_hook_cannot_do_is_refused(self):
+        for call in [
+            torch.cuda.memory_allocated,
+            torch.cuda.memory_snapshot,
+            torch.cuda.reset_peak_memory_stats,
+            lambda: torch.cuda.set_per_process_memory_fraction(0.5),
+            lambda: filled(1).untyped_storage()._share_cuda_(),
+        ]:
+            with self.subTest(call), self.assertRaisesRegex(RuntimeError, "support|limit_bytes"):
+                call()
+
+    def test_bad_devices_are_named(self):
+        self.assertRaisesRegex(ValueError, "cpu is not a CUDA", sluice.torch.stats, "cpu")
+        self.assertRaisesRegex(ValueError, "no cuda:100", sluice.torch.stats, 100)
+
+
+class StreamTest(AllocatorTest):
+    def copy_on_a_slow_stream(self, records):
+        side, source, copy = torch.cuda.Stream(), filled(MIB, 1), filled(MIB)
+        side.wait_stream(torch.cuda.current_stream())
+        if records:
+            source.record_stream(side)
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(LONG_CYCLES)
+            copy.copy_(source)
+        del source
+        successors = [filled(MIB, 2) for _ in range(8)]
+        torch.cuda.synchronize()
+        del successors
+        return copy.max().item()
+
+    def test_record_stream_prevents_the_race_that_there_is_without_it(self):
+        self.assertEqual(self.copy_on_a_slow_stream(records=True), 1)
+        self.assertEqual(self.copy_on_a_slow_stream(records=False), 2)
+
+
+class GraphTest(AllocatorTest):
+    def test_a_replay_neither_suffers_from_nor_harms_later_tensors(self):
+        before = sluice.torch.stats().bytes_in_use
+        source, graph = filled(MIB), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            result = (source + 1) * 2 + 1
+        for value in range(3):
+            torch.cuda.empty_cache()
+            later = [filled(MIB, 77) for _ in range(64)]
+            source.fill_(value)
+            graph.replay()
+            self.assertEqual(result.unique().tolist(), [2 * value + 3])
+            self.assertEqual(torch.cat(later).unique().tolist(), [77])
+        del source, result, later, graph
+        for _ in range(100):  # The driver lets go of a graph's objects on a thread of its own.
+            torch.cuda._sleep(LONG_CYCLES // 10)
+            torch.cuda.empty_cache()
+            if sluice.torch.stats().bytes_in_use < before + MIB:
+                break
+        self.assertLess(sluice.torch.stats().bytes_in_use, before + MIB)
+
+    def test_graphed_training_matches_eager(self):
+        def gradient(graphed):
+            torch.manual_seed(0)
+            layers = [torch.nn.Linear(256, 256), torch.nn.GELU(), torch.nn.Linear(256, 1)]
+            model = torch.nn.Sequential(*layers).cuda()
+            batches = torch.randn(4, 64, 256, device="cuda")
+            if graphed:
+                model = torch.cuda.make_graphed_callables(model, (batches[0].clone(),))
+            for batch in batches:
+                model.zero_grad()
+                loss = model(batch).square().mean()
+                filled(64 * MIB, 255)
+                loss.backward()
+            return layers[0].weight.grad.clone()
+
+        self.assertTrue(torch.equal(gradient(graphed=True), gradient(graphed=False)))
+
+    def test_another_thread_allocates_during_captures(self):
+        stop, errors = threading.Event(), []
+
+        def churn():
+            try:
+                with torch.cuda.stream(torch.cuda.Stream()):
+                    while not stop.is_set():
+                        torch.empty(16 * MIB, device="cuda")
+            except RuntimeError as error:
+                errors.append(error)
+
+        thread, source = threading.Thread(target=churn), filled(MIB, 1)
+        thread.start()
+        try:
+            for _ in range(20):
+                graph = torch.cuda.CUDAGraph()
+                with torch.cuda.graph(graph):
+                    result = source + source + source
+                graph.replay()
+                self.assertEqual(result.max().item(), 3)
+        finally:
+            stop.set()
+            thread.join()
+        self.assertEqual(errors, [])
+
+    def test_running_out_of_memory_in_a_capture_leaves_the_next_one_working(self):
+        source, graph = filled(MIB, 1), torch.cuda.CUDAGraph()
+        with self.assertRaises(torch.OutOfMemoryError), torch.cuda.graph(torch.cuda.CUDAGraph()):
+            (source + 1).repeat(4096)
+        with torch.cuda.graph(graph):
+            result = source + 1
+        graph.replay()
+        self.assertEqual(result.max().item(), 2)
+
+    def test_pytorch_announces_a_capture_from_outside_it(self):
+        result = run_alone("""
+            import ctypes
+            from sluice import _library
+            seen = []
+            hook = ctypes.CFUNCTYPE(None, ctypes.c_int)(
+                lambda _: seen.append(torch.cuda.is_current_stream_capturing()))
+            real = _library.address_of
+            _library.address_of = lambda name: (
+                ctypes.cast(hook, ctypes.c_void_p).value if "capture" in name else real(name))
+            sluice.torch.install()
+            x = torch.ones(1, device="cuda")
+            with torch.cuda.graph(torch.cuda.CUDAGraph()):
+                x.add_(1)
+            print(seen)
+        """)
+        self.assertEqual(result.stdout.strip(), "[False, False]", result.stderr)
+
+
+class TraceTest(AllocatorTest):
+    def test_a_trace_is_whole_even_if_the_block_raises(self):
+        older = filled(1)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "run.csv.gz")
+            with self.assertRaises(KeyError), sluice.torch.record_trace(path):
+                del older
+                filled(1000)
+                raise KeyError
+            text = gzip.decompress(path.read_bytes()).decode()
+        self.assertEqual(text, "op,id,bytes,stream\nalloc,0,1000,0\nfree,0,1000,0\n")
+
+    def test_a_file_that_cannot_be_written_is_named(self):
+        with (
+            self.assertRaisesRegex(FileNotFoundError, "no/such/run.csv"),
+            sluice.torch.record_trace("/no/such/run.csv"),
+        ):
+            pass
+        with (
+            self.assertRaisesRegex(RuntimeError, "/dev/full"),
+            sluice.torch.record_trace("/dev/full"),
+        ):
+            filled(1)
+
+
+class ProcessTest(unittest.TestCase):
+    def test_installing_again_needs_the_same_limit(self):
+        sluice.torch.install(limit_bytes=LIMIT)
+        self.assertRaisesRegex(RuntimeError, f"limit_bytes={LIMIT}", sluice.torch.install)
+
+    def test_installing_late_is_refused(self):
+        result = run_alone("torch.ones(1, device='cuda'); sluice.torch.install()")
+        self.assertIn("before anything uses CUDA", result.stderr)
+
+    def test_forked_loaders_and_an_exit_with_work_pending_are_silent(self):
+        result = run_alone(f"""
+            import warnings
+            warnings.simplefilter("ignore", DeprecationWarning)
+            sluice.torch.install()
+            assert not torch.cuda.is_initialized()
+            kept = torch.ones(1000, device="cuda")
+            loader = torch.utils.data.DataLoader(
+                range(8), num_workers=2, multiprocessing_context="fork")
+            print(sum(batch.cuda() for batch in loader).item())
+            kept.record_stream(torch.cuda.Stream())
+            torch.cuda._sleep({LONG_CYCLES})
+        """)
+        self.assertEqual((result.returncode, result.stdout, result.stderr), (0, "28\n", ""))
+
+
+if __name__ == "__main__":
+    unittest.main()
