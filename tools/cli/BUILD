@@ -6,7 +6,11 @@ cc_library(
     name = "main",
     srcs = ["main.cc"],
     visibility = ["//tools:__pkg__"],
-    deps = [":cli"],
+    deps = [
+        ":cli",
+        "@abseil-cpp//absl/log:initialize",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
 )
 
 cc_library(
@@ -14,11 +18,17 @@ cc_library(
     srcs = ["cli.cc"],
     hdrs = ["cli.h"],
     deps = [
+        ":arguments",
         ":command",
+        ":doctor_command",
+        ":progress",
         ":replay_command",
+        ":report_command",
         "//stream_executor/internal:quote",
+        "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings:str_format",
         "@abseil-cpp//absl/strings:string_view",
+        "@abseil-cpp//absl/time",
         "@abseil-cpp//absl/types:span",
     ],
 )
@@ -32,10 +42,11 @@ cc_library(
         "//common_runtime/allocator:bfc_allocator",
         "//common_runtime/allocator:paged_allocator",
         "//common_runtime/allocator:passthrough_allocator",
-        "//common_runtime/allocator:sub_allocator",
+        "//common_runtime/trace",
+        "//common_runtime/trace:replay",
         "//stream_executor:allocator",
         "//stream_executor:executor",
-        "//stream_executor:memory_kind",
+        "//stream_executor:status_macros",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings:string_view",
         "@abseil-cpp//absl/types:span",
@@ -75,13 +86,22 @@ cc_library(
 cc_library(
     name = "command",
     hdrs = ["command.h"],
+    deps = [
+        ":arguments",
+        ":progress",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
 )
 
 cc_library(
     name = "json",
     srcs = ["json.cc"],
     hdrs = ["json.h"],
+    visibility = [":__subpackages__"],
     deps = [
+        "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/numeric:bits",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:str_format",
@@ -96,35 +116,30 @@ cc_library(
     deps = [
         ":allocators",
         ":arguments",
-        ":byte_size",
         ":command",
-        ":replay_report",
+        ":comparison",
+        ":replay_flags",
+        ":replay_output",
+        ":testbed",
         "//common_runtime/trace",
         "//common_runtime/trace:replay",
         "//common_runtime/trace:trace_reader",
         "//stream_executor:executor",
-        "//stream_executor:platform",
-        "//stream_executor:platform_manager",
-        "//stream_executor:status_macros",
-        "//stream_executor/builtins",
-        "//stream_executor/host",
-        "//stream_executor/internal:messages",
-        "//stream_executor/internal:quote",
+        "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
-        "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:str_format",
-        "@abseil-cpp//absl/strings:string_view",
-        "@abseil-cpp//absl/types:span",
     ],
 )
 
 cc_library(
-    name = "replay_report",
-    srcs = ["replay_report.cc"],
-    hdrs = ["replay_report.h"],
+    name = "replay_output",
+    srcs = ["replay_output.cc"],
+    hdrs = ["replay_output.h"],
     deps = [
+        ":comparison",
         ":json",
+        ":table",
         "//common_runtime/trace",
         "//common_runtime/trace:replay",
         "//stream_executor/internal:messages",
@@ -133,6 +148,7 @@ cc_library(
         "@abseil-cpp//absl/strings:str_format",
         "@abseil-cpp//absl/strings:string_view",
         "@abseil-cpp//absl/time",
+        "@abseil-cpp//absl/types:span",
     ],
 )
 
@@ -155,8 +171,10 @@ cc_test(
     data = ["//common_runtime/trace:traces"],
     deps = [
         ":cli",
+        ":in_process",
         "//stream_executor/testing:scratch_file",
         "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/time",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],
@@ -256,5 +274,171 @@ fuzz_test(
         "@abseil-cpp//absl/log:absl_check",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "comparison",
+    srcs = ["comparison.cc"],
+    hdrs = ["comparison.h"],
+    deps = [
+        ":allocators",
+        ":progress",
+        "//common_runtime/trace",
+        "//common_runtime/trace:replay",
+        "//stream_executor:executor",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "doctor_command",
+    srcs = ["doctor_command.cc"],
+    hdrs = ["doctor_command.h"],
+    deps = [
+        ":arguments",
+        ":command",
+        "//common_runtime/runtime:runtime_options",
+        "//stream_executor/internal:quote",
+        "//tools/cli/doctor:checkup",
+        "//tools/cli/doctor:machine",
+        "//tools/cli/doctor:output",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+cc_library(
+    name = "replay_flags",
+    srcs = ["replay_flags.cc"],
+    hdrs = ["replay_flags.h"],
+    deps = [
+        ":allocators",
+        ":arguments",
+        ":byte_size",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:messages",
+        "//stream_executor/internal:quote",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "report_command",
+    srcs = ["report_command.cc"],
+    hdrs = ["report_command.h"],
+    deps = [
+        ":arguments",
+        ":command",
+        ":json",
+        ":replay_flags",
+        ":table",
+        ":testbed",
+        ":trace_snapshot",
+        "//common_runtime/trace",
+        "//common_runtime/trace:replace_file",
+        "//common_runtime/trace:snapshot",
+        "//common_runtime/trace:snapshot_reader",
+        "//common_runtime/trace:trace_reader",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:messages",
+        "//stream_executor/internal:quote",
+        "//tools/cli/report:page",
+        "//tools/cli/report:summary",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "testbed",
+    srcs = ["testbed.cc"],
+    hdrs = ["testbed.h"],
+    deps = [
+        ":replay_flags",
+        "//common_runtime/trace",
+        "//stream_executor:executor",
+        "//stream_executor:platform",
+        "//stream_executor:platform_manager",
+        "//stream_executor:status_macros",
+        "//stream_executor/builtins",
+        "//stream_executor/host",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_library(
+    name = "trace_snapshot",
+    srcs = ["trace_snapshot.cc"],
+    hdrs = ["trace_snapshot.h"],
+    deps = [
+        ":allocators",
+        "//common_runtime/trace",
+        "//common_runtime/trace:progress_callback",
+        "//common_runtime/trace:replay",
+        "//common_runtime/trace:snapshot",
+        "//stream_executor:executor",
+        "//stream_executor:status_macros",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+cc_library(
+    name = "progress",
+    srcs = ["progress.cc"],
+    hdrs = ["progress.h"],
+    visibility = [":__subpackages__"],
+    deps = [
+        "//common_runtime/trace:progress_callback",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@abseil-cpp//absl/time",
+    ],
+)
+
+cc_library(
+    name = "table",
+    hdrs = ["table.h"],
+    visibility = [":__subpackages__"],
+    deps = [
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "in_process",
+    testonly = True,
+    hdrs = ["in_process.h"],
+    deps = [
+        ":cli",
+        "//stream_executor/testing:scratch_file",
+    ],
+)
+
+cc_test(
+    name = "report_command_test",
+    size = "small",
+    srcs = ["report_command_test.cc"],
+    data = ["//common_runtime/trace:format_samples"],
+    deps = [
+        "//stream_executor/testing:scratch_file",
+        ":in_process",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
     ],
 )

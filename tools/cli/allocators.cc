@@ -9,17 +9,17 @@
 #include "common_runtime/allocator/bfc_allocator.h"
 #include "common_runtime/allocator/paged_allocator.h"
 #include "common_runtime/allocator/passthrough_allocator.h"
-#include "common_runtime/allocator/sub_allocator.h"
+#include "common_runtime/trace/replay.h"
+#include "common_runtime/trace/trace.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/executor.h"
-#include "stream_executor/memory_kind.h"
+#include "stream_executor/status_macros.h"
 
 namespace sluice::cli {
 namespace {
 
 absl::StatusOr<std::shared_ptr<Allocator>> CreateBfc(Executor& executor, uint64_t limit_bytes) {
-  return BfcAllocator::Create(SubAllocator::Create(executor, MemoryKind::kDevice),
-                              {.limit_bytes = limit_bytes, .allow_growth = true});
+  return CreateBfcAllocator(executor, {.limit_bytes = limit_bytes, .allow_growth = true});
 }
 
 absl::StatusOr<std::shared_ptr<Allocator>> CreatePaged(Executor& executor, uint64_t limit_bytes) {
@@ -43,6 +43,16 @@ constexpr AllocatorChoice kChoices[] = {
 };
 
 }  // namespace
+
+absl::StatusOr<ReplayResult> AllocatorChoice::Replay(const Trace& trace, Executor& executor,
+                                                     uint64_t limit_bytes,
+                                                     const ReplayOptions& options) const {
+  SLUICE_ASSIGN_OR_RETURN(std::shared_ptr<Allocator> allocator, create(executor, limit_bytes));
+  absl::StatusOr<ReplayResult> result = sluice::Replay(trace, *allocator, options);
+  allocator.reset();
+  if (result.ok()) SLUICE_RETURN_IF_ERROR(executor.Synchronize());
+  return result;
+}
 
 absl::Span<const AllocatorChoice> AllocatorChoices() { return kChoices; }
 

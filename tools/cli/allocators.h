@@ -8,6 +8,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "common_runtime/trace/replay.h"
+#include "common_runtime/trace/trace.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/executor.h"
 
@@ -17,8 +19,13 @@ struct AllocatorChoice {
   absl::string_view name;
   // An allocator of device memory that takes it as needed, up to the limit.
   absl::StatusOr<std::shared_ptr<Allocator>> (*create)(Executor& executor, uint64_t limit_bytes);
+
+  // Replays `trace` on a new allocator of this kind, whose memory the device then has back.
+  absl::StatusOr<ReplayResult> Replay(const Trace& trace, Executor& executor, uint64_t limit_bytes,
+                                      const ReplayOptions& options) const;
 };
 
+// The first is the default.
 absl::Span<const AllocatorChoice> AllocatorChoices();
 
 }  // namespace sluice::cli

@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "stream_executor/internal/quote.h"
 
@@ -46,6 +48,16 @@ absl::StatusOr<Arguments> ParseArguments(absl::Span<const std::string> arguments
     }
   }
   return parsed;
+}
+
+absl::StatusOr<std::string> SoleOperand(const Arguments& arguments, absl::string_view noun) {
+  const std::vector<std::string>& operands = arguments.operands;
+  if (operands.empty() || operands[0].empty()) {
+    return absl::InvalidArgumentError(absl::StrCat("no ", noun, " is named"));
+  }
+  if (operands.size() == 1) return operands[0];
+  return absl::InvalidArgumentError(
+      absl::StrCat("unexpected argument ", internal::Quote(operands[1]), ": name one ", noun));
 }
 
 }  // namespace sluice::cli

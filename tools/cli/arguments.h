@@ -27,4 +27,7 @@ struct Arguments {
 absl::StatusOr<Arguments> ParseArguments(absl::Span<const std::string> arguments,
                                          absl::Span<const Flag> known);
 
+// The only operand, which is not empty. `noun` names it in an error.
+absl::StatusOr<std::string> SoleOperand(const Arguments& arguments, absl::string_view noun);
+
 }  // namespace sluice::cli

@@ -2,33 +2,53 @@
 
 #include <ostream>
 #include <string>
+#include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "stream_executor/internal/quote.h"
+#include "tools/cli/arguments.h"
 #include "tools/cli/command.h"
+#include "tools/cli/doctor_command.h"
+#include "tools/cli/progress.h"
 #include "tools/cli/replay_command.h"
+#include "tools/cli/report_command.h"
 
 namespace sluice::cli {
 namespace {
 
-struct Command {
-  absl::string_view name;
-  absl::string_view summary;
-  int (*run)(absl::Span<const std::string> arguments, const Environment& environment);
-};
-
-constexpr Command kCommands[] = {
-    {"replay", "Replays a trace of allocations against an allocator", RunReplay},
-};
+std::vector<Command> Commands() { return {DoctorCommand(), ReplayCommand(), ReportCommand()}; }
 
 void PrintUsage(std::ostream& out) {
   out << "Usage: sluice COMMAND [ARGUMENT...]\n\n";
-  for (const Command& command : kCommands) {
+  for (const Command& command : Commands()) {
     out << absl::StreamFormat("  %-8s %s\n", command.name, command.summary);
   }
-  out << "\n'sluice COMMAND --help' describes a command.\n";
+  out << "\nEach takes --json. 'sluice COMMAND --help' describes a command.\n";
+}
+
+Outcome Invoke(const Command& command, absl::Span<const std::string> arguments,
+               const Environment& environment) {
+  std::vector<Flag> flags = command.flags;
+  flags.insert(flags.end(), {{"--json"}, {"--help"}, {"-h"}});
+  const absl::StatusOr<Arguments> parsed = ParseArguments(arguments, flags);
+  if (!parsed.ok()) return Outcome::BadUsage(parsed.status());
+  if (parsed->flags.contains("--help") || parsed->flags.contains("-h")) {
+    return {.out = command.help};
+  }
+  Progress progress(environment.err, environment.err_is_terminal, environment.clock);
+  return command.run({*parsed, environment.working_directory, progress});
+}
+
+int Print(absl::string_view name, const Outcome& outcome, const Environment& environment) {
+  environment.out << outcome.out;
+  if (!outcome.error.ok()) {
+    environment.err << "sluice " << name << ": " << outcome.error.message() << "\n";
+  }
+  if (outcome.suggests_help) environment.err << "Try 'sluice " << name << " --help'.\n";
+  return outcome.exit_code;
 }
 
 int Dispatch(absl::Span<const std::string> arguments, const Environment& environment) {
@@ -41,8 +61,9 @@ int Dispatch(absl::Span<const std::string> arguments, const Environment& environ
     PrintUsage(environment.out);
     return kExitSuccess;
   }
-  for (const Command& command : kCommands) {
-    if (name == command.name) return command.run(arguments.subspan(1), environment);
+  for (const Command& command : Commands()) {
+    if (name != command.name) continue;
+    return Print(name, Invoke(command, arguments.subspan(1), environment), environment);
   }
   environment.err << "sluice: unknown command " << internal::Quote(name) << "\n";
   PrintUsage(environment.err);

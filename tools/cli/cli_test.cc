@@ -1,5 +1,3 @@
-// Runs the sluice program in process, as a user would.
-
 #include "tools/cli/cli.h"
 
 #include <sys/resource.h>
@@ -12,9 +10,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/testing/scratch_file.h"
+#include "tools/cli/in_process.h"
 
 namespace sluice::cli {
 namespace {
@@ -22,24 +22,6 @@ namespace {
 using ::testing::AllOf;
 using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
-
-struct Outcome {
-  int exit_code;
-  std::string out;
-  std::string err;
-};
-
-Outcome Sluice(const std::vector<std::string>& arguments, const std::string& directory = "") {
-  std::ostringstream out;
-  std::ostringstream err;
-  const int exit_code = Run(arguments, {out, err, directory});
-  return {exit_code, out.str(), err.str()};
-}
-
-std::string SmallTrace(const std::string& name = "small.csv") {
-  return test::WriteScratchFile(
-      name, "op,id,bytes,stream\nalloc,1,1048576,0\nalloc,2,2097152,0\nfree,1,1048576,1\n");
-}
 
 int64_t PeakResidentBytes() {
   rusage usage{};
@@ -53,14 +35,14 @@ TEST(Cli, Replays80GiBOnTheHostWithoutTouchingIt) {
   for (int id = 0; id < 80; ++id) absl::StrAppend(&text, "alloc,", id, ",", 1 << 30, ",0\n");
   const std::string path = test::WriteScratchFile("large.csv", text);
   const int64_t before = PeakResidentBytes();
-  const Outcome run = Sluice({"replay", "--json", path});
+  const Printed run = Sluice({"replay", "--json", path});
   EXPECT_EQ(run.exit_code, 0) << run.out << run.err;
   EXPECT_THAT(run.out, HasSubstr("\"peak_live_bytes\": 85899345920,"));
   EXPECT_LT(PeakResidentBytes() - before, 256 << 20);
 }
 
 TEST(Cli, PrintsATable) {
-  const Outcome run =
+  const Printed run =
       Sluice({"replay", "--allocator", "BFC", "common_runtime/trace/data/resnet50_train.csv.gz"});
   EXPECT_EQ(run.exit_code, 0);
   EXPECT_EQ(run.err, "");
@@ -71,7 +53,7 @@ TEST(Cli, PrintsATable) {
 
 TEST(Cli, PrintsJson) {
   SmallTrace("-a\"\n\xFF.csv");
-  const Outcome run = Sluice({"replay", "--json", "--allocator=bfc", "--platform", "Host",
+  const Printed run = Sluice({"replay", "--json", "--allocator=bfc", "--platform", "Host",
                               "--limit", "1.5GiB", "--", "-a\"\n\xFF.csv"},
                              testing::TempDir());
   EXPECT_EQ(run.exit_code, 0) << run.err;
@@ -96,17 +78,17 @@ TEST(Cli, PrintsJson) {
 TEST(Cli, CountsAnRmmLogsSkippedFrees) {
   const std::string path = test::WriteScratchFile(
       "rmm.log", "Thread,Time,Action,Pointer,Size,Stream\n1,0,free,0x10,8,0\n");
-  const Outcome run = Sluice({"replay", path, "--allocator=bfc"}, "/not/for/absolute/paths");
+  const Printed run = Sluice({"replay", path, "--allocator=bfc"}, "/not/for/absolute/paths");
   EXPECT_EQ(run.exit_code, 0) << run.err;
   EXPECT_THAT(run.out, ContainsRegex("skipped frees +1 "));
 }
 
 TEST(Cli, RunningOutOfMemoryStillReports) {
-  const Outcome table = Sluice({"replay", "--allocator=bfc", "--limit=2MiB", SmallTrace()});
+  const Printed table = Sluice({"replay", "--allocator=bfc", "--limit=2MiB", SmallTrace()});
   EXPECT_EQ(table.exit_code, 1);
   EXPECT_THAT(table.out, AllOf(HasSubstr("no: out of memory at event 2\n"),
                                HasSubstr("the whole trace needs 3.00 MiB")));
-  const Outcome json =
+  const Printed json =
       Sluice({"replay", "--allocator=bfc", "--limit=2MiB", "--json", SmallTrace()});
   EXPECT_EQ(json.exit_code, 1);
   EXPECT_THAT(json.out, HasSubstr("\"completed\": false,\n  \"failed_event\": 2,\n"
@@ -125,17 +107,74 @@ TEST(Cli, EachAllocatorReplaysAndPagedIsTheDefault) {
 TEST(Cli, ABlockLargerThanAnyAddressSpaceIsOutOfMemory) {
   const std::string path =
       test::WriteScratchFile("vast.csv", "op,id,bytes,stream\nalloc,1,18446744073709551615,0\n");
-  const Outcome run = Sluice({"replay", "--allocator=bfc", path});
+  const Printed run = Sluice({"replay", "--allocator=bfc", path});
   EXPECT_EQ(run.exit_code, 1);
   EXPECT_THAT(run.out, HasSubstr("out of memory at event 1\n"));
 }
 
 TEST(Cli, AskingForCudaWithoutAGpuFails) {
   setenv("CUDA_VISIBLE_DEVICES", "", 1);
-  const Outcome run = Sluice({"replay", "--allocator=bfc", "--platform=cuda", SmallTrace()});
+  const Printed run = Sluice({"replay", "--allocator=bfc", "--platform=cuda", SmallTrace()});
   EXPECT_EQ(run.exit_code, 1);
   EXPECT_EQ(run.out, "");
   EXPECT_THAT(run.err, ContainsRegex("^sluice replay: .*(driver|without CUDA)"));
+}
+
+TEST(Cli, CompareFindsACardOnWhichEachAllocatorJustFits) {
+  // Only an allocator that can move pages has a use for the hole that the free leaves.
+  const std::string path = test::WriteScratchFile(
+      "hole.csv",
+      "op,id,bytes,stream\nalloc,1,8388608,0\nalloc,2,8388608,0\nfree,1,8388608,0\n"
+      "alloc,3,12582912,0\nalloc,4,4194304,0\nfree,4,4194304,0\nalloc,5,6291456,0\n");
+  const Printed run = Sluice({"replay", "--compare", path});
+  EXPECT_EQ(run.exit_code, 0) << run.err;
+  EXPECT_THAT(run.out, HasSubstr("The smallest card that fits has 26 MiB free"));
+  for (const std::string name : {"paged", "bfc", "async", "passthrough"}) {
+    const size_t row = run.out.find("\n" + name + " ");
+    ASSERT_NE(row, std::string::npos) << run.out;
+    const int mib = std::stoi(run.out.substr(row + 1 + name.size()));
+    auto exit_code_in = [&](int limit) {
+      return Sluice({"replay", "--allocator", name, "--limit", absl::StrCat(limit, "MiB"), path})
+          .exit_code;
+    };
+    EXPECT_EQ(exit_code_in(mib), 0) << name;
+    EXPECT_EQ(exit_code_in(mib - 2), 1) << name;
+  }
+}
+
+TEST(Cli, CompareFindsTheCardEvenIfNothingFitsTheLimit) {
+  const Printed run = Sluice({"replay", "--compare", "--json", "--limit=2MiB", SmallTrace()});
+  EXPECT_EQ(run.exit_code, 1);
+  EXPECT_THAT(run.out, AllOf(HasSubstr("\"smallest_card_bytes\": 4194304,\n  \"allocators\": ["),
+                             testing::Not(HasSubstr("\"completed\": true"))));
+}
+
+TEST(Cli, DoctorIsOfUseWithNoGpu) {
+  setenv("CUDA_VISIBLE_DEVICES", "", 1);
+  const Printed run = Sluice({"doctor"});
+  EXPECT_EQ(run.exit_code, 0) << run.out << run.err;
+  EXPECT_THAT(run.out, AllOf(ContainsRegex("OpenBLAS +0\\.[0-9.]+ in /"),
+                             ContainsRegex("warning +[^\n]*(driver|CUDA)[^\n]*\n +remedy +[A-Z]"),
+                             ContainsRegex("allocator: PAGED +# default"),
+                             HasSubstr("Sluice is ready, on Host.")));
+
+  const Printed strict = Sluice(
+      {"doctor", "--json", "--options", test::WriteScratchFile("gpu.txtpb", "platform: 'CUDA'")});
+  EXPECT_EQ(strict.exit_code, 1);
+  EXPECT_THAT(strict.out, AllOf(HasSubstr("\"ok\": false"),
+                                HasSubstr("\"severity\": \"error\",\n      \"area\": \"driver\"")));
+}
+
+TEST(Cli, LongWorkShowsProgressOnStandardError) {
+  for (const bool is_terminal : {false, true}) {
+    std::ostringstream out;
+    std::ostringstream err;
+    absl::Time now = absl::UnixEpoch();
+    auto slow_clock = [&] { return now += absl::Minutes(1); };
+    EXPECT_EQ(cli::Run({"replay", "--json", SmallTrace()}, {out, err, "", is_terminal, slow_clock}), 0);
+    EXPECT_EQ(err.str(), is_terminal ? "\r\x1B[KReplaying: 100%\r\x1B[K" : "Replaying: 100%\n");
+    EXPECT_THAT(out.str(), testing::StartsWith("{"));
+  }
 }
 
 TEST(Cli, BadInputExitsWithTwo) {
@@ -155,11 +194,14 @@ TEST(Cli, BadInputExitsWithTwo) {
       {{"replay", "--limit", "-1", "a"}, "--limit: '-1' is negative"},
       {{"replay", "--platform=tpu", "a"}, "'tpu' is not host or cuda"},
       {{"replay", "--allocator=slab", "a"}, "'slab' is not one of: "},
+      {{"replay", "--compare", "--allocator=bfc", "a"}, "leave out --allocator"},
+      {{"doctor", "gpu.txtpb"}, "goes in --options"},
+      {{"doctor", "--options", "absent.txtpb"}, "absent.txtpb"},
       {{"replay", "--allocator=bfc", "absent.csv"}, "absent.csv: cannot open"},
       {{"replay", "--allocator=bfc", "--json", bad}, "bad.csv: line 2: "},
   };
   for (const auto& [arguments, message] : cases) {
-    const Outcome run = Sluice(arguments);
+    const Printed run = Sluice(arguments);
     EXPECT_EQ(run.exit_code, 2) << message;
     EXPECT_EQ(run.out, "");
     EXPECT_THAT(run.err, HasSubstr(message));
@@ -167,8 +209,11 @@ TEST(Cli, BadInputExitsWithTwo) {
 }
 
 TEST(Cli, HelpSucceeds) {
-  EXPECT_THAT(Sluice({"--help"}).out, HasSubstr("  replay "));
-  const Outcome run = Sluice({"replay", "--help"});
+  for (const std::string name : {"doctor", "replay", "report"}) {
+    EXPECT_THAT(Sluice({"--help"}).out, HasSubstr("  " + name));
+    EXPECT_THAT(Sluice({name, "-h"}).out, HasSubstr("Usage: sluice " + name));
+  }
+  const Printed run = Sluice({"replay", "--help"});
   EXPECT_EQ(run.exit_code, 0);
   EXPECT_THAT(run.out, AllOf(HasSubstr("--limit=BYTES"), HasSubstr("bfc")));
 }

@@ -3,10 +3,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <utility>
+#include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/numeric/bits.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/string_view.h"
 
 namespace sluice::cli {
@@ -28,6 +33,13 @@ size_t CharacterLength(absl::string_view text) {
   return code < kSmallest[length - 2] || code > 0x10FFFF || is_surrogate ? 0 : length;
 }
 
+// One item to a line, between the two characters of `brackets`.
+std::string Enclose(absl::string_view brackets, const std::vector<std::string>& items) {
+  if (items.empty()) return std::string(brackets);
+  const std::string body = absl::StrReplaceAll(absl::StrJoin(items, ",\n"), {{"\n", "\n  "}});
+  return absl::StrCat(brackets.substr(0, 1), "\n  ", body, "\n", brackets.substr(1));
+}
+
 }  // namespace
 
 std::string JsonString(absl::string_view text) {
@@ -43,6 +55,33 @@ std::string JsonString(absl::string_view text) {
     text.remove_prefix(length == 0 ? 1 : length);
   }
   return json + '"';
+}
+
+Json Json::Object(const Members& members) {
+  std::vector<std::string> items;
+  items.reserve(members.size());
+  for (const auto& [key, value] : members) {
+    items.push_back(absl::StrCat(JsonString(key), ": ", value.text_));
+  }
+  return FromText(Enclose("{}", items));
+}
+
+Json Json::Array(const std::vector<Json>& elements) {
+  std::vector<std::string> items;
+  items.reserve(elements.size());
+  for (const Json& element : elements) items.push_back(element.text_);
+  const bool is_flat =
+      absl::c_none_of(items, [](const std::string& item) { return item[0] == '{'; });
+  return FromText(is_flat ? absl::StrCat("[", absl::StrJoin(items, ","), "]")
+                          : Enclose("[]", items));
+}
+
+Json Json::Decimal(double value) { return FromText(absl::StrFormat("%.1f", value)); }
+
+Json Json::FromText(std::string text) {
+  Json json;
+  json.text_ = std::move(text);
+  return json;
 }
 
 }  // namespace sluice::cli

@@ -1,5 +1,8 @@
 #include "tools/cli/json.h"
 
+#include <cstdint>
+#include <optional>
+
 #include "gtest/gtest.h"
 
 namespace sluice::cli {
@@ -17,6 +20,24 @@ TEST(JsonString, KeepsValidUtf8AndReplacesTheRest) {
   EXPECT_EQ(JsonString("\xC0\x80"), R"("\ufffd\ufffd")");                      // Overlong.
   EXPECT_EQ(JsonString("\xED\xA0\x80"), R"("\ufffd\ufffd\ufffd")");            // A surrogate.
   EXPECT_EQ(JsonString("\xF4\x90\x80\x80"), R"("\ufffd\ufffd\ufffd\ufffd")");  // Too large.
+}
+
+TEST(Json, NestsAndIndents) {
+  const Json json = Json::Object({
+      {"flat", Json::Array({-1, UINT64_MAX, true, "a\n", Json::Decimal(0.26)})},
+      {"absent", std::optional<int>()},
+      {"nested", Json::Array({Json::Object({{"empty", Json::Array({})}})})},
+  });
+  EXPECT_EQ(json.ToString(), R"({
+  "flat": [-1,18446744073709551615,true,"a\u000a",0.3],
+  "absent": null,
+  "nested": [
+    {
+      "empty": []
+    }
+  ]
+}
+)");
 }
 
 }  // namespace

@@ -1,0 +1,112 @@
+// The doctor, on machines made around the fake driver.
+
+#include "tools/cli/doctor/checkup.h"
+
+#include <cstdlib>
+#include <memory>
+#include <sstream>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/clock.h"
+#include "common_runtime/runtime/runtime_options.h"
+#include "cuda.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "stream_executor/cuda/fake/fake_cuda.h"
+#include "stream_executor/host/host_platform.h"
+#include "stream_executor/testing/status_matchers.h"
+#include "tools/cli/doctor/library.h"
+#include "tools/cli/doctor/machine.h"
+#include "tools/cli/doctor/output.h"
+#include "tools/cli/progress.h"
+
+namespace sluice::cli {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::FieldsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+auto Problem(bool is_error, const char* area, const char* message, const char* remedy) {
+  return ElementsAre(FieldsAre(is_error, area, HasSubstr(message), HasSubstr(remedy)));
+}
+
+class CheckupTest : public testing::Test {
+ protected:
+  void TearDown() override {
+    unsetenv("SLUICE_OPTIONS");
+    EXPECT_OK(fake_->Finish());
+  }
+
+  Checkup Check(absl::string_view options = "") {
+    std::ostringstream log;
+    Progress progress(log, /*is_terminal=*/false, absl::Now);
+    return Examine(machine_, RuntimeOptions::Parse(options, "gpu.txtpb").value(), progress);
+  }
+
+  const std::unique_ptr<cuda::FakeCuda> fake_ = cuda::FakeCuda::Create({.device_count = 2}).value();
+  const std::unique_ptr<Platform> host_ = host::CreatePlatform();
+  Machine machine_{fake_->platform(),
+                   *host_,
+                   {"/lib/libcuda.so.580.1", 13000, "580.1"},
+                   {{"cuBLAS", "CUDA", kForBlas, absl::OkStatus(), "Install cuBLAS.", "13.1.0", "/lib/x"}}};
+};
+
+TEST_F(CheckupTest, AHealthyMachineIsDescribedAndOnlyTheChosenCardIsStarted) {
+  setenv("SLUICE_OPTIONS", "headroom_mb: 3", 1);
+  const Checkup checkup = Check("visible_device_list: '1'");
+  EXPECT_THAT(checkup.problems, IsEmpty());
+  EXPECT_EQ(fake_->resources().contexts, 1);
+  EXPECT_EQ(fake_->CallCount("cublasCreate"), 1);
+  EXPECT_THAT(CheckupText(machine_, checkup),
+              AllOf(HasSubstr("13.1.0 in /lib/x"), HasSubstr("not used"),
+                    HasSubstr("used as /device:GPU:0"),
+                    testing::ContainsRegex("headroom_mb: 3 +# SLUICE_OPTIONS"),
+                    testing::EndsWith("Sluice is ready, on CUDA.\n")));
+  EXPECT_THAT(CheckupJson(machine_, checkup),
+              AllOf(HasSubstr(R"("ok": true)"), HasSubstr(R"("cuda_version": "13.0")"),
+                    HasSubstr(R"("logical_devices": ["/device:GPU:0"])")));
+}
+
+TEST_F(CheckupTest, ADriverThatNeedsMendingIsAnErrorWithItsRemedy) {
+  fake_->FailCall("cuInit", 1, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH);
+  const Checkup checkup = Check();
+  EXPECT_THAT(checkup.problems, Problem(true, "driver", "does not match", "reboot"));
+  EXPECT_THAT(CheckupText(machine_, checkup), HasSubstr("Sluice is not ready"));
+}
+
+TEST_F(CheckupTest, OnlyALibraryThatThePlatformNeedsIsAnError) {
+  machine_.libraries[0].status = absl::NotFoundError("no such file");
+  EXPECT_THAT(Check().problems, Problem(true, "library", "no such file", "Install cuBLAS"));
+  machine_.libraries[0].purpose = kForCollectives;
+  EXPECT_THAT(Check().problems, Problem(false, "library", "no collectives", "Install cuBLAS"));
+}
+
+TEST_F(CheckupTest, BadOptionsNameTheirOrigin) {
+  EXPECT_THAT(Check("visible_device_list: '7'").problems,
+              Problem(true, "options", "gpu.txtpb", "Correct or remove"));
+  EXPECT_THAT(Check("force_gpu_compatible: true").problems,
+              Problem(false, "options", "force_gpu_compatible", "Correct or remove"));
+  setenv("SLUICE_OPTIONS", "alocator: BFC", 1);
+  EXPECT_THAT(Check().problems, Problem(true, "options", "SLUICE_OPTIONS", "Correct or remove"));
+}
+
+TEST_F(CheckupTest, ACardThatFailsIsNamed) {
+  fake_->FailCall("cuMemAlloc", 1, CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_THAT(Check().problems, Problem(true, "device", "CUDA device 0 does not work", "dmesg"));
+}
+
+TEST_F(CheckupTest, ACardThatOthersHaveFilledIsNamed) {
+  ASSERT_OK_AND_ASSIGN(Executor * executor, fake_->platform().GetExecutor(1));
+  ASSERT_OK_AND_ASSIGN(const auto ballast, executor->Allocate<char>(
+                                               executor->description().memory_bytes / 100 * 95));
+  EXPECT_THAT(Check("headroom_mb: 1").problems,
+              Problem(false, "device", "CUDA device 1 has only", "Stop the processes"));
+}
+
+}  // namespace
+}  // namespace sluice::cli

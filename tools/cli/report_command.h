@@ -1,0 +1,9 @@
+#pragma once
+
+#include "tools/cli/command.h"
+
+namespace sluice::cli {
+
+Command ReportCommand();
+
+}  // namespace sluice::cli

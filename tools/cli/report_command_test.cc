@@ -1,0 +1,78 @@
+// What is on the page is tested in a browser: see report/page_test.py.
+
+#include <string>
+#include <vector>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "stream_executor/testing/scratch_file.h"
+#include "tools/cli/in_process.h"
+
+namespace sluice::cli {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::StartsWith;
+
+constexpr char kSnapshot[] = "common_runtime/trace/data/snapshot_v1.txt";
+
+TEST(Report, WritesThePageInTheCurrentFolder) {
+  const Printed run = Sluice({"report", SmallTrace("run.csv")}, testing::TempDir());
+  EXPECT_EQ(run.exit_code, 0) << run.err;
+  EXPECT_THAT(run.out, AllOf(HasSubstr("run.csv.html"), HasSubstr("3.00 MiB")));
+  EXPECT_THAT(test::ReadFile(test::ScratchPath("run.csv.html")), StartsWith("<!doctype html>"));
+  EXPECT_THAT(Sluice({"report", "--output=-", kSnapshot}).out, StartsWith("<!doctype html>"));
+}
+
+TEST(Report, PrintsJson) {
+  const Printed run =
+      Sluice({"report", "--json", "--output=/dev/null", "common_runtime/trace/data/format_v1_tags.csv"});
+  EXPECT_EQ(run.exit_code, 0) << run.err;
+  EXPECT_THAT(run.out, AllOf(HasSubstr("\"events\": 4,\n  \"peak_live_bytes\": 1288,"),
+                             HasSubstr("\"out_of_memory\": false"),
+                             HasSubstr("\"name\": \"kv cache\",\n      \"bytes\": 1024,"),
+                             HasSubstr(R"("name": "a, \"b\"")")));
+}
+
+TEST(Report, AReplayThatRunsOutOfMemoryStillHasAPage) {
+  const Printed run = Sluice({"report", "--limit=2MiB", "--output=/dev/null", SmallTrace()});
+  EXPECT_EQ(run.exit_code, 0) << run.err;
+  EXPECT_THAT(run.out, HasSubstr("at event 2, for 2.00 MiB"));
+}
+
+TEST(Report, BadInputLeavesEveryFileAsItWas) {
+  const std::string trace = SmallTrace();
+  const std::string page = test::WriteScratchFile("page.html", "older");
+  const std::string cut = test::WriteScratchFile("cut.txt", "sluice-snapshot 1\n");
+  const struct {
+    std::vector<std::string> arguments;
+    const char* message;
+  } cases[] = {
+      {{"report"}, "no trace or snapshot is named"},
+      {{"report", trace, "--output", trace}, "would replace its own input"},
+      {{"report", trace, "--output=-", "--json"}, "both need standard output"},
+      {{"report", kSnapshot, "--limit=1GiB", "--output", page}, "--limit is for a trace"},
+      {{"report", cut, "--output", page}, "cut.txt: the snapshot is truncated"},
+      {{"report", "absent.csv", "--output", page}, "absent.csv: cannot open"},
+      {{"replay", kSnapshot}, "it is a snapshot, not a trace"},
+  };
+  for (const auto& [arguments, message] : cases) {
+    const Printed run = Sluice(arguments);
+    EXPECT_EQ(run.exit_code, 2) << message;
+    EXPECT_THAT(run.err, HasSubstr(message));
+  }
+  EXPECT_EQ(test::ReadFile(page), "older");
+  EXPECT_THAT(test::ReadFile(trace), StartsWith("op,id"));
+}
+
+TEST(Report, APageThatCannotBeWrittenIsAFailure) {
+  for (const char* output : {"/dev/full", "absent/page.html"}) {
+    const Printed run = Sluice({"report", kSnapshot, "--output", output});
+    EXPECT_EQ(run.exit_code, 1);
+    EXPECT_THAT(run.err, AllOf(HasSubstr(output), HasSubstr("cannot write")));
+  }
+}
+
+}  // namespace
+}  // namespace sluice::cli
