@@ -1,4 +1,9 @@
-exports_files(["LICENSE"])
+load("//tools:layering.bzl", "layering_test")
+
+exports_files([
+    "LICENSE",
+    "README.md",
+])
 
 # Targets that Sluice's own packages share. They are not for users, and may change.
 package_group(
@@ -7,5 +12,30 @@ package_group(
         "//common_runtime/...",
         "//stream_executor/...",
         "//tools/...",
+    ],
+)
+
+INTERFACE_REACH = [
+    "//stream_executor",
+    "//stream_executor/internal",
+    "//stream_executor/internal/blas",
+    "//stream_executor/internal/collectives",
+    "@abseil-cpp",
+]
+
+layering_test(
+    name = "interface_layering_test",
+    size = "small",
+    libraries = ["//stream_executor"],
+    reach = INTERFACE_REACH,
+)
+
+layering_test(
+    name = "allocator_layering_test",
+    size = "small",
+    libraries = ["//stream_executor"] + ["//common_runtime/allocator:%s_allocator" % name for name in ['async', 'bfc', 'budget', 'guard', 'nan_reset', 'paged', 'passthrough', 'pinned', 'sub', 'unified']],
+    reach = INTERFACE_REACH + [
+        "//common_runtime/allocator",
+        "//common_runtime/allocator/paged",
     ],
 )

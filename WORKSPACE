@@ -1,10 +1,6 @@
 # The build that tools/bazel runs. Other Bazel installations read MODULE.bazel.
 workspace(name = "sluice")
 
-load("//third_party/prefix:repositories.bzl", "prefix_repositories")
+load("//:deps.bzl", "sluice_deps")
 
-prefix_repositories()
-
-load("//third_party/cuda:toolkit.bzl", "cuda_toolkit")
-
-cuda_toolkit(name = "sluice_cuda")
+sluice_deps()

@@ -119,3 +119,33 @@ cc_binary(
     srcs = ["digits_without_wait.cc"],
     deps = DIGITS_DEPS,
 )
+
+genrule(
+    name = "quick_start_source",
+    srcs = ["//:README.md"],
+    outs = ["quick_start.cc"],
+    cmd = "sed -n '/^```cpp/,/^```/{/^```/!p}' $< >$@",
+)
+
+# The program in the README.
+cc_binary(
+    name = "quick_start",
+    srcs = ["quick_start.cc"],
+    tags = ["example"],
+    deps = [
+        "//common_runtime/runtime",
+        "//stream_executor",
+    ],
+)
+
+cc_test(
+    name = "quick_start_test",
+    size = "small",
+    srcs = ["quick_start_test.cc"],
+    data = [":quick_start"],
+    deps = [
+        ":run_command",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)

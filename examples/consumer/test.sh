@@ -1,0 +1,144 @@
+#!/usr/bin/env bash
+# Usage: examples/consumer/test.sh MODE... [BAZEL_FLAG...]
+# Copies this project out of the checkout, gives it the working tree's Sluice, and checks what it
+# computes. It uses the machine's own compiler and no network. Modes share one build.
+#   vendored  Sluice is a copy under third_party/sluice
+#   archive   Sluice is an archive from tools/release
+#   git       Sluice is a commit at a file:// URL
+#   monorepo  Sluice has another name, and must use the workspace's own Abseil, protobuf and RE2
+set -euo pipefail
+
+usage() { sed -n '2,8s/^# //p' "$0"; }
+
+die() {
+  echo "test.sh: $1" >&2
+  exit 1
+}
+
+modes=()
+while [[ ${1:-} =~ ^(vendored|archive|git|monorepo)$ ]]; do modes+=("$1") && shift; done
+case ${#modes[@]}:${1:-} in
+  *:-h | *:--help) usage && exit ;;
+  0:* | *:[!-]*) usage >&2 && exit 2 ;;
+esac
+flags=("$@")
+
+example=$(dirname "$(readlink -f "$0")")
+checkout=${example%/examples/consumer}
+prefix=$("$checkout/tools/environments/install" build)
+scratch=$(mktemp -d)
+snapshot=$scratch/sluice
+project=$scratch/project
+
+# The pinned Bazel without tools/bazel, so that the project's .bazelrc is all that configures it.
+bazel() {
+  JAVA_HOME=$prefix/lib/jvm "$prefix/bin/bazel-real" --output_user_root="$prefix/share/bazel" \
+    --nosystem_rc --nohome_rc "$1" --config=offline --show_progress_rate_limit=30 "${flags[@]}" "${@:2}"
+}
+
+clean_up() {
+  if [[ $PWD == "$project" ]]; then bazel clean --expunge 2>/dev/null || true; fi
+  rm -rf "$scratch"
+}
+trap clean_up EXIT
+
+# Commits the working tree to a repository of its own, so that uncommitted changes are tested too.
+take_snapshot() {
+  local -x GIT_CONFIG_GLOBAL=/dev/null
+  git init --quiet "$snapshot"
+  git -C "$snapshot" --work-tree="$checkout" add --all
+  git -C "$snapshot" -c user.name=test -c user.email=test@localhost commit --quiet --message=Snapshot
+  git -C "$snapshot" checkout --quiet .
+}
+
+# Puts the example in the project's folder, with no trace of the last mode.
+reset_project() {
+  find "$project" -mindepth 1 -delete
+  cp -R "$snapshot/examples/consumer/." "$project"
+  mkdir third_party
+  cp -R "$snapshot/third_party/prefix/no_java" third_party/
+}
+
+vendor() {
+  git -C "$snapshot" archive --prefix=third_party/sluice/ HEAD | tar -x
+}
+
+# Replaces the rule that defines Sluice with standard input.
+define_sluice() {
+  cat - <(sed -n '/^load/,$p' "$example/WORKSPACE") >WORKSPACE
+}
+
+check_program() {
+  bazel run //:layer | tee "$scratch/output"
+  grep -qxF 'relu(x * w) = 0 5 0 8' "$scratch/output" || die "the result is wrong"
+  # With no GPU the kernel runs as a C++ function, so look for what nvcc made of it.
+  if grep -q '^FOUND = True' "$(bazel info output_base)/external/sluice_cuda/toolkit.bzl"; then
+    grep -q '^GPU code: [1-9]' "$scratch/output" || die "the kernel was not compiled for the GPU"
+  fi
+}
+
+test_vendored() {
+  vendor
+  check_program
+}
+
+test_archive() {
+  local rule
+  rule=$("$snapshot/tools/release" "$scratch")
+  define_sluice <<EOF
+load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")
+$rule
+EOF
+  check_program
+}
+
+test_git() {
+  define_sluice <<EOF
+load("@bazel_tools//tools/build_defs/repo:git.bzl", "git_repository")
+git_repository(name = "sluice", remote = "file://$snapshot", commit = "$(git -C "$snapshot" rev-parse HEAD)")
+EOF
+  check_program
+}
+
+# Expects that building a target fails with a message.
+check_refusal() {
+  ! bazel build --nobuild "$1" 2>"$scratch/refusal" || die "$1 was not refused"
+  grep -qF "$2" "$scratch/refusal" || die "$1 failed for another reason: $(cat "$scratch/refusal")"
+}
+
+# New names change every command line, so this mode analyses the whole program but compiles only the
+# part of Sluice that uses all three libraries.
+test_monorepo() {
+  vendor
+  # The monorepo's own libraries are copies of those that Sluice would have supplied.
+  bazel build --nobuild //:layer
+  local external name
+  external=$(bazel info output_base)/external
+  for name in abseil-cpp protobuf re2; do cp -RL "$external/$name" "$scratch/own_$name"; done
+  sed -i 's/@abseil-cpp/@com_google_absl/' BUILD "$scratch"/own_*/BUILD
+  sed -i 's/@sluice/@gpu_runtime/' BUILD
+  cp -R monorepo/. .
+  ln -s "$scratch"/own_* third_party/
+
+  bazel cquery 'deps(//:layer)' | grep -oE '^@+[^/]+' | tr -d @ | sort -u >"$scratch/repositories"
+  for name in com_google_absl com_google_protobuf com_googlesource_code_re2; do
+    grep -qx "$name" "$scratch/repositories" || die "the program does not use @$name"
+  done
+  ! grep -xE 'abseil-cpp|protobuf|re2|sluice' "$scratch/repositories" || die "these are second copies"
+  bazel build //:kernels_fatbin
+  [[ $(bazel run //options:print) == 'platform: "host"' ]] || die "the options were not parsed"
+
+  sed -i '/name = "com_googlesource_code_re2"/s/re2/unused/' WORKSPACE
+  check_refusal //options:print 'Define @com_googlesource_code_re2 before'
+  sed -i '/"@abseil-cpp":/d' WORKSPACE
+  check_refusal @gpu_runtime//stream_executor 'repo_mapping = {"@abseil-cpp": "@com_google_absl"}'
+}
+
+take_snapshot
+mkdir "$project"
+cd "$project"
+for mode in "${modes[@]}"; do
+  reset_project
+  "test_$mode"
+  echo "$mode: passed (at ${SECONDS}s)"
+done
