@@ -84,6 +84,15 @@ class MemoryTest(AllocatorTest):
             with self.subTest(call), self.assertRaisesRegex(RuntimeError, "support|limit_bytes"):
                 call()
 
+    def test_convolutions_work_unless_cudnn_benchmarks_them(self):
+        def convolve(size):
+            image = torch.ones(1, 4, size, size, device="cuda")
+            return torch.nn.functional.conv2d(image, image).item()
+
+        self.assertEqual(convolve(3), 36)
+        with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            self.assertRaisesRegex(RuntimeError, "cacheInfo", convolve, 5)
+
     def test_bad_devices_are_named(self):
         self.assertRaisesRegex(ValueError, "cpu is not a CUDA", sluice.torch.stats, "cpu")
         self.assertRaisesRegex(ValueError, "no cuda:100", sluice.torch.stats, 100)
