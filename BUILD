@@ -33,7 +33,18 @@ layering_test(
 layering_test(
     name = "allocator_layering_test",
     size = "small",
-    libraries = ["//stream_executor"] + ["//common_runtime/allocator:%s_allocator" % name for name in ['async', 'bfc', 'budget', 'guard', 'nan_reset', 'paged', 'passthrough', 'pinned', 'sub', 'unified']],
+    libraries = ["//stream_executor"] + ["//common_runtime/allocator:%s_allocator" % name for name in [
+        "async",
+        "bfc",
+        "budget",
+        "guard",
+        "nan_reset",
+        "paged",
+        "passthrough",
+        "pinned",
+        "sub",
+        "unified",
+    ]],
     reach = INTERFACE_REACH + [
         "//common_runtime/allocator",
         "//common_runtime/allocator/paged",

@@ -49,7 +49,7 @@ void KeepForWorkOf(internal::Device& device, Timeline& stream, const SharedTasks
     });
   });
   if (!enqueued.value_or(false))
-    device.reclaimer().Retire({{&stream, stream.Now()}}, /*bytes=*/0, [tasks] {});
+    device.reclaimer().Retire({internal::PointOn(&stream, stream.Now())}, /*bytes=*/0, [tasks] {});
 }
 
 // One capture's contents, and the streams that have launched it.

@@ -55,7 +55,8 @@ TEST(TraceReader, FormatVersion1ReadsTheSameInEveryRelease) {
 }
 
 TEST(TraceReader, TagsOfFormatVersion1ReadTheSameInEveryRelease) {
-  ASSERT_OK_AND_ASSIGN(const Trace trace, ReadTrace("common_runtime/trace/data/format_v1_tags.csv"));
+  ASSERT_OK_AND_ASSIGN(const Trace trace,
+                       ReadTrace("common_runtime/trace/data/format_v1_tags.csv"));
   EXPECT_EQ(Describe(trace), "+0:1024@0 +1:256@0 +2:8@1 -0:1024@0");
   EXPECT_THAT(trace.tags, testing::ElementsAre("", "kv cache", "a, \"b\""));
   EXPECT_THAT(trace.allocation_tags, testing::ElementsAre(1, 0, 2));

@@ -436,8 +436,8 @@ cc_test(
     srcs = ["report_command_test.cc"],
     data = ["//common_runtime/trace:format_samples"],
     deps = [
-        "//stream_executor/testing:scratch_file",
         ":in_process",
+        "//stream_executor/testing:scratch_file",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],

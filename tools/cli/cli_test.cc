@@ -171,7 +171,8 @@ TEST(Cli, LongWorkShowsProgressOnStandardError) {
     std::ostringstream err;
     absl::Time now = absl::UnixEpoch();
     auto slow_clock = [&] { return now += absl::Minutes(1); };
-    EXPECT_EQ(cli::Run({"replay", "--json", SmallTrace()}, {out, err, "", is_terminal, slow_clock}), 0);
+    EXPECT_EQ(cli::Run({"replay", "--json", SmallTrace()}, {out, err, "", is_terminal, slow_clock}),
+              0);
     EXPECT_EQ(err.str(), is_terminal ? "\r\x1B[KReplaying: 100%\r\x1B[K" : "Replaying: 100%\n");
     EXPECT_THAT(out.str(), testing::StartsWith("{"));
   }

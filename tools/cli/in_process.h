@@ -17,7 +17,8 @@ struct Printed {
   std::string err;
 };
 
-inline Printed Sluice(const std::vector<std::string>& arguments, const std::string& directory = "") {
+inline Printed Sluice(const std::vector<std::string>& arguments,
+                      const std::string& directory = "") {
   std::ostringstream out;
   std::ostringstream err;
   const int exit_code = Run(arguments, {out, err, directory});

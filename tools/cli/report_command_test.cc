@@ -26,8 +26,8 @@ TEST(Report, WritesThePageInTheCurrentFolder) {
 }
 
 TEST(Report, PrintsJson) {
-  const Printed run =
-      Sluice({"report", "--json", "--output=/dev/null", "common_runtime/trace/data/format_v1_tags.csv"});
+  const Printed run = Sluice(
+      {"report", "--json", "--output=/dev/null", "common_runtime/trace/data/format_v1_tags.csv"});
   EXPECT_EQ(run.exit_code, 0) << run.err;
   EXPECT_THAT(run.out, AllOf(HasSubstr("\"events\": 4,\n  \"peak_live_bytes\": 1288,"),
                              HasSubstr("\"out_of_memory\": false"),

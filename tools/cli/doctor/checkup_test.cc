@@ -50,10 +50,11 @@ class CheckupTest : public testing::Test {
 
   const std::unique_ptr<cuda::FakeCuda> fake_ = cuda::FakeCuda::Create({.device_count = 2}).value();
   const std::unique_ptr<Platform> host_ = host::CreatePlatform();
-  Machine machine_{fake_->platform(),
-                   *host_,
-                   {"/lib/libcuda.so.580.1", 13000, "580.1"},
-                   {{"cuBLAS", "CUDA", kForBlas, absl::OkStatus(), "Install cuBLAS.", "13.1.0", "/lib/x"}}};
+  Machine machine_{
+      fake_->platform(),
+      *host_,
+      {"/lib/libcuda.so.580.1", 13000, "580.1"},
+      {{"cuBLAS", "CUDA", kForBlas, absl::OkStatus(), "Install cuBLAS.", "13.1.0", "/lib/x"}}};
 };
 
 TEST_F(CheckupTest, AHealthyMachineIsDescribedAndOnlyTheChosenCardIsStarted) {
@@ -102,8 +103,8 @@ TEST_F(CheckupTest, ACardThatFailsIsNamed) {
 
 TEST_F(CheckupTest, ACardThatOthersHaveFilledIsNamed) {
   ASSERT_OK_AND_ASSIGN(Executor * executor, fake_->platform().GetExecutor(1));
-  ASSERT_OK_AND_ASSIGN(const auto ballast, executor->Allocate<char>(
-                                               executor->description().memory_bytes / 100 * 95));
+  ASSERT_OK_AND_ASSIGN(const auto ballast,
+                       executor->Allocate<char>(executor->description().memory_bytes / 100 * 95));
   EXPECT_THAT(Check("headroom_mb: 1").problems,
               Problem(false, "device", "CUDA device 1 has only", "Stop the processes"));
 }

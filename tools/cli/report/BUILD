@@ -79,8 +79,8 @@ cc_test(
     size = "small",
     srcs = ["summary_test.cc"],
     deps = [
-        "//common_runtime/trace:snapshot",
         ":summary",
+        "//common_runtime/trace:snapshot",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],

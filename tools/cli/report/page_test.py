@@ -81,7 +81,11 @@ class PageTest(unittest.TestCase):
             self.assertGreater(self.browser.execute_script(COUNT_COLOURS, self.find(canvas)), 5)
 
     def test_hovering_gives_the_event_and_the_block(self):
-        rows = [f"alloc,1,{4 * MIB},0,weights", f"alloc,2,{2 * MIB},0,batch", f"free,1,{4 * MIB},0,"]
+        rows = [
+            f"alloc,1,{4 * MIB},0,weights",
+            f"alloc,2,{2 * MIB},0,batch",
+            f"free,1,{4 * MIB},0,",
+        ]
         self.open(self.write_trace(rows), "--allocator=bfc")
         self.assertRegex(self.hover("timeline", 0.5, 0.5), "^After event 2 Live 6.00 MiB Held")
         self.assertRegex(self.hover("timeline", 0.95, 0.5), "^After event 3 Live 2.00 MiB Held")
@@ -93,7 +97,9 @@ class PageTest(unittest.TestCase):
         self.open(DATA / "resnet50_train.csv.gz")
         whole = self.hover("timeline", 0.9, 0.5)
         self.assertFalse(self.find("unzoom").is_displayed())
-        self.point_at("timeline", 0.2, 0.5).click_and_hold().move_by_offset(30, 0).release().perform()
+        self.point_at("timeline", 0.2, 0.5).click_and_hold().move_by_offset(
+            30, 0
+        ).release().perform()
         self.assertRegex(self.hover("timeline", 0.9, 0.5), r"^After event [12],\d\d\d ")
         self.find("unzoom").click()
         self.assertEqual(self.hover("timeline", 0.9, 0.5), whole)

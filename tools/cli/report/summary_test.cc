@@ -17,18 +17,21 @@ TEST(Summary, HasTheBlocksAndOwnersOfThePeakAndOfTheRefusal) {
   const Snapshot::Block weights{0x1000, 100, 0, 1};
   const Snapshot::Block batch{0x3000, 500, 1, 2};
   const Snapshot::Block reuse{0x3000, 20, 0, 1};
-  const Summary summary = Summarize({.owners = {"", "weights", "batch"},
-                                     .earlier_events = 10,
-                                     .earlier_blocks = {weights},
-                                     .events = {{batch, 700, false}, {batch, 700, true}, {reuse, 600, false}},
-                                     .refusal = {{900, 800, 2, "full"}}});
-  EXPECT_THAT(summary.peak,
-              FieldsAre(11, 600, 700, ElementsAre(FieldsAre("batch", 500, 1), FieldsAre("weights", 100, 1)),
-                        ElementsAre(FieldsAre(0x1000, 100, 100, 1, 1, 0, 0),
-                                    FieldsAre(0x3000, 500, 500, 1, 0, 1, 11))));
+  const Summary summary =
+      Summarize({.owners = {"", "weights", "batch"},
+                 .earlier_events = 10,
+                 .earlier_blocks = {weights},
+                 .events = {{batch, 700, false}, {batch, 700, true}, {reuse, 600, false}},
+                 .refusal = {{900, 800, 2, "full"}}});
+  EXPECT_THAT(
+      summary.peak,
+      FieldsAre(11, 600, 700, ElementsAre(FieldsAre("batch", 500, 1), FieldsAre("weights", 100, 1)),
+                ElementsAre(FieldsAre(0x1000, 100, 100, 1, 1, 0, 0),
+                            FieldsAre(0x3000, 500, 500, 1, 0, 1, 11))));
   EXPECT_THAT(summary.refusal,
-              testing::Optional(FieldsAre(900, "batch", "full",
-                        FieldsAre(14, 120, 800, ElementsAre(FieldsAre("weights", 120, 2)), _))));
+              testing::Optional(FieldsAre(
+                  900, "batch", "full",
+                  FieldsAre(14, 120, 800, ElementsAre(FieldsAre("weights", 120, 2)), _))));
   EXPECT_EQ(summary.peak_held_bytes, 800);
 }
 
