@@ -150,7 +150,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   Allocator(Executor& executor, MemoryKind kind, std::string name)
       : executor_(executor), kind_(kind), name_(std::move(name)) {}
 
-  // These three are never called in a host callback.
+  // Several threads may call these at once. The first three are never called in a host callback.
   //
   // For a capturing stream, `stream` is a stand-in with the same id and points, on which work
   // really runs. It lasts for this call only.
@@ -163,7 +163,8 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   virtual absl::Status DoDeallocate(void* address, uint64_t bytes,
                                     const StreamPoints& last_uses) = 0;
   virtual absl::Status DoTrim() = 0;
-  // May be called in a host callback.
+  // May be called in a host callback. Set `limit_bytes`, if only to the card's size: a larger
+  // request is not tried again, and its report blames the limit.
   virtual AllocatorStats GetStats() = 0;
   virtual Shortage GetShortage() { return {}; }
 
@@ -172,8 +173,9 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
     return stream.OrderAfter(point);
   }
 
-  // Runs `release` outside any host callback, once `last_uses` have passed. It gives the driver
-  // `bytes`. Safe in a destructor, which may run in a callback or before pending work has finished.
+  // Runs `release`, which gives the driver `bytes`, within some later call on the device that finds
+  // `last_uses` passed. That is outside any host callback, and may be after this object is gone.
+  // Safe in a destructor, which may run in a callback or before pending work has finished.
   void ReleaseAfter(StreamPoints last_uses, uint64_t bytes, absl::AnyInvocable<void() &&> release);
 
   // For a destructor: the address and size of each raw block that was never freed.

@@ -4,8 +4,10 @@
 // calls out of host callbacks. A back end may therefore assume that:
 //  - ranges are in bounds and not empty, and a copy's two ranges do not overlap;
 //  - every object passed to it was made by the same PlatformBackend;
-//  - nothing, a destructor included, is called from a host callback;
-//  - an object is destroyed before the one that made it.
+//  - a host callback calls no destructor, and only the plain accessors, such as `native_handle`;
+//  - an object is destroyed before the one that made it, except that a graph may outlive its
+//  stream;
+//  - a kind or option of a later release reaches it only once it opts in, by a new override.
 // Every method must be thread-safe.
 
 #pragma once
@@ -88,6 +90,7 @@ class StreamBackend {
   virtual int priority() const = 0;
 
   // Either side may be any kind of memory on any of the platform's devices, or pageable memory.
+  // The order is memcpy's, unlike that of Stream::Copy.
   virtual absl::Status Copy(void* destination, const void* source, uint64_t bytes) = 0;
   // In place of Copy, between two blocks of device memory when this stream's device has no peer
   // access to the owner of one.

@@ -147,9 +147,10 @@ absl::Status Blas::Iamax(Stream& stream, const ConstVector& x, const DeviceMemor
 }
 
 absl::Status Blas::Gemv(Stream& stream, const ConstMatrix& a, const ConstVector& x, const Vector& y,
-                        const Scaling& scaling, SourceLocation location) {
-  return Run("Gemv", stream, location,
-             [&](Operands& operands) { return LowerGemv(operands, a, x, y, scaling); });
+                        const GemvOptions& options, SourceLocation location) {
+  return Run("Gemv", stream, location, [&](Operands& operands) {
+    return LowerGemv(operands, a, x, y, {options.alpha, options.beta});
+  });
 }
 
 absl::Status Blas::Ger(Stream& stream, Scalar alpha, const ConstVector& x, const ConstVector& y,
@@ -166,9 +167,9 @@ absl::Status Blas::Gemm(Stream& stream, const ConstMatrix& a, const ConstMatrix&
 }
 
 absl::Status Blas::Syrk(Stream& stream, const ConstMatrix& a, const Matrix& c, Triangle triangle,
-                        const Scaling& scaling, SourceLocation location) {
+                        const SyrkOptions& options, SourceLocation location) {
   return Run("Syrk", stream, location, [&](Operands& operands) {
-    return LowerSyrk(operands, {&a, 1}, {&c, 1}, triangle, scaling);
+    return LowerSyrk(operands, {&a, 1}, {&c, 1}, triangle, {options.alpha, options.beta});
   });
 }
 
@@ -188,9 +189,10 @@ absl::Status Blas::GemmBatched(Stream& stream, absl::Span<const ConstMatrix> a,
 
 absl::Status Blas::SyrkBatched(Stream& stream, absl::Span<const ConstMatrix> a,
                                absl::Span<const Matrix> c, Triangle triangle,
-                               const Scaling& scaling, SourceLocation location) {
-  return Run("SyrkBatched", stream, location,
-             [&](Operands& operands) { return LowerSyrk(operands, a, c, triangle, scaling); });
+                               const SyrkOptions& options, SourceLocation location) {
+  return Run("SyrkBatched", stream, location, [&](Operands& operands) {
+    return LowerSyrk(operands, a, c, triangle, {options.alpha, options.beta});
+  });
 }
 
 absl::Status Blas::TrsmBatched(Stream& stream, absl::Span<const ConstMatrix> a, Triangle triangle,

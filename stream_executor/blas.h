@@ -67,7 +67,7 @@ class Blas {
 
   // y = alpha * a * x + beta * y. As in BLAS, it does nothing if x is empty.
   absl::Status Gemv(Stream& stream, const ConstMatrix& a, const ConstVector& x, const Vector& y,
-                    const Scaling& scaling = {},
+                    const GemvOptions& options = {},
                     SourceLocation location = SourceLocation::Current());
   // a += alpha * x * transpose(y). Only y may be Conjugated.
   absl::Status Ger(Stream& stream, Scalar alpha, const ConstVector& x, const ConstVector& y,
@@ -90,7 +90,7 @@ class Blas {
                     SourceLocation location = SourceLocation::Current());
   // c = alpha * a * transpose(a) + beta * c, in one triangle of c. The other is left alone.
   absl::Status Syrk(Stream& stream, const ConstMatrix& a, const Matrix& c, Triangle triangle,
-                    const Scaling& scaling = {},
+                    const SyrkOptions& options = {},
                     SourceLocation location = SourceLocation::Current());
   // Replaces b with the x for which a * x = b, and see TrsmOptions. It reads one triangle of a.
   absl::Status Trsm(Stream& stream, const ConstMatrix& a, Triangle triangle, const Matrix& b,
@@ -105,7 +105,7 @@ class Blas {
                            SourceLocation location = SourceLocation::Current());
   absl::Status SyrkBatched(Stream& stream, absl::Span<const ConstMatrix> a,
                            absl::Span<const Matrix> c, Triangle triangle,
-                           const Scaling& scaling = {},
+                           const SyrkOptions& options = {},
                            SourceLocation location = SourceLocation::Current());
   absl::Status TrsmBatched(Stream& stream, absl::Span<const ConstMatrix> a, Triangle triangle,
                            absl::Span<const Matrix> b, const TrsmOptions& options = {},

@@ -23,6 +23,13 @@
 
 namespace sluice {
 
+// output = alpha * product + beta * output. With a beta of zero the output's old contents are
+// ignored, even NaNs.
+struct Scaling {
+  Scalar alpha = 1;
+  Scalar beta = 0;
+};
+
 struct RawVector {
   std::byte* data = nullptr;
   int64_t stride = 1;

@@ -25,9 +25,13 @@ struct BlasOptions {
 // A real number converts to it. With real operands, its imaginary part must be zero.
 using Scalar = std::complex<double>;
 
-// output = alpha * product + beta * output. With a beta of zero the output's old contents are
-// ignored, even NaNs.
-struct Scaling {
+// With a beta of zero, here and below, the output's old contents are ignored, even NaNs.
+struct GemvOptions {
+  Scalar alpha = 1;
+  Scalar beta = 0;
+};
+
+struct SyrkOptions {
   Scalar alpha = 1;
   Scalar beta = 0;
 };
@@ -56,7 +60,7 @@ enum class Activation : uint8_t {
 //
 // The sum may also be rounded to c's type before the bias is added.
 struct GemmOptions {
-  // As in Scaling. For i8 inputs, each is 0 or 1.
+  // For i8 inputs, each is 0 or 1.
   Scalar alpha = 1;
   Scalar beta = 0;
   Precision precision = Precision::kFull;

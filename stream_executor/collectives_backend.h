@@ -1,5 +1,6 @@
 // What a collectives plugin implements. Programs use Communicator instead, which checks arguments,
-// tracks the use of memory and tells observers.
+// tracks the use of memory and tells observers. An operation, type or option of a later release
+// reaches a plugin only once it opts in, by a new override.
 
 #pragma once
 

@@ -32,7 +32,8 @@ class Event {
   absl::StatusOr<bool> IsComplete(SourceLocation location = SourceLocation::Current()) const;
   // Blocks until it is complete.
   absl::Status Synchronize(SourceLocation location = SourceLocation::Current()) const;
-  // The same, but DeadlineExceeded if it is not complete by then. This one follows a new record.
+  // The same, but DeadlineExceeded if it is not complete by then. If the event is recorded again
+  // meanwhile, it waits for the new record.
   absl::Status Synchronize(absl::Time deadline,
                            SourceLocation location = SourceLocation::Current()) const;
 

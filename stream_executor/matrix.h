@@ -70,20 +70,22 @@ struct BasicMatrix {
 using Matrix = BasicMatrix<std::byte>;
 using ConstMatrix = BasicMatrix<const std::byte>;
 
+namespace internal {
 template <typename T>
 using MatrixOf = std::conditional_t<std::is_const_v<T>, ConstMatrix, Matrix>;
+}  // namespace internal
 
 // With no leading dimension, the matrix is packed.
 template <typename T>
-MatrixOf<T> RowMajor(const DeviceMemory<T>& memory, int64_t rows, int64_t columns,
-                     std::optional<int64_t> leading_dimension = std::nullopt) {
+internal::MatrixOf<T> RowMajor(const DeviceMemory<T>& memory, int64_t rows, int64_t columns,
+                               std::optional<int64_t> leading_dimension = std::nullopt) {
   return {memory.AsBytes(), DataTypeOf<T>(),   rows,
           columns,          Layout::kRowMajor, leading_dimension.value_or(columns)};
 }
 
 template <typename T>
-MatrixOf<T> ColumnMajor(const DeviceMemory<T>& memory, int64_t rows, int64_t columns,
-                        std::optional<int64_t> leading_dimension = std::nullopt) {
+internal::MatrixOf<T> ColumnMajor(const DeviceMemory<T>& memory, int64_t rows, int64_t columns,
+                                  std::optional<int64_t> leading_dimension = std::nullopt) {
   return RowMajor(memory, columns, rows, leading_dimension).Transposed();
 }
 
@@ -119,13 +121,15 @@ struct BasicVector {
 using Vector = BasicVector<std::byte>;
 using ConstVector = BasicVector<const std::byte>;
 
+namespace internal {
 template <typename T>
 using VectorOf = std::conditional_t<std::is_const_v<T>, ConstVector, Vector>;
+}  // namespace internal
 
 // `size` elements of `memory`, `stride` apart.
 template <typename T>
-VectorOf<T> Strided(const DeviceMemory<T>& memory, int64_t size, int64_t stride) {
-  VectorOf<T> vector = memory;
+internal::VectorOf<T> Strided(const DeviceMemory<T>& memory, int64_t size, int64_t stride) {
+  internal::VectorOf<T> vector = memory;
   vector.size = size;
   vector.stride = stride;
   return vector;

@@ -18,8 +18,8 @@ namespace sluice {
 
 class Executor;
 
-// A platform's optional libraries, one of each kind. A kind is an interface such as Blas: a class
-// with an `Options` type and a `kPluginKind` string that no other kind shares. Thread-safe.
+// A platform's optional libraries, one of each kind. A kind is an interface such as BlasBackend: a
+// class with an `Options` type and a `kPluginKind` string that no other kind shares. Thread-safe.
 class PluginRegistry {
  public:
   template <typename Plugin>

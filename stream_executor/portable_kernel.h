@@ -26,7 +26,6 @@ namespace sluice {
 // The indices in [0, count) that fall to the calling thread of a one-dimensional launch. On the
 // host, all of them.
 class GridStride {
- public:
   struct Iterator {
     SLUICE_DEVICE_FUNCTION int64_t operator*() const { return index; }
     SLUICE_DEVICE_FUNCTION void operator++() { index += Step(); }
@@ -35,6 +34,7 @@ class GridStride {
     int64_t index;
   };
 
+ public:
   SLUICE_DEVICE_FUNCTION explicit GridStride(int64_t count) : count_(count) {}
 
   SLUICE_DEVICE_FUNCTION Iterator begin() const { return {First()}; }

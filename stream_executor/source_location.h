@@ -16,6 +16,7 @@ struct SourceLocation {
     absl::Format(&sink, "%s:%d", location.file, location.line);
   }
 
+  // Kept, not copied: it has to last as long as the process, as a literal does. Not null.
   const char* file = "";
   int line = 0;
 };

@@ -41,6 +41,7 @@ using internal::ToAddress;
 using internal::ToPointer;
 
 constexpr uint64_t kUnit = 256;
+constexpr int kBinCount = 21;
 constexpr uint64_t kFirstGrowth = uint64_t{1} << 20;
 constexpr int kMaxAttempts = 4;
 // More than any address space. Below it, no sum or doubling here can overflow.

@@ -31,8 +31,6 @@ struct BfcOptions {
 // reused only after its uses have finished, and it is the caller that waits.
 class BfcAllocator : public Allocator {
  public:
-  static constexpr int kBinCount = 21;
-
   struct BlockInfo {
     uint64_t requested_bytes = 0;
     uint64_t allocated_bytes = 0;

@@ -15,6 +15,7 @@ cc_library(
         "runtime.cc",
     ],
     hdrs = [
+        "context_buffers.h",
         "device.h",
         "launch_context.h",
         "runtime.h",

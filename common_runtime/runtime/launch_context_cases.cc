@@ -209,11 +209,11 @@ TEST_F(LaunchContextTest, AWorkspaceRewindsAtTheEndOfEachScope) {
     }
     EXPECT_ERROR(workspace.Allocate<char>(UINT64_MAX), kResourceExhausted, "");
     EXPECT_ERROR(workspace.Allocate<double>(UINT64_MAX), kInvalidArgument, "overflow");
-    EXPECT_EQ(workspace.used_bytes(), 12);
+    EXPECT_EQ(workspace.bytes_in_use(), 12);
     EXPECT_THAT(Download(kept), Each(1));
   }
-  EXPECT_EQ(workspace.used_bytes(), 0);
-  EXPECT_EQ(workspace.peak_bytes(), 1024);
+  EXPECT_EQ(workspace.bytes_in_use(), 0);
+  EXPECT_EQ(workspace.peak_bytes_in_use(), 1024);
 
   const auto memory = Upload(std::vector<std::byte>(1024));
   Workspace unaligned(*memory.Slice(1, 1000));

@@ -118,7 +118,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(Platform& platform,
 
 Runtime::~Runtime() = default;
 
-std::shared_ptr<const RaceChecker> Runtime::race_checker() const {
+std::shared_ptr<RaceChecker> Runtime::race_checker() const {
   return race_checking_ != nullptr ? race_checking_->checker() : nullptr;
 }
 

@@ -46,8 +46,8 @@ class Runtime {
   const RuntimeOptions& options() const { return options_; }
   const DeviceIdManager& ids() const { return ids_; }
   // Null without the option `debug.race_checker`. It is finished when the last Runtime that shares
-  // it is destroyed: keep it until then to see the leaks.
-  std::shared_ptr<const RaceChecker> race_checker() const;
+  // it is destroyed: keep it until then to see the leaks, and do not call Finish.
+  std::shared_ptr<RaceChecker> race_checker() const;
 
   // By logical id. There is at least one.
   absl::Span<Device* const> devices() const { return devices_; }

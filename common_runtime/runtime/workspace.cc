@@ -17,16 +17,16 @@ namespace sluice {
 absl::StatusOr<DeviceMemory<std::byte>> Workspace::AllocateBytes(uint64_t bytes) {
   if (bytes == 0) return DeviceMemory<std::byte>();
   const uint64_t base = internal::ToAddress(memory_.data());
-  const uint64_t offset = internal::AlignUp(base + used_bytes_, kDefaultAlignment) - base;
+  const uint64_t offset = internal::AlignUp(base + bytes_in_use_, kDefaultAlignment) - base;
   absl::StatusOr<DeviceMemory<std::byte>> block = memory_.Slice(offset, bytes);
   if (!block.ok()) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the workspace cannot give ", internal::FormatBytes(bytes), ": ",
-                     internal::FormatBytes(used_bytes_), " of its ",
+                     internal::FormatBytes(bytes_in_use_), " of its ",
                      internal::FormatBytes(capacity_bytes()), " is in use"));
   }
-  used_bytes_ = offset + bytes;
-  peak_bytes_ = std::max(peak_bytes_, used_bytes_);
+  bytes_in_use_ = offset + bytes;
+  peak_bytes_in_use_ = std::max(peak_bytes_in_use_, bytes_in_use_);
   return block;
 }
 

@@ -24,10 +24,10 @@ class Workspace {
   // Gives back, at its end, all that was allocated since its start. Scopes nest.
   class Scope {
    public:
-    explicit Scope(Workspace& workspace) : workspace_(workspace), start_(workspace.used_bytes_) {}
+    explicit Scope(Workspace& workspace) : workspace_(workspace), start_(workspace.bytes_in_use_) {}
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
-    ~Scope() { workspace_.used_bytes_ = std::min(workspace_.used_bytes_, start_); }
+    ~Scope() { workspace_.bytes_in_use_ = std::min(workspace_.bytes_in_use_, start_); }
 
    private:
     Workspace& workspace_;
@@ -50,17 +50,17 @@ class Workspace {
   }
 
   uint64_t capacity_bytes() const { return memory_.size(); }
-  uint64_t used_bytes() const { return used_bytes_; }
+  uint64_t bytes_in_use() const { return bytes_in_use_; }
   // The most that has been in use at once.
-  uint64_t peak_bytes() const { return peak_bytes_; }
+  uint64_t peak_bytes_in_use() const { return peak_bytes_in_use_; }
 
  private:
   absl::StatusOr<DeviceMemory<std::byte>> AllocateBytes(uint64_t bytes);
 
   const Buffer<std::byte> owned_;
   const DeviceMemory<std::byte> memory_;
-  uint64_t used_bytes_ = 0;
-  uint64_t peak_bytes_ = 0;
+  uint64_t bytes_in_use_ = 0;
+  uint64_t peak_bytes_in_use_ = 0;
 };
 
 }  // namespace sluice

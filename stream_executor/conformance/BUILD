@@ -44,15 +44,13 @@ cc_library(
         "gemm_cases.cc",
         "graph_cases.cc",
         "kernel_cases.cc",
+        "kernels.h",
         "memory_cases.cc",
         "pool_cases.cc",
         "stream_cases.cc",
         "virtual_memory_cases.cc",
     ],
-    hdrs = [
-        "conformance.h",
-        "kernels.h",
-    ],
+    hdrs = ["conformance.h"],
     visibility = ["//visibility:public"],
     deps = [
         ":blas_fixture",
@@ -102,6 +100,7 @@ cc_library(
     deps = [
         ":test_matrix",
         "//stream_executor:blas",
+        "//stream_executor:blas_backend",
         "//stream_executor:blas_options",
         "//stream_executor:data_type",
         "//stream_executor:matrix",

@@ -7,6 +7,7 @@
 
 #include "gtest/gtest.h"
 #include "stream_executor/blas.h"
+#include "stream_executor/blas_backend.h"
 #include "stream_executor/blas_options.h"
 #include "stream_executor/conformance/test_matrix.h"
 #include "stream_executor/data_type.h"

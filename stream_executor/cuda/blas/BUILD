@@ -8,7 +8,10 @@ package(default_visibility = ["//:internal"])
 cc_library(
     name = "blas",
     srcs = ["cublas.cc"],
-    hdrs = ["cublas.h"],
+    hdrs = [
+        "cublas.h",
+        "cublas_handle.h",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":cublas_handle",

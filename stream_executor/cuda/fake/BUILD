@@ -7,7 +7,10 @@ package(default_testonly = True)
 cc_library(
     name = "fake",
     srcs = ["fake_cuda.cc"],
-    hdrs = ["fake_cuda.h"],
+    hdrs = [
+        "fake_cuda.h",
+        "fake_cuda_options.h",
+    ],
     target_compatible_with = REQUIRES_CUDA,
     visibility = ["//visibility:public"],
     deps = [
