@@ -108,7 +108,7 @@ cc_test(
 )
 
 without_wait(
-    name = "digits_without_wait",
+    name = "digits_without_wait_1",
     src = "digits.cc",
     index = 1,
 )
@@ -116,7 +116,7 @@ without_wait(
 cc_binary(
     name = "digits_without_wait",
     testonly = True,
-    srcs = ["digits_without_wait.cc"],
+    srcs = ["digits_without_wait_1.cc"],
     deps = DIGITS_DEPS,
 )
 

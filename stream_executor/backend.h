@@ -5,8 +5,7 @@
 //  - ranges are in bounds and not empty, and a copy's two ranges do not overlap;
 //  - every object passed to it was made by the same PlatformBackend;
 //  - a host callback calls no destructor, and only the plain accessors, such as `native_handle`;
-//  - an object is destroyed before the one that made it, except that a graph may outlive its
-//  stream;
+//  - an object is destroyed before the one that made it, but a graph may outlive its stream;
 //  - a kind or option of a later release reaches it only once it opts in, by a new override.
 // Every method must be thread-safe.
 

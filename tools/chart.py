@@ -68,7 +68,9 @@ def draw(page: str) -> str:
         shapes += [text(x, 28, "title", panel.title), text(x, 46, "unit", panel.unit)]
         for y, kind, figure in zip(tops, kinds, figures, strict=True):
             length = scale * float(figure)
-            shapes.append(f'<rect x="{x}" y="{y}" width="{length:.1f}" height="19" class="{kind}"/>')
+            shapes.append(
+                f'<rect x="{x}" y="{y}" width="{length:.1f}" height="19" class="{kind}"/>'
+            )
             shapes.append(text(x + length + 6, y + 14, kind, figure))
     size = f'width="{LABEL_WIDTH + PANEL_WIDTH * len(PANELS)}" height="{tops[-1] + 36}"'
     return "\n".join(

@@ -178,8 +178,10 @@ class OpenBlas final : public BlasBackend {
       return absl::InvalidArgumentError(
           absl::StrCat("OpenBLAS takes dimensions and strides below 2^31, not ", largest));
     }
-    return internal::EnqueueHostTask(
-        stream, [library = library_, task = std::move(task)]() mutable { OpenBlasLibrary::UnlessExiting([&] { task(*library); }); });
+    return internal::EnqueueHostTask(stream,
+                                     [library = library_, task = std::move(task)]() mutable {
+                                       OpenBlasLibrary::UnlessExiting([&] { task(*library); });
+                                     });
   }
 
   const std::shared_ptr<const OpenBlasLibrary> library_;

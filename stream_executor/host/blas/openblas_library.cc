@@ -1,20 +1,20 @@
 #include "stream_executor/host/blas/openblas_library.h"
 
+#include <atomic>
 #include <cstddef>
 #include <iterator>
 #include <memory>
+#include <thread>
 
+#include "absl/base/attributes.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/shared_library.h"
 #include "stream_executor/status_macros.h"
-#include <atomic>
-#include <thread>
-#include "absl/base/attributes.h"
-#include "absl/functional/function_ref.h"
-#include "stream_executor/internal/fork.h"
 
 namespace sluice::host {
 namespace {

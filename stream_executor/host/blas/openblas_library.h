@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <memory>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/blas_backend.h"
 #include "stream_executor/blas_options.h"
 #include "stream_executor/data_type.h"
-#include "absl/functional/function_ref.h"
 
 namespace sluice::host {
 
@@ -45,8 +45,8 @@ class OpenBlasLibrary {
 
   static absl::StatusOr<std::shared_ptr<const OpenBlasLibrary>> Load();
 
-  // Runs `calls` to the routines, unless the process is about to unload OpenBLAS. Its exit waits for
-  // those that have begun.
+  // Runs `calls` to the routines, unless the process is about to unload OpenBLAS. Its exit waits
+  // for those that have begun.
   static void UnlessExiting(absl::FunctionRef<void()> calls);
 
   // `type` is f32, f64, c64 or c128.
