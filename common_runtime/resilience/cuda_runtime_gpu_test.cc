@@ -160,6 +160,7 @@ TEST_F(CudaRuntimeTest, AResetIsAFailureAndNotACrash) {
     ExpectCleanExit([&] {
       ASSERT_OK_AND_ASSIGN(auto worker, Worker::Create(*platform_));
       ASSERT_OK(worker->stream->Synchronize());
+      RuntimeMemory('f');  // A runtime that has not started resets nothing.
       ASSERT_EQ(RUNTIME(cudaDeviceReset)(), cudaSuccess);
       EXPECT_THAT(RuntimeRead(RuntimeMemory('g')), Each('g'));
       if (asks_first) {

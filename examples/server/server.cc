@@ -113,6 +113,8 @@ class Server {
       SLUICE_ASSIGN_OR_RETURN(auto model,
                               Model::Load(kShapes[i], mode, budgets_[i], *pinned, *stream));
       models_[i] = {model.release(), [this, i](Model* unloaded) {
+                      // Between requests, so that Trim finds its memory finished with.
+                      const absl::WriterMutexLock pause(serving_);
                       delete unloaded;
                       if (i == 1) unloaded_.Notify();
                     }};

@@ -28,11 +28,6 @@ absl::StatusOr<std::unique_ptr<TensorAllocator>> TensorAllocator::Create(
 
 absl::StatusOr<void*> TensorAllocator::Allocate(uint64_t bytes, CUstream stream) {
   absl::StatusOr<void*> address = native_->AllocateAnnounced(bytes, stream);
-  if (ABSL_PREDICT_FALSE(absl::IsResourceExhausted(address.status()))) {
-    // A free page can move only once the work that used it has finished.
-    SLUICE_RETURN_IF_ERROR(native_->pool().executor().Synchronize());
-    address = native_->AllocateAnnounced(bytes, stream);
-  }
   if (ABSL_PREDICT_TRUE(address.ok())) recorder_.Allocated(*address, bytes, stream);
   return address;
 }

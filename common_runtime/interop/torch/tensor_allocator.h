@@ -29,7 +29,7 @@ class TensorAllocator {
   internal::NativeAllocator& native() { return *native_; }
   Recorder& recorder() { return recorder_; }
 
-  // `bytes` is not zero. Waits for the device before it reports that memory has run out.
+  // `bytes` is not zero.
   absl::StatusOr<void*> Allocate(uint64_t bytes, CUstream stream);
   // `stream` is the one that the block was allocated on.
   absl::Status Free(void* address, CUstream stream);

@@ -1,13 +1,11 @@
 #include "common_runtime/interop/torch/tensor_allocator.h"
 
-#include <chrono>
 #include <cstdint>
 #include <fstream>
 #include <future>
 #include <memory>
 #include <sstream>
 #include <string>
-#include <thread>
 
 #include "absl/status/status.h"
 #include "common_runtime/interop/native_stream_fixture.h"
@@ -90,6 +88,8 @@ TEST_F(TensorAllocatorTest, ARecordHoldsDuringAndAfterACaptureOnAnotherStream) {
 }
 
 TEST_F(TensorAllocatorTest, ABlockThatACapturingStreamIsRecordedOnStaysWithTheGraph) {
+  // A stream that is first met in a capture cannot be identified, and keeps the block for good.
+  ASSERT_OK(allocator_->Free(allocator_->Allocate(1, side_).value(), side_));
   void* const block = Allocate();
   ASSERT_OK(allocator_->native().BeginCapture());
   BeginCapture(side_);
@@ -115,18 +115,12 @@ TEST_F(TensorAllocatorTest, RecordStreamRefusesOthersMemoryAndAnotherDevicesStre
   EXPECT_EQ(Stats().bytes_in_use, 0);
 }
 
-TEST_F(TensorAllocatorTest, WaitsForBusyHolesBeforeItRunsOutOfMemory) {
+TEST_F(TensorAllocatorTest, BusyHolesServeARequestWithoutAWait) {
   void* const blocks[] = {Allocate(), Allocate(), Allocate(), Allocate()};
-  std::promise<void> release = Stall(main_);
+  const std::promise<void> release = Stall(main_);
   ASSERT_OK(allocator_->Free(blocks[0], main_));
   ASSERT_OK(allocator_->Free(blocks[2], main_));
-  EXPECT_FALSE(allocator_->native().AllocateAnnounced(2 * kPage, main_).ok());
-  std::thread later([&] {
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    release.set_value();
-  });
   EXPECT_OK(allocator_->Allocate(2 * kPage, main_));
-  later.join();
   EXPECT_TRUE(absl::IsResourceExhausted(allocator_->Allocate(1, main_).status()));
 }
 

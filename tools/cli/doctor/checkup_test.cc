@@ -97,7 +97,7 @@ TEST_F(CheckupTest, BadOptionsNameTheirOrigin) {
 }
 
 TEST_F(CheckupTest, ACardThatFailsIsNamed) {
-  fake_->FailCall("cuMemAlloc", 1, CUDA_ERROR_OUT_OF_MEMORY);
+  fake_->FailCall("cuMemAlloc", 1, CUDA_ERROR_ECC_UNCORRECTABLE);
   EXPECT_THAT(Check().problems, Problem(true, "device", "CUDA device 0 does not work", "dmesg"));
 }
 
