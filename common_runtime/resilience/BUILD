@@ -51,7 +51,6 @@ cc_library(
         "//stream_executor/testing:own_process",
         "//stream_executor/testing:status_matchers",
         "@abseil-cpp//absl/algorithm:container",
-        "@abseil-cpp//absl/base:config",
         "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",

@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "absl/base/config.h"
 #include "absl/base/no_destructor.h"
 #include "absl/status/status.h"
 #include "absl/strings/match.h"
@@ -30,7 +29,7 @@ namespace sluice::test {
 namespace {
 
 [[noreturn]] void End(int code) {
-#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   _exit(code);  // They would report the memory and the threads that a child leaves to the system.
 #else
   std::exit(code);
@@ -72,7 +71,9 @@ TEST_F(ForkTest, TheChildIsRefusedWhateverLocksWereHeldAndTheParentGoesOn) {
   }
   std::atomic<bool> is_over = false;
   std::vector<std::thread> threads;
-#ifndef ABSL_HAVE_ADDRESS_SANITIZER  // Its own malloc can deadlock in the child of a busy process.
+#ifdef __SANITIZE_ADDRESS__  // Its own malloc can deadlock in the child of a busy process.
+  ASSERT_OK(executor_->Synchronize());
+#else
   threads.reserve(workers.size());
   for (const auto& worker : workers) {
     threads.emplace_back([&is_over, &worker = *worker] {
@@ -138,9 +139,9 @@ TEST_F(ExitTest, WithOwnersInStatics) {
 
 TEST_F(ExitTest, WithOwnersInThreadLocals) {
   ExpectCleanExit([&] {
-    thread_local std::unique_ptr<Worker> worker;
-    std::thread([&] { worker = BusyWorker(); }).join();
-    worker = BusyWorker();
+    const auto keep = [&] { thread_local const std::unique_ptr<Worker> worker = BusyWorker(); };
+    std::thread(keep).join();
+    keep();
   });
 }
 

@@ -217,7 +217,6 @@ cc_test(
         ":analysis",
         "//stream_executor:observer",
         "//stream_executor/testing:heap_bytes",
-        "@abseil-cpp//absl/base:config",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],

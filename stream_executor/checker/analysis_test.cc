@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <random>
 
-#include "absl/base/config.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/observer.h"
@@ -18,7 +17,7 @@ namespace {
 
 using Kind = OperationKind;
 
-#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 constexpr int64_t kOperations = 60'000;
 #else
 constexpr int64_t kOperations = 1'000'000;
