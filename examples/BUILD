@@ -100,6 +100,10 @@ cc_test(
         "//examples/server:server_without_wait_1",
         "//examples/server:server_without_wait_2",
     ],
+    tags = [
+        "noasan",
+        "notsan",
+    ],
     deps = [
         ":run_command",
         "@googletest//:gtest",

@@ -13,10 +13,8 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 
 examples::Outcome RunChecked(const std::string& command) {
-  // The races are real, and ThreadSanitizer would stop at them.
-  return examples::RunCommand(
-      "TSAN_OPTIONS=report_bugs=0 SLUICE_OPTIONS='debug { race_checker: true }' " + command +
-      " --platform=host");
+  return examples::RunCommand("SLUICE_OPTIONS='debug { race_checker: true }' " + command +
+                              " --platform=host");
 }
 
 TEST(Waits, TheExamplesHaveNoFindings) {

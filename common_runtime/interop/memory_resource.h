@@ -27,6 +27,15 @@ class BadAlloc : public std::bad_alloc {
   std::runtime_error message_;
 };
 
+// Files that differ in their default stream must not share these classes' inline functions.
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+#define SLUICE_INTERNAL_STREAM_NAMESPACE per_thread_default_stream
+#else
+#define SLUICE_INTERNAL_STREAM_NAMESPACE legacy_default_stream
+#endif
+
+inline namespace SLUICE_INTERNAL_STREAM_NAMESPACE {
+
 // A handle to one device's pool: cheap to copy, thread-safe, and safe on a stream that captures a
 // graph or is destroyed with work pending. Allocation throws BadAlloc if memory has run out,
 // std::invalid_argument for an alignment over 256, and otherwise std::runtime_error.
@@ -109,4 +118,5 @@ class MemoryResource {
   int device_;
 };
 
+}  // namespace SLUICE_INTERNAL_STREAM_NAMESPACE
 }  // namespace sluice

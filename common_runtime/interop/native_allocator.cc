@@ -188,6 +188,11 @@ absl::Status NativeAllocator::EndCapture() {
   return absl::OkStatus();
 }
 
+bool NativeAllocator::MayBeCapturing(CUstream handle) const {
+  const cuda::ScopedActivation scope(context_);
+  return !scope.status().ok() || IsInCapture(context_.driver(), handle).value_or(true);
+}
+
 void NativeAllocator::ForgetStream(CUstream handle) {
   ForeignStream* entry = streams_.Find(handle);
   if (entry == nullptr) return;

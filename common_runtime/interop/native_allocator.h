@@ -58,6 +58,9 @@ class NativeAllocator {
 
   absl::Status BeginCapture();
   absl::Status EndCapture();
+  bool has_open_capture() const { return open_captures_ > 0; }
+  // True also if the driver cannot tell.
+  bool MayBeCapturing(CUstream handle) const;
   void ForgetStream(CUstream handle);
 
  private:

@@ -10,6 +10,7 @@
 #include "common_runtime/interop/memory_resource.h"
 
 namespace sluice {
+inline namespace SLUICE_INTERNAL_STREAM_NAMESPACE {
 
 // A MemoryResource on one stream, for a thrust::device_vector and for an algorithm's temporaries:
 //
@@ -54,4 +55,5 @@ class ThrustAllocator : public thrust::device_malloc_allocator<T> {
   ::cuda::stream_ref stream_;
 };
 
+}  // namespace SLUICE_INTERNAL_STREAM_NAMESPACE
 }  // namespace sluice

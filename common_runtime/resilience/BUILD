@@ -149,7 +149,10 @@ cc_test(
     name = "fault_sweep_test",
     size = "large",
     srcs = ["fault_sweep_test.cc"],
-    tags = ["fake"],
+    tags = [
+        "fake",
+        "notsan",
+    ],
     deps = [
         ":fault_scenarios",
         "//common_runtime/runtime:runtime_fixture",

@@ -42,6 +42,14 @@ absl::Status WriteAndClose(int file, absl::string_view contents) {
 absl::Status Replace(std::string path, absl::string_view contents) {
   struct stat existing{};
   const bool exists = stat(path.c_str(), &existing) == 0;
+  for (const int standard : {STDOUT_FILENO, STDERR_FILENO}) {
+    struct stat log{};
+    if (exists && fstat(standard, &log) == 0 && log.st_dev == existing.st_dev &&
+        log.st_ino == existing.st_ino) {
+      const int file = fcntl(standard, F_DUPFD_CLOEXEC, 0);
+      return file < 0 ? WriteError() : WriteAndClose(file, contents);
+    }
+  }
   if (exists && !S_ISREG(existing.st_mode)) {
     const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
     return file < 0 ? WriteError() : WriteAndClose(file, contents);

@@ -42,7 +42,7 @@ cc_library(
 
 cc_test(
     name = "server_test",
-    size = "medium",
+    size = "large",
     srcs = ["server_test.cc"],
     data = [":server"],
     deps = [

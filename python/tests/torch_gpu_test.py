@@ -139,6 +139,15 @@ class GraphTest(AllocatorTest):
                 break
         self.assertLess(sluice.torch.stats().bytes_in_use, before + MIB)
 
+    def test_a_graph_does_not_overwrite_an_input_that_was_dropped_in_its_capture(self):
+        source, graph = filled(512 * MIB, 1), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            source = source + 1
+            result = source * 2
+        for _ in range(2):
+            graph.replay()
+            self.assertEqual(result.max().item(), 4)
+
     def test_graphed_training_matches_eager(self):
         def gradient(graphed):
             torch.manual_seed(0)
@@ -238,6 +247,14 @@ class ProcessTest(unittest.TestCase):
     def test_installing_again_needs_the_same_limit(self):
         sluice.torch.install(limit_bytes=LIMIT)
         self.assertRaisesRegex(RuntimeError, f"limit_bytes={LIMIT}", sluice.torch.install)
+
+    def test_pytorchs_own_pools_are_refused(self):
+        for program in [
+            "torch.cuda.MemPool()",
+            "torch.compile(torch.relu, mode='reduce-overhead')(torch.ones(8, device='cuda'))",
+        ]:
+            result = run_alone(f"sluice.torch.install(); {program}")
+            self.assertRegex(result.stderr, "RuntimeError: .* does not yet support")
 
     def test_installing_late_is_refused(self):
         result = run_alone("torch.ones(1, device='cuda'); sluice.torch.install()")

@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.metadata
+import re
 import subprocess
 import unittest
 from pathlib import Path
@@ -24,6 +25,11 @@ class WheelTest(unittest.TestCase):
         found = [line.split()[::2][:2] for line in listed.splitlines() if "=>" in line]
         carried = [path for name, path in found if not name.startswith(SYSTEM)]
         self.assertEqual({Path(path).resolve().parent for path in carried}, {_library.PATH.parent})
+
+    def test_it_needs_no_more_than_the_libstdcxx_of_gcc_12(self):
+        libraries = b"".join(path.read_bytes() for path in _library.PATH.parent.iterdir())
+        for prefix, newest in [(rb"GLIBCXX_3\.4", 30), (rb"CXXABI_1\.3", 13), (b"GLIBC_2", 28)]:
+            self.assertLessEqual(max(map(int, re.findall(prefix + rb"\.(\d+)", libraries))), newest)
 
     def test_an_unknown_pytorch_is_refused_with_the_missing_symbol(self):
         with self.assertRaisesRegex(RuntimeError, "libm.so.6 has no symbol .*c10"):

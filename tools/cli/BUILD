@@ -287,6 +287,7 @@ cc_library(
         "//common_runtime/trace",
         "//common_runtime/trace:replay",
         "//stream_executor:executor",
+        "//stream_executor:platform",
         "//stream_executor:status_macros",
         "//stream_executor/internal:messages",
         "@abseil-cpp//absl/status:statusor",

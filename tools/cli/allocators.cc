@@ -38,8 +38,8 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreatePassthrough(Executor& executor,
 constexpr AllocatorChoice kChoices[] = {
     {"paged", CreatePaged},
     {"bfc", CreateBfc},
-    {"async", CreateAsync},
-    {"passthrough", CreatePassthrough},
+    {"async", CreateAsync, /*defers_to_driver=*/true},
+    {"passthrough", CreatePassthrough, /*defers_to_driver=*/true},
 };
 
 }  // namespace

@@ -19,6 +19,8 @@ struct AllocatorChoice {
   absl::string_view name;
   // An allocator of device memory that takes it as needed, up to the limit.
   absl::StatusOr<std::shared_ptr<Allocator>> (*create)(Executor& executor, uint64_t limit_bytes);
+  // Whether it is the driver that places its blocks.
+  bool defers_to_driver = false;
 
   // Replays `trace` on a new allocator of this kind, whose memory the device then has back.
   absl::StatusOr<ReplayResult> Replay(const Trace& trace, Executor& executor, uint64_t limit_bytes,

@@ -129,6 +129,7 @@ TEST(Cli, CompareFindsACardOnWhichEachAllocatorJustFits) {
   const Printed run = Sluice({"replay", "--compare", path});
   EXPECT_EQ(run.exit_code, 0) << run.err;
   EXPECT_THAT(run.out, HasSubstr("The smallest card that fits has 26 MiB free"));
+  EXPECT_THAT(run.out, HasSubstr("libraries (paged)."));
   for (const std::string name : {"paged", "bfc", "async", "passthrough"}) {
     const size_t row = run.out.find("\n" + name + " ");
     ASSERT_NE(row, std::string::npos) << run.out;

@@ -11,6 +11,7 @@
 #include "common_runtime/trace/trace.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/messages.h"
+#include "stream_executor/platform.h"
 #include "stream_executor/status_macros.h"
 #include "tools/cli/allocators.h"
 #include "tools/cli/progress.h"
@@ -61,6 +62,7 @@ std::vector<Contender> Compare(const Trace& trace, Executor& executor, uint64_t 
   for (const AllocatorChoice& allocator : AllocatorChoices()) {
     Contender& contender = contenders.emplace_back();
     contender.allocator = allocator.name;
+    contender.is_ideal = allocator.defers_to_driver && executor.platform().name() == "Host";
     contender.result =
         allocator.Replay(trace, executor, limit_bytes,
                          {.progress = progress.For(absl::StrCat("Replaying on ", allocator.name))});

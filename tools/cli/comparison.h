@@ -25,6 +25,8 @@ struct Contender {
   // Whatever that limit is: one on which a replay completed, where a step less did not. Nothing if
   // the whole device is too small.
   std::optional<uint64_t> smallest_card_bytes;
+  // Its figures are those of the Host platform's driver, which wastes nothing, as no card's does.
+  bool is_ideal = false;
 };
 
 // In the order of AllocatorChoices.

@@ -33,7 +33,7 @@ TRACE is Sluice's CSV (op,id,bytes,stream) or an RMM log, plain or gzipped.
   --json            Print JSON in place of the table.
 
 Exits with 0 if the replay completed, 1 if it ran out of memory or failed, and 2 if the arguments or
-the trace cannot be read. A comparison exits with 0 if any allocator completed.
+the trace cannot be read. A comparison exits with 0 if some allocator completed and none failed.
 )";
 
 Outcome ReplayOnOne(const AllocatorChoice& allocator, const ReplaySetting& setting,
@@ -53,8 +53,11 @@ Outcome ReplayOnAll(const ReplaySetting& setting, Executor& executor,
       Compare(setting.trace, executor, setting.limit_bytes, invocation.progress);
   const bool any_completed = absl::c_any_of(
       contenders, [](const Contender& each) { return each.result.ok() && each.result->completed; });
+  const bool any_failed = absl::c_any_of(contenders, [](const Contender& each) {
+    return !each.result.ok() && !absl::IsUnimplemented(each.result.status());
+  });
   const auto format = invocation.wants_json() ? ComparisonJson : ComparisonTable;
-  return {any_completed ? kExitSuccess : kExitFailure, format(setting, contenders)};
+  return {any_completed && !any_failed ? kExitSuccess : kExitFailure, format(setting, contenders)};
 }
 
 Outcome RunReplay(const Invocation& invocation) {

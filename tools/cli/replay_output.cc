@@ -69,6 +69,7 @@ std::string PerCall(const ReplayResult& result) {
 std::optional<uint64_t> SmallestCard(absl::Span<const Contender> contenders) {
   std::optional<uint64_t> smallest;
   for (const Contender& contender : contenders) {
+    if (contender.is_ideal) continue;
     const std::optional<uint64_t>& card = contender.smallest_card_bytes;
     if (card.has_value() && (!smallest.has_value() || card < smallest)) smallest = card;
   }
@@ -105,7 +106,8 @@ std::string Conclusion(absl::Span<const Contender> contenders) {
   if (!smallest.has_value()) return "No allocator fits the trace on this device.\n";
   std::vector<absl::string_view> names;
   for (const Contender& contender : contenders) {
-    if (contender.smallest_card_bytes == smallest) names.push_back(contender.allocator);
+    if (!contender.is_ideal && contender.smallest_card_bytes == smallest)
+      names.push_back(contender.allocator);
   }
   return absl::StrCat("The smallest card that fits has ", FormatCard(smallest),
                       " free, besides contexts and libraries (", absl::StrJoin(names, ", "),
@@ -113,7 +115,7 @@ std::string Conclusion(absl::Span<const Contender> contenders) {
 }
 
 Json ContenderJson(const Contender& contender) {
-  Json::Members members = {{"allocator", contender.allocator}};
+  Json::Members members = {{"allocator", contender.allocator}, {"ideal", contender.is_ideal}};
   if (contender.result.ok()) {
     AddResultMembers(*contender.result, members);
   } else {
@@ -162,7 +164,7 @@ std::string ComparisonTable(const ReplaySetting& setting, absl::Span<const Conte
   for (const Contender& contender : contenders) table += ContenderRow(contender);
   absl::StrAppend(&table, "\n", Conclusion(contenders));
   if (setting.platform == "host") {
-    table += "On host, async and passthrough have an ideal driver, which wastes nothing.\n";
+    table += "That leaves out async and passthrough, whose driver on host is an ideal one.\n";
   }
   return table;
 }

@@ -1,5 +1,6 @@
 // What is on the page is tested in a browser: see report/page_test.py.
 
+#include <iostream>
 #include <string>
 #include <vector>
 
@@ -64,6 +65,13 @@ TEST(Report, BadInputLeavesEveryFileAsItWas) {
   }
   EXPECT_EQ(test::ReadFile(page), "older");
   EXPECT_THAT(test::ReadFile(trace), StartsWith("op,id"));
+}
+
+TEST(Report, ALogThatStandardErrorGoesToIsKept) {
+  testing::internal::CaptureStderr();
+  std::cerr << "earlier\n";
+  Sluice({"report", kSnapshot, "--output=/dev/stderr"});
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), StartsWith("earlier\n<!doctype html>"));
 }
 
 TEST(Report, APageThatCannotBeWrittenIsAFailure) {

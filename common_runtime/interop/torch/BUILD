@@ -6,7 +6,10 @@ load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA")
 # The native half of the Python package: see //python.
 c_shared_library(
     name = "libsluice_torch.so",
-    srcs = ["hooks.cc"],
+    srcs = [
+        "hooks.cc",
+        "older_libstdcxx.cc",
+    ],
     deps = [
         ":exceptions",
         ":tensor_allocator",

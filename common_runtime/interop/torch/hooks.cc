@@ -113,13 +113,12 @@ void sluice_torch_empty_cache() {
 // PyTorch calls these two before a capture begins and after it has ended. They leave out its later
 // arguments, which are C++ types that the caller destroys.
 void sluice_torch_begin_capture(int device) {
-  ThrowIfError(AllocatorOrThrow(device).native().BeginCapture());
+  ThrowIfError(AllocatorOrThrow(device).BeginCapture());
 }
 
 void sluice_torch_end_capture(int device) {
   // PyTorch may end a capture that failed more than once.
-  if (TensorAllocator* allocator = allocators.Find(device))
-    allocator->native().EndCapture().IgnoreError();
+  if (TensorAllocator* allocator = allocators.Find(device)) allocator->EndCapture().IgnoreError();
 }
 
 // With no hook, PyTorch would ignore the limit.

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <thread>
 #include <utility>
+#include <vector>
 
 #include "absl/algorithm/container.h"
 #include "absl/base/optimization.h"
@@ -27,6 +29,9 @@ absl::StatusOr<std::unique_ptr<TensorAllocator>> TensorAllocator::Create(
 }
 
 absl::StatusOr<void*> TensorAllocator::Allocate(uint64_t bytes, CUstream stream) {
+  if (ABSL_PREDICT_FALSE(native_->has_open_capture()) && !native_->MayBeCapturing(stream)) {
+    SLUICE_RETURN_IF_ERROR(FreeAll(TakePostponedByThisThread()));
+  }
   absl::StatusOr<void*> address = native_->AllocateAnnounced(bytes, stream);
   if (ABSL_PREDICT_TRUE(address.ok())) recorder_.Allocated(*address, bytes, stream);
   return address;
@@ -43,6 +48,10 @@ absl::Status TensorAllocator::Free(void* address, CUstream stream) {
   }
   // First, because another thread may be given the address at once.
   recorder_.Freed(address, last_user);
+  if (ABSL_PREDICT_FALSE(native_->has_open_capture()) && !native_->MayBeCapturing(stream) &&
+      Postpone({address, stream})) {
+    return absl::OkStatus();
+  }
   return native_->FreeAnnounced(address, stream);
 }
 
@@ -59,6 +68,37 @@ absl::Status TensorAllocator::RecordStream(void* address, CUstream stream) {
 absl::Status TensorAllocator::EmptyCache() {
   SLUICE_RETURN_IF_ERROR(native_->pool().executor().Synchronize());
   return native_->pool().Trim();
+}
+
+absl::Status TensorAllocator::EndCapture() {
+  BlocksByThread postponed;
+  {
+    MutexLock lock(mutex_);
+    SLUICE_RETURN_IF_ERROR(native_->EndCapture());
+    if (!native_->has_open_capture()) postponed.swap(postponed_);
+  }
+  absl::Status status;
+  for (const auto& [thread, blocks] : postponed) status.Update(FreeAll(blocks));
+  return status;
+}
+
+bool TensorAllocator::Postpone(Block block) {
+  MutexLock lock(mutex_);
+  if (!native_->has_open_capture()) return false;
+  postponed_[std::this_thread::get_id()].push_back(block);
+  return true;
+}
+
+std::vector<TensorAllocator::Block> TensorAllocator::TakePostponedByThisThread() {
+  MutexLock lock(mutex_);
+  return std::exchange(postponed_[std::this_thread::get_id()], {});
+}
+
+absl::Status TensorAllocator::FreeAll(const std::vector<Block>& blocks) {
+  absl::Status status;
+  for (const auto [address, stream] : blocks)
+    status.Update(native_->FreeAnnounced(address, stream));
+  return status;
 }
 
 TensorAllocator::Streams TensorAllocator::TakeRecordedStreams(void* address) {

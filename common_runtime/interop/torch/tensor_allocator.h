@@ -3,7 +3,9 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <thread>
 #include <utility>
+#include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
@@ -20,7 +22,7 @@
 namespace sluice::torch {
 
 // One device's paged allocator, with the behaviour that PyTorch programs expect of their own.
-// Streams live for ever, and each capture is announced to native(). Thread-safe.
+// Streams live for ever, and each capture is announced. Thread-safe.
 class TensorAllocator {
  public:
   static absl::StatusOr<std::unique_ptr<TensorAllocator>> Create(Executor& executor,
@@ -38,16 +40,30 @@ class TensorAllocator {
   // such block.
   absl::Status RecordStream(void* address, CUstream stream);
 
-  // Waits for the device, and gives the driver back all that is free.
+  // Waits for the streams that it has met, and gives the driver back all that is free.
   absl::Status EmptyCache();
+
+  // Before a capture begins, and after it has ended.
+  absl::Status BeginCapture() { return native_->BeginCapture(); }
+  absl::Status EndCapture();
 
  private:
   using Streams = absl::InlinedVector<CUstream, 2>;
+
+  struct Block {
+    void* address;
+    CUstream stream;
+  };
+  using BlocksByThread = absl::flat_hash_map<std::thread::id, std::vector<Block>>;
 
   explicit TensorAllocator(std::unique_ptr<internal::NativeAllocator> native)
       : native_(std::move(native)) {}
 
   Streams TakeRecordedStreams(void* address);
+  // False if no capture is open.
+  bool Postpone(Block block);
+  std::vector<Block> TakePostponedByThisThread();
+  absl::Status FreeAll(const std::vector<Block>& blocks);
 
   const std::unique_ptr<internal::NativeAllocator> native_;
   Recorder recorder_;
@@ -56,6 +72,10 @@ class TensorAllocator {
   absl::flat_hash_map<void*, Streams> recorded_ ABSL_GUARDED_BY(mutex_);
   // Spares most frees the lock.
   std::atomic<bool> has_recorded_{false};
+  // Blocks that were freed during a capture, on a stream outside it. The graph may read them, so it
+  // must not be given their memory. They are freed when the capture ends, or when their thread
+  // shows that it has no part in it by allocating outside it.
+  BlocksByThread postponed_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sluice::torch

@@ -76,14 +76,14 @@ TEST_F(TensorAllocatorTest, ARecordHoldsDuringAndAfterACaptureOnAnotherStream) {
     void* const block = Allocate();
     const uint64_t others = Stats().bytes_in_use - kPage;
     ASSERT_OK(allocator_->RecordStream(block, side_));
-    ASSERT_OK(allocator_->native().BeginCapture());
+    ASSERT_OK(allocator_->BeginCapture());
     if (has_ended) {
-      ASSERT_OK(allocator_->native().EndCapture());
+      ASSERT_OK(allocator_->EndCapture());
     }
     const std::promise<void> release = Stall(side_);
     ASSERT_OK(allocator_->Free(block, main_));
-    EXPECT_EQ(Stats().bytes_in_use, others);
     EXPECT_NE(Allocate(), block);
+    EXPECT_EQ(Stats().bytes_in_use, others + kPage);
   }
 }
 
@@ -91,15 +91,34 @@ TEST_F(TensorAllocatorTest, ABlockThatACapturingStreamIsRecordedOnStaysWithTheGr
   // A stream that is first met in a capture cannot be identified, and keeps the block for good.
   ASSERT_OK(allocator_->Free(allocator_->Allocate(1, side_).value(), side_));
   void* const block = Allocate();
-  ASSERT_OK(allocator_->native().BeginCapture());
+  ASSERT_OK(allocator_->BeginCapture());
   BeginCapture(side_);
   ASSERT_OK(allocator_->RecordStream(block, side_));
   ASSERT_OK(allocator_->Free(block, main_));
   CUgraph graph = EndCapture(side_);
-  ASSERT_OK(allocator_->native().EndCapture());
+  ASSERT_OK(allocator_->EndCapture());
   ASSERT_OK(allocator_->Free(allocator_->Allocate(1, side_).value(), side_));
   EXPECT_EQ(Stats().bytes_in_use, kPage);
   ASSERT_EQ(FAKE_CUDA(GraphDestroy, 10000)(graph), CUDA_SUCCESS);
+  EXPECT_EQ(Stats().bytes_in_use, 0);
+}
+
+TEST_F(TensorAllocatorTest, ACaptureIsNotGivenAnOlderBlockThatIsFreedInIt) {
+  void* const input = Allocate();
+  ASSERT_OK(allocator_->BeginCapture());
+  BeginCapture(side_);
+  ASSERT_OK(allocator_->Free(input, main_));
+  for (int i = 0; i < 3; ++i) EXPECT_NE(allocator_->Allocate(kPage, side_).value(), input);
+  EXPECT_TRUE(absl::IsResourceExhausted(allocator_->Allocate(kPage, side_).status()));
+  ASSERT_EQ(FAKE_CUDA(GraphDestroy, 10000)(EndCapture(side_)), CUDA_SUCCESS);
+  ASSERT_OK(allocator_->EndCapture());
+  EXPECT_EQ(Stats().bytes_in_use, 3 * kPage);
+}
+
+TEST_F(TensorAllocatorTest, AThreadOutsideACaptureGoesOnReusingItsMemory) {
+  ASSERT_OK(allocator_->BeginCapture());
+  for (int i = 0; i < 10; ++i) ASSERT_OK(allocator_->Free(Allocate(kLimit), main_));
+  ASSERT_OK(allocator_->EndCapture());
   EXPECT_EQ(Stats().bytes_in_use, 0);
 }
 

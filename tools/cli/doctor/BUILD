@@ -49,6 +49,7 @@ cc_library(
         "//stream_executor:stream",
         "//stream_executor/cuda:driver_problem",
         "//stream_executor/internal:messages",
+        "//stream_executor/internal:quote",
         "//tools/cli:progress",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/status",

@@ -1,5 +1,7 @@
 #include "tools/cli/doctor/checkup.h"
 
+#include <unistd.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -22,6 +24,7 @@
 #include "stream_executor/device_description.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/messages.h"
+#include "stream_executor/internal/quote.h"
 #include "stream_executor/platform.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
@@ -170,6 +173,7 @@ class Doctor {
     for (const std::string& warning : runtime.options().warnings()) {
       Add(kWarning, "options", warning, kMendOptions);
     }
+    CheckSnapshotPath(runtime.options().proto().debug().snapshot_path());
     for (Card& card : checkup_.cards) {
       if (card.platform != checkup_.platform) continue;
       for (const Device* device : runtime.devices()) {
@@ -183,6 +187,15 @@ class Doctor {
             kMendDevice);
       }
     }
+  }
+
+  void CheckSnapshotPath(const std::string& path) {
+    const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+    if (path.empty() || access(path.c_str(), W_OK) == 0 || access(folder.c_str(), W_OK) == 0)
+      return;
+    Add(kWarning, "options",
+        absl::StrCat("a snapshot cannot be written to ", internal::ShowPath(path)),
+        "Give debug.snapshot_path a folder that exists and that the program may write to.");
   }
 
   absl::Status TryCard(const Runtime& runtime, Card& card) {

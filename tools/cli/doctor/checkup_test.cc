@@ -96,6 +96,12 @@ TEST_F(CheckupTest, BadOptionsNameTheirOrigin) {
   EXPECT_THAT(Check().problems, Problem(true, "options", "SLUICE_OPTIONS", "Correct or remove"));
 }
 
+TEST_F(CheckupTest, ASnapshotThatCannotBeWrittenIsAWarning) {
+  EXPECT_THAT(Check("debug { snapshot_path: '/no/such/x' }").problems,
+              Problem(false, "options", "/no/such/x", "snapshot_path"));
+  EXPECT_THAT(Check("debug { snapshot_path: '" + testing::TempDir() + "x' }").problems, IsEmpty());
+}
+
 TEST_F(CheckupTest, ACardThatFailsIsNamed) {
   fake_->FailCall("cuMemAlloc", 1, CUDA_ERROR_ECC_UNCORRECTABLE);
   EXPECT_THAT(Check().problems, Problem(true, "device", "CUDA device 0 does not work", "dmesg"));

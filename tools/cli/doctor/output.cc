@@ -150,7 +150,7 @@ std::string CheckupJson(const Machine& machine, const Checkup& checkup) {
                      {"cuda_visible_devices", driver.visible_devices}})},
       {"libraries", Json::ArrayOf(machine.libraries, LibraryJson)},
       {"devices", Json::ArrayOf(checkup.cards, CardJson)},
-      {"options", checkup.options},
+      {"options_text", checkup.options},
       {"problems", Json::ArrayOf(checkup.problems, ProblemJson)},
   });
   return json.ToString();

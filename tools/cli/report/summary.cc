@@ -33,11 +33,11 @@ void AddTimeline(const Snapshot& snapshot, size_t most_samples, Summary& summary
   summary.peak.event = snapshot.earlier_events;
   uint64_t live = 0;
   for (const Snapshot::Block& block : snapshot.earlier_blocks) live += block.bytes;
-  uint64_t peak_live = 0;
+  uint64_t peak_live = live;
   for (size_t i = 0; i < snapshot.events.size(); ++i) {
     const Snapshot::Event& event = snapshot.events[i];
     live = event.is_free ? live - event.block.bytes : live + event.block.bytes;
-    if (i == 0 || live > peak_live) {
+    if (live > peak_live) {
       peak_live = live;
       summary.peak.event = snapshot.earlier_events + i + 1;
     }
@@ -80,7 +80,9 @@ std::vector<Piece> LiveBlocks(const Snapshot& snapshot, size_t count,
 std::vector<Owner> RankOwners(const Snapshot& snapshot, size_t most_owners,
                               std::vector<Piece>& blocks) {
   // As when a framework makes every call from one line.
-  const bool has_one_owner = snapshot.owners.size() == 2;
+  const bool has_one_owner =
+      snapshot.owners.size() == 2 &&
+      absl::c_all_of(blocks, [](const Piece& block) { return block.owner == 1; });
   std::vector<Owner> owners;
   absl::flat_hash_map<std::string, uint32_t> by_name;
   // Saves making a name for every block.
@@ -161,6 +163,8 @@ Summary::Moment MomentAfter(const Snapshot& snapshot, size_t count, const Summar
   Summary::Moment moment{.event = snapshot.earlier_events + count};
   if (count > 0) {
     moment.held_bytes = snapshot.events[count - 1].held_bytes;
+  } else if (!snapshot.events.empty()) {
+    moment.held_bytes = snapshot.events.front().held_bytes;  // The nearest figure that there is.
   } else if (snapshot.refusal.has_value()) {
     moment.held_bytes = snapshot.refusal->held_bytes;
   }

@@ -22,7 +22,7 @@ struct Summary {
     uint64_t most_held_bytes = 0;
   };
 
-  // A tag or a call site. Blocks with neither are grouped by size, as are all if there is only one.
+  // A tag or a call site. Blocks with neither are grouped by size, as are all if they share one.
   struct Owner {
     std::string name;
     uint64_t bytes = 0;
@@ -70,7 +70,7 @@ struct Summary {
   uint64_t peak_held_bytes = 0;
   uint64_t events_per_sample = 1;
   std::vector<Sample> samples;
-  // The first event that leaves the most bytes live.
+  // The first moment with the most bytes live, which may be the one before the history.
   Moment peak;
   std::optional<Refusal> refusal;
 };

@@ -35,6 +35,17 @@ TEST(Summary, HasTheBlocksAndOwnersOfThePeakAndOfTheRefusal) {
   EXPECT_EQ(summary.peak_held_bytes, 800);
 }
 
+TEST(Summary, ThePeakMayBeBeforeTheHistoryAndASoleTagStaysWholeBesideUntaggedBlocks) {
+  const Snapshot::Block untagged{0x5000, 250};
+  const Summary::Moment peak =
+      Summarize({.owners = {"", "kv"},
+                 .earlier_events = 3,
+                 .earlier_blocks = {{0x1000, 100, 0, 1}, {0x3000, 200, 0, 1}, untagged},
+                 .events = {{untagged, 700, true}}})
+          .peak;
+  EXPECT_THAT(peak, FieldsAre(3, 550, 700, ElementsAre(FieldsAre("kv", 300, 2), _), _));
+}
+
 TEST(Summary, ASampleKeepsASpikeOfOneEvent) {
   Snapshot snapshot;
   for (uint64_t i = 0; i < 500; ++i) {
