@@ -144,9 +144,10 @@ class GraphTest(AllocatorTest):
         with torch.cuda.graph(graph):
             source = source + 1
             result = source * 2
-        for _ in range(2):
-            graph.replay()
-            self.assertEqual(result.max().item(), 4)
+        # Any later tensor may have the input's memory, so none is made between the two.
+        graph.replay()
+        graph.replay()
+        self.assertEqual(result.max().item(), 4)
 
     def test_graphed_training_matches_eager(self):
         def gradient(graphed):
