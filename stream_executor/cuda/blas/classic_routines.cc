@@ -37,7 +37,7 @@ absl::Status Invoke(const StreamKit& kit, const Needs& needs, const Function& fu
 // For the matrix routines that take no compute type.
 Needs Exactly(const StreamKit& kit, bool is_repeatable) {
   Needs needs{is_repeatable};
-  if (kit.cublas.is_tf32_forced) needs.math_mode = CUBLAS_PEDANTIC_MATH;
+  if (kit.cublas.is_pedantic) needs.math_mode = CUBLAS_PEDANTIC_MATH;
   return needs;
 }
 
@@ -155,7 +155,7 @@ absl::Status RunClassic(const StreamKit& kit, const GemmCall& call) {
   auto multiply = [&](const auto& function, auto... operands) {
     return Invoke(kit, needs, function, ToCublas(call.a.transpose), ToCublas(call.b.transpose),
                   call.m, call.n, call.k, alpha.data(), operands...,
-                  ComputeTypeOf(call, kit.cublas.is_tf32_forced), CUBLAS_GEMM_DEFAULT);
+                  ComputeTypeOf(call, kit.cublas.is_pedantic), CUBLAS_GEMM_DEFAULT);
   };
   const RawMatrix& a = call.a;
   const RawMatrix& b = call.b;

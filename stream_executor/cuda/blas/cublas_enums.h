@@ -39,12 +39,14 @@ constexpr DataType ScaleTypeFor(DataType output) {
   return SizeOf(output) == 2 ? DataType::kF32 : output;
 }
 
-inline cublasComputeType_t ComputeTypeOf(const GemmCall& call, bool is_tf32_forced) {
+inline cublasComputeType_t ComputeTypeOf(const GemmCall& call, bool is_pedantic) {
   if (call.c.type == DataType::kI32) return CUBLAS_COMPUTE_32I;
-  if (RealTypeOf(call.c.type) == DataType::kF64) return CUBLAS_COMPUTE_64F;
+  if (RealTypeOf(call.c.type) == DataType::kF64) {
+    return is_pedantic ? CUBLAS_COMPUTE_64F_PEDANTIC : CUBLAS_COMPUTE_64F;
+  }
   if (call.precision == Precision::kTensorFloat32) return CUBLAS_COMPUTE_32F_FAST_TF32;
-  return is_tf32_forced && RealTypeOf(call.a.type) == DataType::kF32 ? CUBLAS_COMPUTE_32F_PEDANTIC
-                                                                     : CUBLAS_COMPUTE_32F;
+  return is_pedantic && RealTypeOf(call.a.type) == DataType::kF32 ? CUBLAS_COMPUTE_32F_PEDANTIC
+                                                                  : CUBLAS_COMPUTE_32F;
 }
 
 }  // namespace sluice::cuda

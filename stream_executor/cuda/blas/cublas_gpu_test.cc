@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <complex>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -218,6 +219,32 @@ TEST_F(CublasGpuTest, Float32IsExactEvenIfTheEnvironmentAsksForTensorFloat32) {
   setenv("NVIDIA_TF32_OVERRIDE", "1", /*overwrite=*/1);
   EXPECT_EXIT(std::_Exit(is_exact() ? 0 : 1), testing::ExitedWithCode(0), "");
   unsetenv("NVIDIA_TF32_OVERRIDE");
+}
+
+// Emulated, this product gives NaNs.
+TEST_F(CublasGpuTest, TheEnvironmentDoesNotTurnOnEmulation) {
+  using Complex = std::complex<double>;
+  auto is_right = [&] {
+    const std::unique_ptr<Blas> blas = Blas::Create(*executor_).value();
+    std::vector<Complex> gapped(46, std::nan(""));
+    for (size_t i = 0; i < gapped.size(); i += 2) gapped[i] = 1;
+    const auto x = Upload(gapped);
+    const auto a = Upload(std::vector<Complex>(size_t{23} * 37, 2));
+    const auto y = Upload(std::vector<Complex>(37));
+    for (const ConstMatrix view : {RowMajor(a, 23, 37), ColumnMajor(a, 23, 37)}) {
+      if (!blas->Gemv(*stream_, view.Adjoint(), Strided(x, 23, 2), y).ok() ||
+          Download(y) != std::vector<Complex>(37, 46)) {
+        return false;
+      }
+    }
+    return true;
+  };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  setenv("CUBLAS_EMULATE_DOUBLE_PRECISION", "1", /*overwrite=*/1);
+  setenv("CUBLAS_EMULATION_STRATEGY", "eager", /*overwrite=*/1);
+  EXPECT_EXIT(std::_Exit(is_right() ? 0 : 1), testing::ExitedWithCode(0), "");
+  unsetenv("CUBLAS_EMULATE_DOUBLE_PRECISION");
+  unsetenv("CUBLAS_EMULATION_STRATEGY");
 }
 
 TEST_F(CublasGpuTest, TensorFloat32DoesRound) {

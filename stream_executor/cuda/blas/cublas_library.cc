@@ -84,8 +84,11 @@ absl::StatusOr<SymbolFinder> OpenInstalledCublas() {
 
 absl::StatusOr<CublasLibrary> CublasLibrary::Load(SymbolFinder finder) {
   CublasLibrary library{std::move(finder)};
-  const char* const tf32_override = std::getenv("NVIDIA_TF32_OVERRIDE");
-  library.is_tf32_forced = tf32_override != nullptr && absl::string_view(tf32_override) != "0";
+  for (const char* name : {"NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION",
+                           "CUBLAS_EMULATE_DOUBLE_PRECISION"}) {
+    const char* const value = std::getenv(name);
+    library.is_pedantic |= value != nullptr && absl::string_view(value) != "0";
+  }
   Binder bind{library.find};
   // The names without "_v2" are an older interface with other signatures.
   bind(library.create, "Create_v2");

@@ -68,8 +68,9 @@ struct CublasLibrary {
   }
 
   SymbolFinder find;
-  // NVIDIA_TF32_OVERRIDE makes cuBLAS round f32 inputs in all but its pedantic modes.
-  bool is_tf32_forced = false;
+  // Whether the environment would make cuBLAS round inputs, or emulate their type, in all but its
+  // pedantic modes.
+  bool is_pedantic = false;
   std::array<Routines, 4> routines;
   Function<decltype(cublasCreate_v2)> create;
   Function<decltype(cublasDestroy_v2)> destroy;

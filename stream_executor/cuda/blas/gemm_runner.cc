@@ -43,7 +43,7 @@ bool HasCrosswiseBias(const GemmCall& call) { return call.bias != nullptr && !ca
 // it gives the same result.
 bool NeedsSecondPass(const StreamKit& kit, const GemmCall& call) {
   if (!HasEpilogue(call) || SizeOf(call.c.type) == 2) return false;
-  return call.c.type != DataType::kF32 || kit.cublas.is_tf32_forced || HasCrosswiseBias(call) ||
+  return call.c.type != DataType::kF32 || kit.cublas.is_pedantic || HasCrosswiseBias(call) ||
          (call.bias != nullptr && IsFloat8(call.a.type));
 }
 

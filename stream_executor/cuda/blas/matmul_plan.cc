@@ -115,7 +115,7 @@ MatmulPlan::~MatmulPlan() {
 
 absl::Status MatmulPlan::DescribeOperation(const GemmCall& call) {
   SLUICE_RETURN_IF_ERROR(library_.Call(library_.create_operation, &operation_,
-                                       ComputeTypeOf(call, library_.is_tf32_forced),
+                                       ComputeTypeOf(call, library_.is_pedantic),
                                        ToCublas(ScaleTypeFor(call.c.type))));
   const auto& setter = library_.set_operation;
   SLUICE_RETURN_IF_ERROR(Set<int32_t>(library_, setter, operation_, CUBLASLT_MATMUL_DESC_TRANSA,

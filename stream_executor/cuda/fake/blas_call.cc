@@ -74,8 +74,10 @@ bool IsSupported(const View& a, const View& b, const View& c, cublasComputeType_
   }
   if (SizeOf(a.type) == 2)
     return compute == CUBLAS_COMPUTE_32F && (c.type == a.type || c.type == DataType::kF32);
-  if (RealTypeOf(a.type) == DataType::kF64)
-    return compute == CUBLAS_COMPUTE_64F && c.type == a.type;
+  if (RealTypeOf(a.type) == DataType::kF64) {
+    return (compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC) &&
+           c.type == a.type;
+  }
   return (compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC ||
           compute == CUBLAS_COMPUTE_32F_FAST_TF32) &&
          c.type == a.type;

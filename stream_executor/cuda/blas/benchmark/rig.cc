@@ -132,7 +132,7 @@ Rig::Contender Rig::Cublas(const Problem& problem) {
        strided = reinterpret_cast<GemmStridedEx*>(cublas_.find("cublasGemmStridedBatchedEx")),
        a_op = ToCublas(call.a.transpose), b_op = ToCublas(call.b.transpose),
        input = ToCublas(problem.input), output = ToCublas(problem.output),
-       compute = ComputeTypeOf(call, /*is_tf32_forced=*/false), m = static_cast<int>(call.m),
+       compute = ComputeTypeOf(call, /*is_pedantic=*/false), m = static_cast<int>(call.m),
        n = static_cast<int>(call.n), k = static_cast<int>(call.k),
        batch = static_cast<int>(call.batch_count), lda = static_cast<int>(call.a.leading_dimension),
        ldb = static_cast<int>(call.b.leading_dimension)] {
