@@ -97,10 +97,10 @@ absl::Status RunClassic(const StreamKit& kit, const VectorCall& call) {
 absl::Status RunClassic(const StreamKit& kit, const GemvCall& call) {
   const TypedScalar alpha(call.a.type, call.scaling.alpha);
   const TypedScalar beta(call.a.type, call.scaling.beta);
-  return Invoke(kit, {.is_repeatable = call.scaling.beta == 0.0}, kit.cublas.For(call.a.type).gemv,
-                ToCublas(call.a.transpose), call.rows, call.columns, alpha.data(), call.a.data,
-                call.a.leading_dimension, call.x.data, call.x.stride, beta.data(), call.y.data,
-                call.y.stride);
+  return Invoke(kit, Exactly(kit, /*is_repeatable=*/call.scaling.beta == 0.0),
+                kit.cublas.For(call.a.type).gemv, ToCublas(call.a.transpose), call.rows,
+                call.columns, alpha.data(), call.a.data, call.a.leading_dimension, call.x.data,
+                call.x.stride, beta.data(), call.y.data, call.y.stride);
 }
 
 absl::Status RunClassic(const StreamKit& kit, const GerCall& call) {

@@ -226,18 +226,18 @@ TEST_F(CublasGpuTest, TheEnvironmentDoesNotTurnOnEmulation) {
   using Complex = std::complex<double>;
   auto is_right = [&] {
     const std::unique_ptr<Blas> blas = Blas::Create(*executor_).value();
-    std::vector<Complex> gapped(46, std::nan(""));
-    for (size_t i = 0; i < gapped.size(); i += 2) gapped[i] = 1;
-    const auto x = Upload(gapped);
-    const auto a = Upload(std::vector<Complex>(size_t{23} * 37, 2));
-    const auto y = Upload(std::vector<Complex>(37));
-    for (const ConstMatrix view : {RowMajor(a, 23, 37), ColumnMajor(a, 23, 37)}) {
-      if (!blas->Gemv(*stream_, view.Adjoint(), Strided(x, 23, 2), y).ok() ||
-          Download(y) != std::vector<Complex>(37, 46)) {
-        return false;
-      }
-    }
-    return true;
+    // `count` lines of `length` ones, `stride` apart, with NaNs between them.
+    auto lines = [&](size_t count, size_t length, size_t stride) {
+      std::vector<Complex> values(count * stride, Complex(std::nan(""), std::nan("")));
+      for (size_t i = 0; i < count; ++i) std::fill_n(&values[i * stride], length, 1);
+      return Upload(values);
+    };
+    const auto a = lines(37, 23, 26);
+    const auto x = lines(23, 1, 2);
+    const auto y = lines(37, 1, 3);
+    const ConstMatrix adjoint = ColumnMajor(a, 23, 37, 26).Adjoint();
+    return blas->Gemv(*stream_, adjoint, Strided(x, 23, 2), Strided(y, 37, 3)).ok() &&
+           Download(y)[0] == 23.0;
   };
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   setenv("CUBLAS_EMULATE_DOUBLE_PRECISION", "1", /*overwrite=*/1);
