@@ -494,6 +494,7 @@ cc_test(
     name = "image_test",
     size = "small",
     srcs = ["image_test.cc"],
+    target_compatible_with = REQUIRES_CUDA,
     deps = [
         ":image",
         ":test_cubin",
