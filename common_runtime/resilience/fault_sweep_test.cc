@@ -98,7 +98,7 @@ class FaultSweep {
     }
   }
 
-#define SLUICE_NAME(name, version) "cu" #name,
+#define SLUICE_NAME(name, version) absl::StrCat("cu", #name),
   std::set<std::string> never_called_ = {SLUICE_CUDA_DRIVER_FUNCTIONS(SLUICE_NAME)};
 #undef SLUICE_NAME
 };

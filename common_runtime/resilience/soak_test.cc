@@ -17,7 +17,7 @@ class SoakTest : public FakeCudaTest {
  protected:
   static constexpr uint64_t kLimitBytes = 12 << 20;
 
-  void Run() {
+  void RunRounds() {
     ASSERT_OK_AND_ASSIGN(const auto allocator,
                          CreatePagedAllocator(*first_, {.limit_bytes = kLimitBytes}));
     ASSERT_OK_AND_ASSIGN(const auto soak, Soak::Create(allocator));
@@ -37,14 +37,14 @@ class SoakTest : public FakeCudaTest {
 
 TEST_F(SoakTest, NoByteIsWrongAndNothingIsLeft) {
   fake_->RegisterKernel("VerifyWords", VerifyWords);
-  Run();
+  RunRounds();
 }
 
 TEST_F(SoakTest, TheRaceCheckerIsSilent) {
   fake_->RegisterKernel("VerifyWords", +[](const uint32_t*, int64_t, uint32_t, uint32_t*) {});
   RaceChecker checker;
   checker.Watch(*first_);
-  Run();
+  RunRounds();
   checker.Finish();
   EXPECT_TRUE(NoFindings(checker));
 }

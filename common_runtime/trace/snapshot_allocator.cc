@@ -39,10 +39,10 @@ constexpr uint32_t kLongestHistory = 5'000'000;
 
 class SnapshotAllocator final : public AllocatorAdaptor {
  public:
-  SnapshotAllocator(const std::shared_ptr<Allocator>& inner, SnapshotOptions options)
-      : AllocatorAdaptor(inner, "the snapshot allocator"),
+  SnapshotAllocator(std::shared_ptr<Allocator> inner, SnapshotOptions options, std::string subject)
+      : AllocatorAdaptor(std::move(inner), "the snapshot allocator"),
         options_(std::move(options)),
-        subject_(absl::StrCat(inner->name(), " on ", internal::DeviceOf(executor()).label())) {}
+        subject_(std::move(subject)) {}
 
  private:
   absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& stream) override {
@@ -144,7 +144,10 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreateSnapshotAllocator(std::shared_p
                                                    options.history_events, ", above the limit of ",
                                                    kLongestHistory));
   }
-  return internal::ShareUnlessForked<SnapshotAllocator>(std::move(inner), options);
+  std::string subject =
+      absl::StrCat(inner->name(), " on ", internal::DeviceOf(inner->executor()).label());
+  return internal::ShareUnlessForked<SnapshotAllocator>(std::move(inner), options,
+                                                        std::move(subject));
 }
 
 }  // namespace sluice

@@ -134,7 +134,7 @@ class Builder {
   }
 
   absl::Status AddRefusal(Words& words) {
-    Snapshot::Refusal& refusal = snapshot_.refusal.emplace();
+    Snapshot::Refusal& refusal = snapshot_.refusal.emplace(Snapshot::Refusal{});
     SLUICE_ASSIGN_OR_RETURN(refusal.bytes, words.Number("the size"));
     SLUICE_ASSIGN_OR_RETURN(refusal.owner, KnownOwner(words));
     SLUICE_ASSIGN_OR_RETURN(refusal.held_bytes, words.Number("the bytes held"));

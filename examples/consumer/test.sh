@@ -33,7 +33,8 @@ project=$scratch/project
 # The pinned Bazel without tools/bazel, so that the project's .bazelrc is all that configures it.
 bazel() {
   JAVA_HOME=$prefix/lib/jvm "$prefix/bin/bazel-real" --output_user_root="$prefix/share/bazel" \
-    --nosystem_rc --nohome_rc "$1" --config=offline --show_progress_rate_limit=30 "${flags[@]}" "${@:2}"
+    --nosystem_rc --nohome_rc "$1" --config=offline --show_progress_rate_limit=30 \
+    --disk_cache="$scratch/cache" "${flags[@]}" "${@:2}"
 }
 
 clean_up() {
@@ -115,6 +116,8 @@ test_monorepo() {
   local external name
   external=$(bazel info output_base)/external
   for name in abseil-cpp protobuf re2; do cp -RL "$external/$name" "$scratch/own_$name"; done
+  # It finds its libraries by a relative path, so a copy would not start.
+  ln -sf "$prefix/bin/protoc" "$scratch/own_protobuf/protoc"
   sed -i 's/@abseil-cpp/@com_google_absl/' BUILD "$scratch"/own_*/BUILD
   sed -i 's/@sluice/@gpu_runtime/' BUILD
   cp -R monorepo/. .

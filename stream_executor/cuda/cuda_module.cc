@@ -96,7 +96,7 @@ absl::StatusOr<std::unique_ptr<ModuleBackend>> NewModule(const Context& context,
   CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   void* values[] = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
   CUmodule module = nullptr;
-  const absl::Status status =
+  absl::Status status =
       Call(context, &Driver::ModuleLoadDataEx, &module, prepared.c_str(), 2, options, values);
   if (status.ok()) return std::make_unique<CudaModule>(context, module);
 
