@@ -91,8 +91,9 @@ uint64_t PageableCopier::PieceBytes(uint64_t bytes) const {
 int PageableCopier::LanesWanted(uint64_t bytes, const Affinity& cpus) const {
   const int most =
       options_.oversubscribe ? options_.max_lanes : std::min(options_.max_lanes, cpus.count());
-  const uint64_t busy = DivideUp(bytes, PieceBytes(bytes) * options_.chunks_per_lane);
-  return static_cast<int>(std::min<uint64_t>(most, busy));
+  // Not just enough to fill their chunks: on so few, a small download is slower than the driver's.
+  const uint64_t pieces = DivideUp(bytes, PieceBytes(bytes));
+  return static_cast<int>(std::min<uint64_t>(most, pieces));
 }
 
 absl::Status PageableCopier::CopyLarge(StreamBackend& stream, Direction direction,

@@ -112,6 +112,15 @@ TEST_F(PageableCopierTest, AStreamStagesInBothDirectionsOnceTheTrafficPaysForLan
   EXPECT_EQ(staged(stream_->CopyToHost(device, absl::MakeSpan(host))), has_cpus);
 }
 
+TEST_F(PageableCopierTest, ACopyOfFewPiecesTakesALaneForEach) {
+  StagingOptions options = SmallLanes();
+  options.min_staged_bytes = 0;
+  TestCopier copier(*first_, options);
+  ASSERT_OK_AND_ASSIGN(const auto view, device_.Slice(0, 3 * options.min_piece_bytes));
+  EXPECT_OK(copier.RoundTrip(*stream_, view));
+  EXPECT_EQ(copier.lanes().pinned_bytes(), 3 * options.lane_bytes());
+}
+
 TEST_F(PageableCopierTest, LeavesAnotherCardsMemoryToTheDriver) {
   ASSERT_OK_AND_ASSIGN(const auto there, second_->Allocate<char>(kBytes));
   EXPECT_OK(copier_->RoundTrip(*stream_, there));
