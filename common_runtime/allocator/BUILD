@@ -475,6 +475,7 @@ cc_library(
         "//stream_executor:executor",
         "//stream_executor:out_of_memory",
         "//stream_executor:stream",
+        "//stream_executor/internal:block",
         "//stream_executor/internal:messages",
         "//stream_executor/testing:gate",
         "//stream_executor/testing:status_matchers",

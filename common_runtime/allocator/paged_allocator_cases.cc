@@ -12,10 +12,23 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/block.h"
 #include "stream_executor/out_of_memory.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/testing/gate.h"
 #include "stream_executor/testing/status_matchers.h"
+
+namespace sluice::internal {
+
+class BlockTestPeer {
+ public:
+  // Stands in for the billions of frees that would bring an unused slot there.
+  static void LeaveGenerations(Block& block, uint32_t count) {
+    block.state_ = uint64_t{Block::kLastGeneration - count} << Block::kGenerationShift;
+  }
+};
+
+}  // namespace sluice::internal
 
 namespace sluice::test {
 namespace {
@@ -67,6 +80,25 @@ TEST_F(PagedTest, HoldsNothingAtFirstAndLittleForASmallRequest) {
   const auto block = Bytes(kMiB);
   EXPECT_EQ(allocator_->stats().pool_bytes, 2 * kMiB);
   EXPECT_GE(FreeOnCard(), free - 8 * kMiB);
+}
+
+TEST_F(PagedTest, AStaleViewStaysStaleWhenItsSlotRunsOutOfGenerations) {
+  StopCheckingRaces();  // It uses stale views.
+  Make();
+  Bytes(1);  // The pool's first block is not a lane's routine one.
+  for (uint32_t generations_left = 0; generations_left < 5; ++generations_left) {
+    std::vector<DeviceMemory<uint8_t>> stale = {Bytes(1)};
+    internal::BlockTestPeer::LeaveGenerations(*internal::BlockOf(stale[0]), generations_left);
+    for (int i = 0; i < 8; ++i) {
+      const auto live = Bytes(1);
+      ASSERT_OK(stream_->Fill(live, 7));
+      for (const auto& view : stale) {
+        EXPECT_ERROR(stream_->Fill(view, 66), kFailedPrecondition, "stale");
+      }
+      EXPECT_THAT(Download(live), Each(7));
+      stale.push_back(live);
+    }
+  }
 }
 
 TEST_F(PagedTest, HolesServeARequestUnderTheLimit) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -39,7 +40,8 @@ class BlockOwner {
 
 // A slot that names a Buffer's memory, and lists the streams that have used it besides its home.
 // Slots live as long as their device, and the generation rises at each free, so a stale view is
-// safe to check. All else is valid only while the generation is the view's.
+// safe to check. A generation never comes round again: a slot that has used them all is worn out,
+// and names no more memory. All else is valid only while the generation is the view's.
 class Block {
  public:
   uint32_t generation() const { return state_.load(std::memory_order_relaxed) >> kGenerationShift; }
@@ -48,9 +50,13 @@ class Block {
     return static_cast<uint32_t>(state_.load(std::memory_order_acquire));
   }
 
+  // One Buffer's life takes at most two generations.
+  bool is_worn_out() const { return generation() > kLastGeneration - 2; }
+
   // Makes the block's views stale, and forgets the users in `user_bits`.
   void Expire() {
-    state_.store(uint64_t{generation() + 1} << kGenerationShift, std::memory_order_relaxed);
+    const uint32_t next = std::min(generation(), kLastGeneration - 1) + 1;
+    state_.store(uint64_t{next} << kGenerationShift, std::memory_order_relaxed);
   }
 
   // The same, but it remembers them.
@@ -72,7 +78,9 @@ class Block {
 
  private:
   friend class BlockTable;
+  friend class BlockTestPeer;
 
+  static constexpr uint32_t kLastGeneration = UINT32_MAX;
   static constexpr int kGenerationShift = 32;
 
   std::atomic<BlockOwner*> owner_{nullptr};

@@ -16,19 +16,21 @@ namespace sluice::internal {
 
 void BlockTable::Lend(size_t count, BlockList& list) {
   MutexLock lock(mutex_);
-  for (; count > 0; --count) {
-    if (unused_.empty()) {
-      for (Block& block : slabs_.emplace_back(Slab<Block>::SizeAfter(slabs_.size()))) {
-        unused_.Push(block);
-      }
+  while (count > 0) {
+    if (Block* const block = unused_.Pop()) {
+      list.Push(*block);
+      --count;
+      continue;
     }
-    list.Push(unused_.Pop());
+    for (Block& block : slabs_.emplace_back(Slab<Block>::SizeAfter(slabs_.size()))) {
+      unused_.Push(block);
+    }
   }
 }
 
 void BlockTable::TakeBack(BlockList& list) {
   MutexLock lock(mutex_);
-  while (!list.empty()) unused_.Push(list.Pop());
+  while (Block* const block = list.Pop()) unused_.Push(*block);
 }
 
 bool BlockTable::IsUser(const Block& block, const Timeline& user, bool is_local) {

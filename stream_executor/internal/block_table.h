@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
@@ -20,9 +21,15 @@ namespace sluice::internal {
 // Slots that are not in use. Not thread-safe.
 class BlockList {
  public:
-  bool empty() const { return first_ == nullptr; }
   void Push(Block& block) { block.detail = std::exchange(first_, &block); }
-  Block& Pop() { return *std::exchange(first_, static_cast<Block*>(first_->detail)); }
+  // Null if there is none. Worn-out slots are dropped on the way, and stay in their slab.
+  Block* Pop() {
+    while (ABSL_PREDICT_TRUE(first_ != nullptr)) {
+      Block* const block = std::exchange(first_, static_cast<Block*>(first_->detail));
+      if (ABSL_PREDICT_TRUE(!block->is_worn_out())) return block;
+    }
+    return nullptr;
+  }
 
  private:
   Block* first_ = nullptr;

@@ -153,7 +153,7 @@ void Device::NotifyOfDestruction(const char* name, StreamId stream, EventId even
 Block& Device::NewBlock(BlockContents contents, Timeline* home) {
   BlockList slot;
   blocks_.Lend(1, slot);
-  Block& block = slot.Pop();
+  Block& block = *slot.Pop();
   block.set_owner(*new SoleOwner(*this, home, std::move(contents)));
   return block;
 }

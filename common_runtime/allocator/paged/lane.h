@@ -188,12 +188,15 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline FastPath::NewBlock Lane::TryAllocate(
   SpinLockHolder lock(lock_);
   Chunk* chunk = TakeRoutinely(bytes, options, location, Chunk::State::kBuffer);
   if (ABSL_PREDICT_FALSE(chunk == nullptr)) return {};
-  if (ABSL_PREDICT_FALSE(slots_.empty())) device().blocks().Lend(kSlotsAtOnce, slots_);
-  Block& block = slots_.Pop();
-  block.set_owner(*this);
-  block.detail = chunk;
+  Block* block = slots_.Pop();
+  if (ABSL_PREDICT_FALSE(block == nullptr)) {
+    device().blocks().Lend(kSlotsAtOnce, slots_);
+    block = slots_.Pop();
+  }
+  block->set_owner(*this);
+  block->detail = chunk;
   ++buffers_;
-  return {ToPointer(chunk->address), &block};
+  return {ToPointer(chunk->address), block};
 }
 
 ABSL_ATTRIBUTE_ALWAYS_INLINE inline void* Lane::TryAllocateRaw(uint64_t bytes,
