@@ -51,7 +51,7 @@ class MemoryResource {
     if (alignment == 0 || kAlignment % alignment != 0) {
       throw std::invalid_argument("sluice::MemoryResource aligns to powers of two up to 256");
     }
-    void* const address = sluice_alloc(bytes, device_, HandleOf(stream));
+    void* const address = sluice_alloc(bytes, device_, stream.get());
     if (address != nullptr || bytes == 0) return address;
     constexpr int kResourceExhausted = 8;
     if (sluice_last_error_code() == kResourceExhausted) throw BadAlloc(sluice_last_error());
@@ -59,7 +59,7 @@ class MemoryResource {
   }
   void deallocate(::cuda::stream_ref stream, void* address, size_t bytes,
                   size_t /*alignment*/ = kAlignment) noexcept {
-    sluice_free(address, bytes, device_, HandleOf(stream));
+    sluice_free(address, bytes, device_, stream.get());
   }
 
   // Ready for any stream at once. Waits for this thread's default stream.
@@ -97,14 +97,6 @@ class MemoryResource {
   }
 
  private:
-  // To sluice.h, null is always the legacy stream.
-  static cudaStream_t HandleOf(::cuda::stream_ref stream) {
-#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
-    if (stream.get() == nullptr) return cudaStreamPerThread;
-#endif
-    return stream.get();
-  }
-
   // The handle names a stream of the current device, which need not be ours.
   cudaError_t SynchronizeThreadStream() const {
     int current = device_;

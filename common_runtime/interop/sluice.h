@@ -4,6 +4,10 @@
 // `stream` is one of that device's primary context, the default streams included. Every function is
 // thread-safe, leaves the thread's context as it found it, and must not be called from a CUDA host
 // callback. A failure becomes the thread's error: see sluice_error.h.
+//
+// A null `stream` means what it does to CUDA in the calling file: the legacy default stream, or the
+// thread's own under `nvcc --default-stream per-thread`. To a caller that finds these functions
+// without this header, it is the legacy one.
 
 #ifndef SLUICE_COMMON_RUNTIME_INTEROP_SLUICE_H_
 #define SLUICE_COMMON_RUNTIME_INTEROP_SLUICE_H_
@@ -19,8 +23,8 @@ extern "C" {
 // What cudaStream_t and CUstream point to.
 struct CUstream_st;
 
-// These two have the signatures of PyTorch's pluggable allocator. They are safe on any stream: one
-// that is capturing a graph, or that is destroyed after the call with work pending.
+// These two are safe on any stream: one that is capturing a graph, or that is destroyed after the
+// call with work pending.
 //
 // The block is aligned to 256 bytes, and ready for the later work of `stream`. Null if it does not
 // fit, on any other failure, and for zero bytes. A block that is allocated or freed during a
@@ -33,7 +37,8 @@ void* sluice_alloc(size_t bytes, int device, struct CUstream_st* stream);
 void sluice_free(void* address, size_t bytes, int device, struct CUstream_st* stream);
 
 // The same, several times faster, for a caller that makes the announcements below. Sluice may query
-// such a stream at any time. A block from either pair may be freed through the other.
+// such a stream at any time. It cannot query a thread's own default stream, so there they are only
+// as fast as the other pair. A block from either pair may be freed through the other.
 void* sluice_alloc_announced(size_t bytes, int device, struct CUstream_st* stream);
 void sluice_free_announced(void* address, size_t bytes, int device, struct CUstream_st* stream);
 
@@ -47,10 +52,45 @@ int sluice_announce_capture_end(int device);
 // such call has returned. It does not wait for the stream's work.
 int sluice_announce_stream_destroy(int device, struct CUstream_st* stream);
 
-// Gives the driver back the memory that is free and known to be out of use.
+// Gives the driver back the memory that is free and known to be out of use. It waits for the device
+// only if that includes a block from before a capture that was freed during it.
 int sluice_trim(int device);
 // Either pointer may be null.
 int sluice_memory_usage(int device, size_t* bytes_in_use, size_t* bytes_held);
+
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+
+// The library cannot see how its caller was compiled, so these tell it, as CUDA's own headers do.
+
+static inline struct CUstream_st* sluice_internal_stream(struct CUstream_st* stream) {
+  return stream != NULL ? stream : (struct CUstream_st*)0x2;  // cudaStreamPerThread
+}
+static inline void* sluice_internal_alloc(size_t bytes, int device, struct CUstream_st* stream) {
+  return sluice_alloc(bytes, device, sluice_internal_stream(stream));
+}
+static inline void sluice_internal_free(void* address, size_t bytes, int device,
+                                        struct CUstream_st* stream) {
+  sluice_free(address, bytes, device, sluice_internal_stream(stream));
+}
+static inline void* sluice_internal_alloc_announced(size_t bytes, int device,
+                                                    struct CUstream_st* stream) {
+  return sluice_alloc_announced(bytes, device, sluice_internal_stream(stream));
+}
+static inline void sluice_internal_free_announced(void* address, size_t bytes, int device,
+                                                  struct CUstream_st* stream) {
+  sluice_free_announced(address, bytes, device, sluice_internal_stream(stream));
+}
+static inline int sluice_internal_announce_stream_destroy(int device, struct CUstream_st* stream) {
+  return sluice_announce_stream_destroy(device, sluice_internal_stream(stream));
+}
+
+#define sluice_alloc sluice_internal_alloc
+#define sluice_free sluice_internal_free
+#define sluice_alloc_announced sluice_internal_alloc_announced
+#define sluice_free_announced sluice_internal_free_announced
+#define sluice_announce_stream_destroy sluice_internal_announce_stream_destroy
+
+#endif  // CUDA_API_PER_THREAD_DEFAULT_STREAM
 
 #ifdef __cplusplus
 }
