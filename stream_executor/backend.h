@@ -188,6 +188,12 @@ class ExecutorBackend {
     return stream.Copy(destination, source, bytes);
   }
 
+  // Optional. Blocks until the device has finished all the work that it has now, on other
+  // libraries' streams too. It disturbs no capture.
+  virtual absl::Status WaitForAllWork() {
+    return absl::UnimplementedError("the device cannot wait for other libraries' work");
+  }
+
   // `peer` is another device.
   virtual absl::StatusOr<bool> CanAccessPeer(ExecutorBackend& peer) = 0;
   // CanAccessPeer(peer) holds. Succeeds if access is already on.

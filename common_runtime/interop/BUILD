@@ -114,6 +114,8 @@ cc_library(
         "//stream_executor/cuda:context",
         "//stream_executor/cuda:cuda_stream",
         "//stream_executor/cuda:driver",
+        "//stream_executor/internal:block",
+        "//stream_executor/internal:device",
         "//stream_executor/internal:mutex",
         "//stream_executor/internal:owners",
         "//stream_executor/internal:spin_lock",
@@ -133,7 +135,6 @@ cc_library(
     hdrs = ["foreign_streams.h"],
     target_compatible_with = REQUIRES_CUDA,
     deps = [
-        "//stream_executor:buffer",
         "//stream_executor:stream",
         "//stream_executor/internal:mutex",
         "//stream_executor/internal:spin_lock",
@@ -206,11 +207,36 @@ cc_test(
     ],
 )
 
+# Whoever links this brings the functions of sluice.h.
+cc_library(
+    name = "per_thread_caller",
+    testonly = True,
+    srcs = ["per_thread_caller.c"],
+    hdrs = [
+        "per_thread_caller.h",
+        "sluice.h",
+        "sluice_error.h",
+    ],
+)
+
+cc_test(
+    name = "per_thread_caller_test",
+    size = "small",
+    srcs = ["per_thread_caller_test.cc"],
+    deps = [
+        ":per_thread_caller",
+        "//third_party/cuda:headers",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
 gpu_test(
     name = "interop_gpu_test",
     srcs = ["interop_gpu_test.cc"],
     deps = [
         ":interop",
+        ":per_thread_caller",
         "//stream_executor:buffer",
         "//stream_executor/cuda:activation",
         "//stream_executor/cuda:driver",

@@ -11,15 +11,11 @@
 
 #include "absl/base/thread_annotations.h"
 #include "cuda.h"
-#include "stream_executor/buffer.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/spin_lock.h"
 #include "stream_executor/stream.h"
 
 namespace sluice::internal {
-
-// A block that is freed when the last reference to it goes.
-using SharedBlock = std::shared_ptr<const Buffer<std::byte>>;
 
 // What is known about one value of a CUstream, which may name one stream after another.
 struct ForeignStream {
@@ -37,8 +33,6 @@ struct ForeignStream {
   std::unique_ptr<Stream> detached ABSL_GUARDED_BY(lock);
   std::optional<uint64_t> id ABSL_GUARDED_BY(lock);
   bool recently_used ABSL_GUARDED_BY(lock) = false;
-  // Freed while no event could be recorded on the stream, to mark the work that came before.
-  std::vector<SharedBlock> unmarked ABSL_GUARDED_BY(lock);
 };
 
 // The handles that callers have named. Finding one takes no lock, so entries are never removed:

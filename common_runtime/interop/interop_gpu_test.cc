@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "common_runtime/interop/per_thread_caller.h"
 #include "common_runtime/interop/sluice.h"
 #include "cuda.h"
 #include "cudaTypedefs.h"
@@ -88,6 +89,12 @@ class InteropGpuTest : public test::DeviceTest, public testing::WithParamInterfa
     CU(MemcpyAsync, 4000, Device(witness_.data()), Device(block), witness_.size(), stream);
   }
 
+  static void Delay(CUstream stream) {
+    CU(
+        LaunchHostFunc, 10000, stream,
+        [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(200)); }, nullptr);
+  }
+
   std::optional<cuda::ScopedActivation> scope_;
   Buffer<uint8_t> witness_;
 };
@@ -96,9 +103,7 @@ TEST_P(InteropGpuTest, AStreamDestroyedWithAFreePendingKeepsItsBlock) {
   CUstream stream = Create();
   void* const block = Allocate(stream);
   Set(block, 1, stream);
-  CU(
-      LaunchHostFunc, 10000, stream,
-      [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(200)); }, nullptr);
+  Delay(stream);
   CopyToWitness(block, stream);
   Free(block, stream);
   Destroy(stream);
@@ -112,6 +117,47 @@ TEST_P(InteropGpuTest, AStreamDestroyedWithAFreePendingKeepsItsBlock) {
   CU(CtxSynchronize, 2000);
   EXPECT_THAT(Download(witness_), testing::Each(1));
   Destroy(stream);
+}
+
+TEST_P(InteropGpuTest, StreamZeroIsEachThreadsOwnInAFileThatIsCompiledSo) {
+  const int announced = GetParam() ? 1 : 0;
+  void* const block = AllocateOnStreamZero(kBytes, announced);
+  Set(block, 1, CU_STREAM_PER_THREAD);
+  Delay(CU_STREAM_PER_THREAD);
+  CopyToWitness(block, CU_STREAM_PER_THREAD);
+  FreeOnStreamZero(block, announced);
+  std::thread([&] {
+    const cuda::ScopedActivation scope(*executor_);
+    void* const other = AllocateOnStreamZero(kBytes, announced);
+    Set(other, 2, CU_STREAM_PER_THREAD);
+    FreeOnStreamZero(other, announced);
+  }).join();
+  CU(CtxSynchronize, 2000);
+  EXPECT_THAT(Download(witness_), testing::Each(1));
+}
+
+TEST_P(InteropGpuTest, ABlockFreedInTheCaptureOfAStreamThatIsGoneWaitsForItAndComesBack) {
+  void* const block = Allocate(nullptr);
+  Set(block, 1, nullptr);
+  CU(CtxSynchronize, 2000);
+  CUstream stream = Create();
+  Delay(stream);
+  CopyToWitness(block, stream);
+  ASSERT_EQ(GetParam() ? sluice_announce_capture_begin(0) : 0, 0);
+  CU(StreamBeginCapture, 10010, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  Free(block, stream);
+  CUgraph graph = nullptr;
+  CU(StreamEndCapture, 10000, stream, &graph);
+  ASSERT_EQ(GetParam() ? sluice_announce_capture_end(0) : 0, 0);
+  CU(GraphDestroy, 10000, graph);
+  Destroy(stream);
+  while (BytesInUse() != 0) std::this_thread::yield();
+
+  size_t held = 1;
+  EXPECT_EQ(sluice_trim(0), 0);
+  EXPECT_EQ(sluice_memory_usage(0, nullptr, &held), 0);
+  EXPECT_EQ(held, 0);
+  EXPECT_THAT(Download(witness_), testing::Each(1));
 }
 
 TEST_P(InteropGpuTest, AGraphReplaysAfterItsBlocksWereFreedAndThePoolWasReused) {

@@ -22,6 +22,8 @@
 #include "stream_executor/cuda/cuda_stream.h"
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/block.h"
+#include "stream_executor/internal/device.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/spin_lock.h"
 #include "stream_executor/internal/timeline.h"
@@ -43,11 +45,11 @@ Timeline& TimelineOf(const Stream& stream) { return *internal::TimelineOf(stream
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<NativeAllocator>> NativeAllocator::Create(
-    Executor& executor, const PagedOptions& options) {
+    Executor& executor, const PagedOptions& options, Users users) {
   const cuda::Context* context = cuda::ContextOwner::ContextOf(executor);
   if (context == nullptr) return cuda::NotCudaError(executor);
   SLUICE_ASSIGN_OR_RETURN(auto pool, CreatePagedAllocator(executor, options));
-  return absl::WrapUnique(new NativeAllocator(executor, *context, std::move(pool)));
+  return absl::WrapUnique(new NativeAllocator(executor, *context, std::move(pool), users));
 }
 
 template <typename Call>
@@ -64,10 +66,22 @@ auto NativeAllocator::WithDetached(CUstream handle, Call call)
   if (ABSL_PREDICT_FALSE(entry.id != id || entry.detached == nullptr)) {
     SLUICE_RETURN_IF_ERROR(AdoptDetached(entry, handle, id));
   }
-  if (ABSL_PREDICT_FALSE(!entry.unmarked.empty())) {
-    SLUICE_RETURN_IF_ERROR(MarkFrees(entry, *entry.detached));
-  }
   return call(*entry.detached);
+}
+
+template <typename Call>
+auto NativeAllocator::WithLaneOf(CUstream handle, Call call)
+    -> decltype(call(std::declval<Stream&>())) {
+  if (users_ == Users::kItsStream) return WithDetached(handle, call);
+  // This Stream is never asked how far it has got, so it is safe whatever becomes of the handle.
+  Stream* stream = nullptr;
+  {
+    ForeignStream& entry = streams_.FindOrAdd(handle);
+    SpinLockHolder lock(entry.lock);
+    SLUICE_RETURN_IF_ERROR(Announce(entry, handle));
+    stream = entry.announced.get();
+  }
+  return call(*stream);
 }
 
 absl::StatusOr<void*> NativeAllocator::Allocate(uint64_t bytes, CUstream handle) {
@@ -75,7 +89,7 @@ absl::StatusOr<void*> NativeAllocator::Allocate(uint64_t bytes, CUstream handle)
   SLUICE_RETURN_IF_ERROR(scope.status());
   SLUICE_ASSIGN_OR_RETURN(const bool in_capture, IsInCapture(context_.driver(), handle));
   if (ABSL_PREDICT_FALSE(in_capture)) return AllocateInCapture(bytes, handle);
-  return WithDetached(
+  return WithLaneOf(
       handle, [&](Stream& stream) { return pool_->AllocateRaw(bytes, stream, kOptions, kOwner); });
 }
 
@@ -87,7 +101,7 @@ absl::Status NativeAllocator::Free(void* address, CUstream handle) {
     SLUICE_RETURN_IF_ERROR(context_.CheckNotReset());
     SLUICE_ASSIGN_OR_RETURN(has_begun, IsInCapture(context_.driver(), handle));
     if (ABSL_PREDICT_FALSE(has_begun)) return FreeInCapture(address, handle);
-    return WithDetached(handle, [&](Stream& stream) {
+    return WithLaneOf(handle, [&](Stream& stream) {
       SLUICE_RETURN_IF_ERROR(TimelineOf(stream).Checkpoint());
       has_begun = true;
       return FreeOn(stream, address);
@@ -99,33 +113,14 @@ absl::Status NativeAllocator::Free(void* address, CUstream handle) {
   return status;
 }
 
-void NativeAllocator::Identify(ForeignStream& entry, CUstream handle, uint64_t id) {
-  if (std::exchange(entry.id, id) == id) return;
-  entry.detached.reset();
-  // A capturing stream cannot be asked for its id, so those frees may have been an earlier
-  // stream's.
-  const bool is_legacy = handle == nullptr || handle == CU_STREAM_LEGACY;
-  if (is_legacy || entry.announced != nullptr) return;
-  for (SharedBlock& block : std::exchange(entry.unmarked, {})) Strand(std::move(block));
-}
-
 absl::Status NativeAllocator::AdoptDetached(ForeignStream& entry, CUstream handle, uint64_t id) {
-  // One that was let go and is back says nothing about how many have been destroyed.
-  if (entry.id != id) ++adoptions_since_sweep_;
-  Identify(entry, handle, id);
+  // A stream that a sweep let go, and that is named again, is not a new one.
+  if (std::exchange(entry.id, id) != id) ++adoptions_since_sweep_;
+  entry.detached.reset();
   SLUICE_ASSIGN_OR_RETURN(auto backend, cuda::BorrowStream(context_, handle));
   std::unique_ptr<Stream> stream = WrapStream(executor_, std::move(backend));
   SLUICE_RETURN_IF_ERROR(TimelineOf(*stream).Detach());
   entry.detached = std::move(stream);
-  return absl::OkStatus();
-}
-
-absl::Status NativeAllocator::MarkFrees(ForeignStream& entry, Stream& stream) {
-  SLUICE_RETURN_IF_ERROR(TimelineOf(stream).Checkpoint());
-  for (const SharedBlock& block : entry.unmarked) {
-    SLUICE_RETURN_IF_ERROR(stream.RecordUse(*block));
-  }
-  entry.unmarked.clear();
   return absl::OkStatus();
 }
 
@@ -155,16 +150,18 @@ absl::StatusOr<Stream*> NativeAllocator::AdoptAnnounced(CUstream handle) {
   if (open_captures_ > 0) return nullptr;
   ForeignStream& entry = streams_.FindOrAdd(handle);
   SpinLockHolder lock(entry.lock);
-  if (entry.announced == nullptr) {
-    SLUICE_ASSIGN_OR_RETURN(auto stream, executor_.AdoptStream(handle));
-    StreamIdentifier id = 0;
-    SLUICE_RETURN_IF_ERROR(cuda::Call(context_, &Driver::StreamGetId, handle, &id));
-    Identify(entry, handle, id);
-    entry.announced = std::move(stream);
-  }
+  SLUICE_RETURN_IF_ERROR(Announce(entry, handle));
   TimelineOf(*entry.announced).Attach();
-  SLUICE_RETURN_IF_ERROR(MarkFrees(entry, *entry.announced));
   return entry.quick = entry.announced.get();
+}
+
+absl::Status NativeAllocator::Announce(ForeignStream& entry, CUstream handle) {
+  if (entry.announced != nullptr) return absl::OkStatus();
+  SLUICE_RETURN_IF_ERROR(DeviceOf(executor_).CheckUsable("Allocate"));
+  SLUICE_ASSIGN_OR_RETURN(auto backend, cuda::BorrowStream(context_, handle));
+  entry.announced = WrapStream(executor_, std::move(backend));
+  if (users_ == Users::kAnyStream) TimelineOf(*entry.announced).CoverWholeDevice();
+  return absl::OkStatus();
 }
 
 // A free that read `quick` before this cleared it came after its block's work, and so does the mark
@@ -197,13 +194,6 @@ void NativeAllocator::ForgetStream(CUstream handle) {
   ForeignStream* entry = streams_.Find(handle);
   if (entry == nullptr) return;
   SpinLockHolder lock(entry->lock);
-  // The stream is out of capture now, so the frees that could not be marked can be.
-  if (!entry->unmarked.empty() && entry->announced != nullptr) {
-    TimelineOf(*entry->announced).Attach();
-    for (SharedBlock& block : std::exchange(entry->unmarked, {})) {
-      if (!entry->announced->RecordUse(*block).ok()) Strand(std::move(block));
-    }
-  }
   entry->quick = nullptr;
   entry->announced.reset();
 }
@@ -221,6 +211,8 @@ absl::StatusOr<void*> NativeAllocator::AllocateInCapture(uint64_t bytes, CUstrea
   // This has nothing to wait for, unless the only memory left was still in use.
   SLUICE_RETURN_IF_ERROR(own->Synchronize());
   const auto block = std::make_shared<const Buffer<std::byte>>(std::move(buffer));
+  // Any stream may read a graph's output, and no order is promised against later graphs.
+  if (users_ == Users::kAnyStream) RecordUnknownUse(block);
   SLUICE_ASSIGN_OR_RETURN(const auto capture_id, KeepWithGraph(context_.driver(), handle, block));
   MutexLock lock(mutex_);
   tracked_[block->data()] = {block, capture_id};
@@ -232,35 +224,39 @@ absl::Status NativeAllocator::FreeInCapture(void* address, CUstream handle) {
   TakeTracked(address);
   absl::Status status = RecordUseInCapture(tracked, handle);
   if (!status.ok()) status = RecordUseInCapture(tracked, handle);
-  if (!status.ok()) Strand(tracked.block);
+  if (!status.ok()) RecordUnknownUse(tracked.block);
   return status;
 }
 
-absl::Status NativeAllocator::RecordUse(void* address, CUstream handle) {
+template <typename Record>
+absl::Status NativeAllocator::Use(void* address, CUstream handle, Record record) {
   const absl::StatusOr<Tracked> tracked = Track(address);
   if (!tracked.ok()) return absl::NotFoundError(tracked.status().message());
-  SLUICE_ASSIGN_OR_RETURN(Stream * announced, AdoptAnnounced(handle));
-  if (announced != nullptr) return announced->RecordUse(*tracked->block);
-
   const cuda::ScopedActivation scope(context_);
   SLUICE_RETURN_IF_ERROR(scope.status());
+  SLUICE_RETURN_IF_ERROR(cuda::CheckStreamContext(context_, handle));
   SLUICE_ASSIGN_OR_RETURN(const bool in_capture, IsInCapture(context_.driver(), handle));
   if (in_capture) return RecordUseInCapture(*tracked, handle);
-  return WithDetached(handle, [&](Stream& stream) {
+  return WithDetached(handle, [&](Stream& stream) { return record(*tracked->block, stream); });
+}
+
+absl::Status NativeAllocator::BeginUse(void* address, CUstream handle) {
+  return Use(address, handle, [](const Buffer<std::byte>&, Stream&) { return absl::OkStatus(); });
+}
+
+absl::Status NativeAllocator::RecordUse(void* address, CUstream handle) {
+  return Use(address, handle, [](const Buffer<std::byte>& block, Stream& stream) {
     SLUICE_RETURN_IF_ERROR(TimelineOf(stream).Checkpoint());
-    return stream.RecordUse(*tracked->block);
+    return stream.RecordUse(block);
   });
 }
 
 absl::Status NativeAllocator::RecordUseInCapture(const Tracked& tracked, CUstream handle) {
   SLUICE_ASSIGN_OR_RETURN(const auto capture_id,
                           KeepWithGraph(context_.driver(), handle, tracked.block));
-  if (capture_id.has_value() && capture_id == tracked.capture_id) return absl::OkStatus();
-  // The block is older than the capture, so work from before it may be using the block too.
-  ForeignStream& entry = streams_.FindOrAdd(handle);
-  SpinLockHolder lock(entry.lock);
-  entry.unmarked.push_back(tracked.block);
-  entry.quick = nullptr;
+  // If the block is older than the capture, work from before it may be using the block too. A
+  // capturing stream takes no event, and cannot be told from a later stream with its handle.
+  if (!capture_id.has_value() || capture_id != tracked.capture_id) RecordUnknownUse(tracked.block);
   return absl::OkStatus();
 }
 
@@ -276,7 +272,7 @@ absl::Status NativeAllocator::FreeTracked(Stream& stream, void* address,
   const std::optional<Tracked> tracked = TakeTracked(address);
   if (!tracked.has_value()) return otherwise;
   absl::Status status = stream.RecordUse(*tracked->block);
-  if (!status.ok()) Strand(tracked->block);
+  if (!status.ok()) RecordUnknownUse(tracked->block);
   return status;
 }
 
@@ -286,9 +282,10 @@ std::optional<NativeAllocator::Tracked> NativeAllocator::TakeTracked(void* addre
   return entry.empty() ? std::nullopt : std::optional(std::move(entry.mapped()));
 }
 
-void NativeAllocator::Strand(SharedBlock block) {
-  MutexLock lock(mutex_);
-  stranded_.push_back(std::move(block));
+void NativeAllocator::RecordUnknownUse(const SharedBlock& block) {
+  Device& device = DeviceOf(executor_);
+  device.blocks().AddUser(*BlockOf(*block), device.timelines().unknown_streams(),
+                          /*is_local=*/false);
 }
 
 }  // namespace sluice::internal

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
@@ -16,6 +16,7 @@
 #include "common_runtime/interop/foreign_streams.h"
 #include "cuda.h"
 #include "stream_executor/allocator.h"
+#include "stream_executor/buffer.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/mutex.h"
@@ -31,9 +32,21 @@ namespace sluice::internal {
 // each free records an event on it, and it is touched only during a call that names it.
 class NativeAllocator {
  public:
+  // The work that may still use a block when it is freed.
+  enum class Users : uint8_t {
+    // That of the stream which the free names.
+    kItsStream,
+    // Any, as under PyTorch, whose programs order only the allocating stream behind a block's other
+    // users. That stream still gets the block back at once, but no other does, and it keeps its
+    // address, until the host has waited for the whole device. Only the announced calls are used,
+    // and each block is freed on the stream that allocated it.
+    kAnyStream,
+  };
+
   // `executor` is CUDA's.
   static absl::StatusOr<std::unique_ptr<NativeAllocator>> Create(Executor& executor,
-                                                                 const PagedOptions& options = {});
+                                                                 const PagedOptions& options = {},
+                                                                 Users users = Users::kItsStream);
 
   Allocator& pool() const { return *pool_; }
 
@@ -52,8 +65,10 @@ class NativeAllocator {
                                                 : AdoptAndFree(address, handle);
   }
 
-  // Keeps a live block from reuse until the work that an announced stream has now has finished.
+  // Says that a stream is about to use a live block. If it is capturing, its graph keeps the block.
   // NotFound if there is no such block.
+  absl::Status BeginUse(void* address, CUstream handle);
+  // The same, and keeps the block from reuse until the work that the stream has now has finished.
   absl::Status RecordUse(void* address, CUstream handle);
 
   absl::Status BeginCapture();
@@ -64,6 +79,9 @@ class NativeAllocator {
   void ForgetStream(CUstream handle);
 
  private:
+  // A block that is freed when the last reference to it goes.
+  using SharedBlock = std::shared_ptr<const Buffer<std::byte>>;
+
   // A live block that more than its free decides the reuse of: it was allocated during a capture,
   // or has had a use recorded.
   struct Tracked {
@@ -74,8 +92,9 @@ class NativeAllocator {
   static constexpr AllocateOptions kOptions{};
   static constexpr Owner kOwner{"sluice_alloc", 0};
 
-  NativeAllocator(Executor& executor, const cuda::Context& context, std::shared_ptr<Allocator> pool)
-      : executor_(executor), context_(context), pool_(std::move(pool)) {}
+  NativeAllocator(Executor& executor, const cuda::Context& context, std::shared_ptr<Allocator> pool,
+                  Users users)
+      : executor_(executor), context_(context), pool_(std::move(pool)), users_(users) {}
 
   Stream* QuickStream(CUstream handle) const {
     const ForeignStream* entry = streams_.Find(handle);
@@ -86,17 +105,17 @@ class NativeAllocator {
   absl::Status AdoptAndFree(void* address, CUstream handle);
   // Null if the call has to be treated as unannounced.
   absl::StatusOr<Stream*> AdoptAnnounced(CUstream handle);
+  absl::Status Announce(ForeignStream& entry, CUstream handle)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
 
+  // Runs `call` on the Stream whose lane serves `handle`, which is not in capture, and which may be
+  // unannounced.
+  template <typename Call>
+  auto WithLaneOf(CUstream handle, Call call) -> decltype(call(std::declval<Stream&>()));
   // Runs `call` on the detached Stream for `handle`, which is not in capture.
   template <typename Call>
   auto WithDetached(CUstream handle, Call call) -> decltype(call(std::declval<Stream&>()));
   absl::Status AdoptDetached(ForeignStream& entry, CUstream handle, uint64_t id)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
-  // Notes which stream the handle names now.
-  void Identify(ForeignStream& entry, CUstream handle, uint64_t id)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
-  // `stream` is one of the entry's two.
-  static absl::Status MarkFrees(ForeignStream& entry, Stream& stream)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
   void CloseUnusedStreams();
 
@@ -109,15 +128,20 @@ class NativeAllocator {
   absl::Status FreeTracked(Stream& stream, void* address, const absl::Status& otherwise);
   absl::StatusOr<void*> AllocateInCapture(uint64_t bytes, CUstream handle);
   absl::Status FreeInCapture(void* address, CUstream handle);
+  // Runs `record` on the block and the detached Stream, unless `handle` is in capture.
+  template <typename Record>
+  absl::Status Use(void* address, CUstream handle, Record record);
   absl::Status RecordUseInCapture(const Tracked& tracked, CUstream handle);
   absl::StatusOr<Tracked> Track(void* address);
   std::optional<Tracked> TakeTracked(void* address);
-  // Keeps a block from reuse for good, when nothing can tell that its uses have finished.
-  void Strand(SharedBlock block);
+  // Keeps a block from reuse until the host has waited for the whole device, when no event can tell
+  // that its uses have finished. The pool does that when it needs the memory.
+  void RecordUnknownUse(const SharedBlock& block);
 
   Executor& executor_;
   const cuda::Context& context_;
   const std::shared_ptr<Allocator> pool_;
+  const Users users_;
   ForeignStreams streams_;
   std::atomic<int> adoptions_since_sweep_{0};
 
@@ -129,7 +153,6 @@ class NativeAllocator {
   // Blocks for captures are allocated on this, since a graph may be launched on any stream.
   std::unique_ptr<Stream> capture_stream_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<void*, Tracked> tracked_ ABSL_GUARDED_BY(mutex_);
-  std::vector<SharedBlock> stranded_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sluice::internal

@@ -176,6 +176,28 @@ TEST_P(NativeAllocatorTest, AFreeInAnUnknownStreamsCaptureIsNotCreditedToItsSucc
   EXPECT_NE(Allocate(old), block);
 }
 
+TEST_P(NativeAllocatorTest, BlocksFreedInCapturesOfStreamsThatAreGoneComeBack) {
+  CUstream lasting = Create();
+  auto free_in_a_capture = [&](bool was_named_before) {
+    CUstream stream = Create();
+    void* const block = Allocate(was_named_before ? stream : lasting, 16 * kPage);
+    BeginCapture(stream);
+    ASSERT_OK(Free(block, stream));
+    ASSERT_EQ(FAKE_CUDA(GraphDestroy, 10000)(EndCapture(stream)), CUDA_SUCCESS);
+    Destroy(stream);
+  };
+  for (int i = 0; i < 20; ++i) free_in_a_capture(i % 2 == 0);
+  EXPECT_EQ(BytesInUse(), 0);
+  EXPECT_LE(allocator_->pool().stats().peak_pool_bytes, 48 * kPage);
+  ASSERT_OK(allocator_->pool().Trim());
+  EXPECT_EQ(allocator_->pool().stats().pool_bytes, 0);
+
+  // A request that has nothing else gets the block.
+  ASSERT_OK_AND_ASSIGN(const auto ballast,
+                       first_->Allocate<char>(first_->GetMemoryInfo()->free_bytes - 16 * kPage));
+  for (int i = 0; i < 3; ++i) free_in_a_capture(/*was_named_before=*/false);
+}
+
 TEST_P(NativeAllocatorTest, ManyLiveStreamsAreNotAdoptedAgainAndAgain) {
   for (int i = 0; i < 100; ++i) Create();
   for (int round = 0; round < 3; ++round) {

@@ -48,8 +48,7 @@ def install(*, limit_bytes: int = 0) -> None:
     """Makes PyTorch take its CUDA memory from Sluice, for the rest of the process.
 
     It does not start CUDA, so a process may still fork. Calling it again with the same limit does
-    nothing. An `ExternalStream` that tensors use must never be destroyed, and only PyTorch may
-    capture it.
+    nothing. Only PyTorch may capture an `ExternalStream` on which tensors are allocated.
 
     Args:
         limit_bytes: The most to hold on each device. Zero means the whole card.

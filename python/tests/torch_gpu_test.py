@@ -1,5 +1,6 @@
 """The installed wheel, under a real PyTorch on a GPU."""
 
+import ctypes
 import gc
 import gzip
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 import textwrap
 import threading
+import time
 import unittest
 from pathlib import Path
 
@@ -117,6 +119,55 @@ class StreamTest(AllocatorTest):
         self.assertEqual(self.copy_on_a_slow_stream(records=True), 1)
         self.assertEqual(self.copy_on_a_slow_stream(records=False), 2)
 
+    def test_a_tensor_goes_to_no_other_stream_while_an_unrecorded_one_reads_it(self):
+        # The larger size does not fit beside the freed tensor, so the memory has to change streams.
+        for size in [256 * MIB, 1200 * MIB]:
+            with self.subTest(size):
+                copy = filled(MIB)
+                with torch.cuda.stream(torch.cuda.Stream()):
+                    source = filled(size, 1)
+                torch.cuda.synchronize()
+                torch.cuda._sleep(LONG_CYCLES)
+                copy.copy_(source[:MIB])
+                del source
+                with torch.cuda.stream(torch.cuda.Stream()):
+                    filled(size, 2)
+                self.assertEqual(copy.max().item(), 1)
+                torch.cuda.empty_cache()
+
+    def test_a_tensor_keeps_its_address_while_an_unrecorded_stream_reads_it(self):
+        def move_on_the_same_stream():
+            with torch.cuda.stream(side):
+                side.wait_stream(main)
+                filled(768 * MIB, 99)
+
+        main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+        for unmap in [move_on_the_same_stream, lambda: filled(768 * MIB), torch.cuda.empty_cache]:
+            copy = filled(MIB)
+            with torch.cuda.stream(side):
+                tensors = [filled(128 * MIB, i) for i in range(14)]
+            torch.cuda.synchronize()
+            torch.cuda._sleep(LONG_CYCLES)
+            copy.copy_(tensors[12][-MIB:])
+            del tensors[::2]
+            unmap()
+            self.assertEqual(copy.unique().tolist(), [12])
+            del tensors
+            torch.cuda.empty_cache()
+
+    def test_another_librarys_capture_survives_memory_changing_streams(self):
+        driver, stream = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+        non_blocking, relaxed, graph = 1, 2, ctypes.c_void_p()
+        self.assertEqual(driver.cuStreamCreate(ctypes.byref(stream), non_blocking), 0)
+        self.assertEqual(driver.cuStreamBeginCapture_v2(stream, relaxed), 0)
+        for _ in range(3):
+            with torch.cuda.stream(torch.cuda.Stream()):
+                filled(1200 * MIB)
+        torch.cuda.empty_cache()
+        self.assertEqual(driver.cuStreamEndCapture(stream, ctypes.byref(graph)), 0)
+        self.assertEqual(driver.cuGraphDestroy(graph), 0)
+        self.assertEqual(driver.cuStreamDestroy_v2(stream), 0)
+
 
 class GraphTest(AllocatorTest):
     def test_a_replay_neither_suffers_from_nor_harms_later_tensors(self):
@@ -148,6 +199,20 @@ class GraphTest(AllocatorTest):
         graph.replay()
         graph.replay()
         self.assertEqual(result.max().item(), 4)
+
+    def test_an_output_is_not_reused_while_the_default_stream_reads_it(self):
+        copy, graph = filled(MIB), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            output = filled(512 * MIB, 1)
+        graph.replay()
+        torch.cuda.synchronize()
+        torch.cuda._sleep(5 * LONG_CYCLES)
+        copy.copy_(output[:MIB])
+        del output, graph
+        time.sleep(0.1)  # The driver lets go of a graph's objects on a thread of its own.
+        with torch.cuda.stream(torch.cuda.Stream()):
+            filled(512 * MIB, 2)
+        self.assertEqual(copy.max().item(), 1)
 
     def test_graphed_training_matches_eager(self):
         def gradient(graphed):

@@ -218,14 +218,19 @@ absl::StatusOr<std::unique_ptr<StreamBackend>> NewStream(const Context& context,
   return CudaStream::Wrap(context, stream, /*owned=*/true);
 }
 
-absl::StatusOr<std::unique_ptr<StreamBackend>> BorrowStream(const Context& context,
-                                                            CUstream stream) {
+absl::Status CheckStreamContext(const Context& context, CUstream stream) {
   CUcontext owner = nullptr;
   SLUICE_RETURN_IF_ERROR(Call(context, &Driver::StreamGetCtx, stream, &owner));
   if (owner != context.handle()) {
     return absl::InvalidArgumentError(
         "the stream belongs to another device, or to a context other than the primary one");
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<StreamBackend>> BorrowStream(const Context& context,
+                                                            CUstream stream) {
+  SLUICE_RETURN_IF_ERROR(CheckStreamContext(context, stream));
   return CudaStream::Wrap(context, stream, /*owned=*/false);
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "cuda.h"
 #include "stream_executor/backend.h"
@@ -14,5 +15,8 @@ absl::StatusOr<std::unique_ptr<StreamBackend>> NewStream(const Context& context,
 absl::StatusOr<std::unique_ptr<StreamBackend>> BorrowStream(const Context& context,
                                                             CUstream stream);
 absl::StatusOr<std::unique_ptr<EventBackend>> NewEvent(const Context& context, bool timing);
+
+// InvalidArgument if `stream` is another context's. It may be capturing.
+absl::Status CheckStreamContext(const Context& context, CUstream stream);
 
 }  // namespace sluice::cuda

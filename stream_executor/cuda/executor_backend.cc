@@ -109,6 +109,14 @@ class CudaExecutorBackend final : public ContextOwner {
     return copier_.ToHost(stream, destination, source, bytes);
   }
 
+  // cuCtxSynchronize and cuCtxRecordEvent ruin every open capture, whoever began it, and the driver
+  // does not say whether there is one. A free waits for the same work, and ruins none. This one is
+  // of host memory, because the card may be full.
+  absl::Status WaitForAllWork() override {
+    SLUICE_ASSIGN_OR_RETURN(void* const address, Allocate(MemoryKind::kPinned, 1));
+    return Free(MemoryKind::kPinned, address, 1);
+  }
+
   absl::StatusOr<bool> CanAccessPeer(ExecutorBackend& peer) override {
     const CUdevice other = static_cast<ContextOwner&>(peer).context().device();
     int possible = 0;

@@ -5,10 +5,12 @@
 #include <cstdint>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/mutex.h"
@@ -32,6 +34,7 @@ bool Timeline::TryOpen(std::unique_ptr<StreamBackend>& stream) {
   opened_after_ = passed();
   stream_ = std::move(stream);
   detached_ = false;
+  covers_whole_device_ = false;
   return true;
 }
 
@@ -41,7 +44,7 @@ void Timeline::Close() {
     MutexLock lock(mutex_);
     closes_after_capture_ = capture_ != nullptr;
     if (closes_after_capture_) return;
-    if (detached_ || AddMark().ok()) {
+    if (!covers_whole_device_ && (detached_ || AddMark().ok())) {
       closed_stream_ = std::move(stream_);
       return DropPassedMarks().IgnoreError();
     }
@@ -49,7 +52,7 @@ void Timeline::Close() {
   }
   // Without a last mark, only waiting can tell when the stream's memory is safe to reuse. If that
   // fails too, the device has stopped and is using none.
-  unmarked->Synchronize().IgnoreError();
+  Synchronize(*unmarked).IgnoreError();
   MutexLock lock(mutex_);
   SetPassed(++marked_);
   stream_.reset();
@@ -58,12 +61,27 @@ void Timeline::Close() {
 
 absl::Status Timeline::Detach() {
   MutexLock lock(mutex_);
-  return detached_.exchange(true) ? absl::OkStatus() : AddMark();
+  return covers_whole_device_ || detached_.exchange(true) ? absl::OkStatus() : AddMark();
 }
 
 void Timeline::Attach() {
   MutexLock lock(mutex_);
   detached_ = false;
+}
+
+void Timeline::CoverWholeDevice() {
+  MutexLock lock(mutex_);
+  covers_whole_device_ = true;
+}
+
+absl::Status Timeline::WaitForWholeDevice(ExecutorBackend& device,
+                                          absl::Span<Timeline* const> timelines) {
+  std::vector<uint64_t> positions;
+  positions.reserve(timelines.size());
+  for (Timeline* timeline : timelines) positions.push_back(++timeline->marked_);
+  SLUICE_RETURN_IF_ERROR(device.WaitForAllWork());
+  for (size_t i = 0; i < timelines.size(); ++i) timelines[i]->SetPassed(positions[i]);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<StreamBackend*> Timeline::BeginStandIn(Capture& capture) {
@@ -134,6 +152,7 @@ absl::StatusOr<bool> Timeline::TryEnqueue(absl::FunctionRef<absl::Status(StreamB
 bool Timeline::HasPassed(uint64_t position) { return Poll(position).value_or(false); }
 
 absl::StatusOr<bool> Timeline::Poll(uint64_t position) {
+  if (covers_whole_device()) return IsKnownToHavePassed(position);
   MutexLock lock(mutex_);
   SLUICE_RETURN_IF_ERROR(DropPassedMarks());
   if (!IsKnownToHavePassed(position) && marks_.size() < kMaxMarksForPolls) {
@@ -149,6 +168,7 @@ bool Timeline::IsIdle() {
 }
 
 absl::Status Timeline::Wait(uint64_t position) {
+  if (covers_whole_device()) return WaitForWholeDevice(device_, {this});
   SLUICE_ASSIGN_OR_RETURN(const Mark mark, MarkCovering(position));
   if (mark.event == nullptr) return absl::OkStatus();
   SLUICE_RETURN_IF_ERROR(mark.event->Synchronize());
@@ -167,6 +187,7 @@ absl::Status Timeline::OrderAfter(uint64_t position, StreamBackend& waiter) {
 }
 
 absl::Status Timeline::Synchronize(StreamBackend& stream) {
+  if (covers_whole_device()) return WaitForWholeDevice(device_, {this});
   const uint64_t position = ++marked_;
   SLUICE_RETURN_IF_ERROR(stream.Synchronize());
   SetPassed(position);
@@ -183,6 +204,8 @@ absl::StatusOr<Timeline::Mark> Timeline::FindOrAddMark(uint64_t position) {
   if (!IsKnownToHavePassed(position) && (marks_.empty() || marks_.back().position < position)) {
     if (CanUseStream()) {
       SLUICE_RETURN_IF_ERROR(AddMark());
+    } else if (covers_whole_device_) {
+      return absl::FailedPreconditionError("only the host can wait for the whole device");
     } else if (marks_.empty()) {
       SetPassed(++marked_);
     } else {

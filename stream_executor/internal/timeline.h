@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/mutex.h"
@@ -64,6 +65,16 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
   absl::Status Checkpoint() {
     return detached_.load(std::memory_order_relaxed) ? RecordCheckpoint() : absl::OkStatus();
   }
+
+  // For a stream whose memory may also be in use on streams that Sluice is never told of. From now
+  // until Close, a position stands for all the work that the device has been given, and the stream
+  // is left alone. No event can mark such a position, so no stream can be ordered after it, and it
+  // passes only when the host waits for the whole device, as Wait and Close then do.
+  void CoverWholeDevice();
+  bool covers_whole_device() const { return covers_whole_device_.load(std::memory_order_acquire); }
+  // One such wait for all of `timelines`, which are `device`'s.
+  static absl::Status WaitForWholeDevice(ExecutorBackend& device,
+                                         absl::Span<Timeline* const> timelines);
 
   // A capturing stream can neither run work nor be asked how far it has got. Between these two
   // calls a second stream stands in for it here, after its earlier work and before its later work,
@@ -120,7 +131,7 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
   // Orders `off_duty_` after `stream_`.
   absl::Status OrderHandOver() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool CanUseStream() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return stream_ != nullptr && !detached_;
+    return stream_ != nullptr && !detached_ && !covers_whole_device_;
   }
   absl::Status DropPassedMarks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SetPassed(uint64_t position);
@@ -138,6 +149,7 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
   // Written under `mutex_`.
   std::atomic<uint64_t> opened_after_{0};
   std::atomic<bool> detached_{false};
+  std::atomic<bool> covers_whole_device_{false};
 
   Mutex mutex_;
   std::unique_ptr<StreamBackend> stream_ ABSL_GUARDED_BY(mutex_);

@@ -1,15 +1,22 @@
 #include "stream_executor/internal/timeline_pool.h"
 
+#include <cstdint>
 #include <memory>
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/status/status.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
+
+TimelinePool::TimelinePool(const Platform& platform, ExecutorBackend& device)
+    : unknown_streams_(platform, device, /*index=*/SIZE_MAX), platform_(platform), device_(device) {
+  unknown_streams_.CoverWholeDevice();
+}
 
 Timeline& TimelinePool::Open(std::unique_ptr<StreamBackend> stream) {
   for (Timeline* timeline : List()) {
@@ -37,6 +44,14 @@ std::vector<Timeline*> TimelinePool::Serving(const void* native_handle) {
     if (timeline->Serves(native_handle)) serving.push_back(timeline);
   }
   return serving;
+}
+
+absl::Status TimelinePool::WaitForWholeDevice() {
+  std::vector<Timeline*> covering = {&unknown_streams_};
+  for (Timeline* timeline : List()) {
+    if (timeline->covers_whole_device()) covering.push_back(timeline);
+  }
+  return Timeline::WaitForWholeDevice(device_, covering);
 }
 
 std::vector<Timeline*> TimelinePool::List() {

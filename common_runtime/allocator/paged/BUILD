@@ -11,6 +11,7 @@ cc_library(
         "//common_runtime/allocator:address_range",
         "//common_runtime/allocator:busy_ranges",
         "//stream_executor:stream_point",
+        "//stream_executor/internal:timeline",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/container:btree",
         "@abseil-cpp//absl/functional:function_ref",
@@ -99,6 +100,7 @@ cc_library(
     deps = [
         ":address_space",
         ":backing",
+        ":lane",
         ":stock",
         "//common_runtime/allocator:address_range",
         "//common_runtime/allocator:busy_ranges",
@@ -164,6 +166,7 @@ cc_library(
         "//stream_executor/internal:owners",
         "//stream_executor/internal:spin_lock",
         "//stream_executor/internal:timeline",
+        "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:inlined_vector",
     ],

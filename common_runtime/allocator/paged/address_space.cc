@@ -13,19 +13,23 @@
 
 namespace sluice::internal {
 
-void AddressSpace::AddReservation(AddressRange range) {
-  reservations_.push_back(range);
+void AddressSpace::AddReservation(AddressRange range, Tenant tenant) {
+  reservations_.push_back({range, tenant});
   gaps_[range.start] = range.end();
 }
 
+const AddressSpace::Reservation& AddressSpace::ReservationOf(uint64_t address) const {
+  return *absl::c_find_if(
+      reservations_, [&](const Reservation& each) { return each.range.Overlaps({address, 1}); });
+}
+
 bool AddressSpace::Joins(uint64_t address) const {
-  return absl::c_none_of(reservations_, [&](AddressRange range) { return range.start == address; });
+  return absl::c_none_of(reservations_,
+                         [&](const Reservation& each) { return each.range.start == address; });
 }
 
 uint64_t AddressSpace::OffsetOf(uint64_t address) const {
-  return address - absl::c_find_if(reservations_, [&](AddressRange range) {
-                     return range.Overlaps({address, 1});
-                   })->start;
+  return address - ReservationOf(address).range.start;
 }
 
 void AddressSpace::MarkMapped(AddressRange range) {
@@ -51,7 +55,8 @@ void AddressSpace::MarkUnmapped(AddressRange range) {
 
 std::optional<AddressSpace::Site> AddressSpace::FindSite(Need need,
                                                          absl::Span<const AddressRange> runs,
-                                                         uint64_t spare_bytes) const {
+                                                         uint64_t spare_bytes,
+                                                         Tenant tenant) const {
   std::optional<Site> best;
   const AddressRange* run = runs.begin();
   for (const auto& [gap_start, gap_end] : gaps_) {
@@ -64,6 +69,7 @@ std::optional<AddressSpace::Site> AddressSpace::FindSite(Need need,
     }
     if (run != runs.end() && run->start == gap.end() && Joins(gap.end())) high = run->end();
     if (high - low < need.bytes) continue;
+    if (high - low == gap.bytes && ReservationOf(gap.start).tenant != tenant) continue;
 
     for (const uint64_t start :
          {AlignUp(low, need.alignment), AlignDown(high - need.bytes, need.alignment)}) {

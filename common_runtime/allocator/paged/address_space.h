@@ -23,10 +23,18 @@ class AddressSpace {
     AddressRange gap;
   };
 
+  // Whoever a reservation is set aside for, or null if it is for all.
+  using Tenant = const void*;
+
+  struct Reservation {
+    AddressRange range;
+    Tenant tenant = nullptr;
+  };
+
   explicit AddressSpace(uint64_t granularity) : granularity_(granularity) {}
 
-  void AddReservation(AddressRange range);
-  const std::vector<AddressRange>& reservations() const { return reservations_; }
+  void AddReservation(AddressRange range, Tenant tenant = nullptr);
+  const std::vector<Reservation>& reservations() const { return reservations_; }
   // False where two reservations happen to meet.
   bool Joins(uint64_t address) const;
 
@@ -39,12 +47,15 @@ class AddressSpace {
 
   // The site that needs the least new memory, given the free `runs` beside the gaps, and the lowest
   // on ties. Its gap has at least `spare_bytes` more than is missing. `runs` are in address order.
-  std::optional<Site> FindSite(Need need, absl::Span<const AddressRange> runs,
-                               uint64_t spare_bytes) const;
+  // A gap with no run beside it counts only in a reservation of `tenant`.
+  std::optional<Site> FindSite(Need need, absl::Span<const AddressRange> runs, uint64_t spare_bytes,
+                               Tenant tenant = nullptr) const;
 
  private:
+  const Reservation& ReservationOf(uint64_t address) const;
+
   const uint64_t granularity_;
-  std::vector<AddressRange> reservations_;
+  std::vector<Reservation> reservations_;
   // Ends by start.
   absl::btree_map<uint64_t, uint64_t> gaps_;
 };

@@ -40,6 +40,17 @@ TEST(AddressSpaceTest, ChoosesTheSiteThatNeedsTheLeast) {
   EXPECT_THAT(space.FindSite({256, 32 * kPage}, {}, 0)->missing, FieldsAre(32 * kPage, kPage));
 }
 
+TEST(AddressSpaceTest, ATenantGrowsInItsOwnReservationOrBesideItsFreeMemory) {
+  AddressSpace space = WithAGap();
+  const int tenant = 0;
+  EXPECT_FALSE(space.FindSite({kPage, 256}, {}, 0, &tenant).has_value());
+  space.AddReservation({100 * kPage, 50 * kPage}, &tenant);
+  EXPECT_EQ(space.FindSite({kPage, 256}, {}, 0, &tenant)->block.start, 100 * kPage);
+  EXPECT_EQ(space.FindSite({2 * kPage, 256}, {{29 * kPage, kPage}}, 0, &tenant)->block.start,
+            29 * kPage);
+  EXPECT_FALSE(space.FindSite({30 * kPage, 256}, {}, 0).has_value());
+}
+
 TEST(AddressSpaceTest, NoSiteSpansTwoReservations) {
   AddressSpace space = WithAGap();
   space.AddReservation({50 * kPage, 10 * kPage});

@@ -69,6 +69,9 @@ class Backing {
   uint64_t peak_held_bytes() const { return peak_held_bytes_; }
   virtual uint64_t address_space_bytes() const { return 0; }
   virtual uint64_t moved_bytes() const { return 0; }
+  // Of the addresses that pages have left, those that Tidy cannot unmap until the host has waited
+  // for the whole device.
+  virtual uint64_t stuck_mapping_bytes() const { return 0; }
 
  protected:
   Backing(Executor& executor, MemoryKind kind, Limits limits)

@@ -35,6 +35,10 @@ namespace sluice::internal {
 // be using is parked until they have caught up. Lanes own nothing for good: the pool moves free
 // memory to whichever needs it.
 //
+// If the lane's timeline covers the whole device, its stream reuses memory just as quickly, but
+// that memory goes to no other lane, and keeps its address, until the host has waited for the
+// device.
+//
 // Thread-safe. Makes no driver call, so all of it is safe in a host callback.
 class Lane final : public BlockOwner {
  public:
@@ -60,8 +64,9 @@ class Lane final : public BlockOwner {
   };
 
   // If the host can touch the memory, not even the lane's own stream may reuse it early.
-  Lane(Device& device, Timeline& timeline, bool host_can_touch)
-      : BlockOwner(device, &timeline), host_can_touch_(host_can_touch) {}
+  // `stuck_bytes` is the pool's count, as in ParkedChunks.
+  Lane(Device& device, Timeline& timeline, bool host_can_touch, std::atomic<uint64_t>& stuck_bytes)
+      : BlockOwner(device, &timeline), host_can_touch_(host_can_touch), parked_(stuck_bytes) {}
   ~Lane();
 
   // As in FastPath. `bytes` is not zero and is below Bins::kSizeLimit when rounded.
@@ -92,6 +97,8 @@ class Lane final : public BlockOwner {
   StreamPoint LatestFree() const { return PointOn(home(), home()->Now()); }
   // Parked, or free but not known to be finished with.
   uint64_t BusyBytes();
+  // Whether a wait for the whole device would let any of that go to other lanes.
+  bool AwaitsDeviceWait();
 
   // These move memory into `stock`. What is known to be finished with is labelled for `taker`, and
   // with `idle_only` nothing else counts.

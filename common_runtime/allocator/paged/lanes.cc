@@ -79,7 +79,8 @@ Lane& Lanes::For(Timeline& timeline) {
   for (const std::unique_ptr<Lane>& lane : lanes_) {
     if (lane->home() == &timeline) return *lane;
   }
-  Lane& lane = *lanes_.emplace_back(std::make_unique<Lane>(device_, timeline, host_can_touch_));
+  Lane& lane = *lanes_.emplace_back(
+      std::make_unique<Lane>(device_, timeline, host_can_touch_, stuck_bytes_));
   if (timeline.index() < kQuickLanes) by_timeline_[timeline.index()] = &lane;
   return lane;
 }

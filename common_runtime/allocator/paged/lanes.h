@@ -48,6 +48,8 @@ class Lanes final : public FastPath {
   // Sums over the lanes. No counter is shared, so the peak adds up the lanes' own peaks between one
   // reading and the next: it is exact on one stream, and otherwise an upper bound.
   Lane::Counters ReadCounters();
+  // Of the freed blocks that no lane can use until the host has waited for the whole device.
+  uint64_t stuck_bytes() const { return stuck_bytes_; }
 
  private:
   // Lanes past this many are found under the mutex, and have no fast path.
@@ -61,6 +63,7 @@ class Lanes final : public FastPath {
   Device& device_;
   const bool host_can_touch_;
   std::array<std::atomic<Lane*>, kQuickLanes> by_timeline_{};
+  std::atomic<uint64_t> stuck_bytes_{0};
 
   Mutex mutex_;
   std::vector<std::unique_ptr<Lane>> lanes_ ABSL_GUARDED_BY(mutex_);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -17,6 +18,7 @@
 #include "common_runtime/allocator/busy_ranges.h"
 #include "common_runtime/allocator/paged/address_space.h"
 #include "common_runtime/allocator/paged/backing.h"
+#include "common_runtime/allocator/paged/lane.h"
 #include "common_runtime/allocator/paged/stock.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/device.h"
@@ -37,6 +39,8 @@ constexpr uint64_t kUsualPageBytes = uint64_t{8} << 20;
 constexpr uint64_t kLargePagesInHeld = 512;
 // Moves leave gaps behind, so the addresses outnumber the memory.
 constexpr uint64_t kAddressesPerByte = 4;
+// Past this many reservations, lanes get none of their own.
+constexpr size_t kMostReservationsForTenants = 128;
 
 uint64_t TotalBytes(absl::Span<const PhysicalPage> pages) {
   uint64_t bytes = 0;
@@ -54,8 +58,9 @@ class PageBacking final : public Backing {
         space_(granularity_) {}
   ~PageBacking() override;
 
-  // Reserves a few times the limit or, if that is refused, as little as `least_bytes`.
-  absl::Status Reserve(uint64_t least_bytes);
+  // Reserves a few times the limit, or the limit for a tenant. If that is refused, it takes as
+  // little as `least_bytes`.
+  absl::Status Reserve(uint64_t least_bytes, AddressSpace::Tenant tenant = nullptr);
 
   uint64_t smallest_unit_bytes() const override { return granularity_; }
   bool can_move() const override { return true; }
@@ -63,6 +68,7 @@ class PageBacking final : public Backing {
   absl::StatusOr<bool> Extend(Need need, absl::Span<const AddressRange> runs, Moves moves,
                               Lane& lane, Stock& stock) override;
   absl::Status Tidy() override;
+  uint64_t stuck_mapping_bytes() const override { return stuck_mapping_bytes_; }
   std::vector<Unit> Detach(AddressRange run) override;
   absl::Status Release(const Unit& page) override;
   void Forget(const Unit& page) override;
@@ -85,6 +91,9 @@ class PageBacking final : public Backing {
     uint64_t bytes = 0;
   };
 
+  // As in AddressSpace, but it reserves more addresses if need be.
+  std::optional<Site> FindSite(Need need, absl::Span<const AddressRange> runs, uint64_t spare_bytes,
+                               const Lane& lane);
   // The whole pages in `runs` that `block` does not need, those of the smallest runs first.
   std::vector<Unit> MovablePages(absl::Span<const AddressRange> runs, AddressRange block) const;
   // These two add to `supply` until it has `bytes`, or they can no more.
@@ -105,6 +114,7 @@ class PageBacking final : public Backing {
   const uint64_t largest_page_bytes_;
   AddressSpace space_;
   std::vector<OldMapping> old_mappings_;
+  std::atomic<uint64_t> stuck_mapping_bytes_{0};
   std::atomic<uint64_t> address_space_bytes_{0};
   std::atomic<uint64_t> moved_bytes_{0};
 };
@@ -113,34 +123,51 @@ PageBacking::~PageBacking() {
   absl::Status status;
   for (const OldMapping& old : old_mappings_) status.Update(Unmap(old.page.range));
   for (const auto& [start, page] : units()) status.Update(Release(page));
-  for (const AddressRange range : space_.reservations()) {
+  for (const auto& [range, tenant] : space_.reservations()) {
     DeviceOf(executor()).NotifyOfRelease(ToPointer(range.start), range.bytes);
     status.Update(memory_.Unreserve(ToPointer(range.start), range.bytes));
   }
   LogIfError("Freeing a pool's pages", status);
 }
 
-absl::Status PageBacking::Reserve(uint64_t least_bytes) {
+absl::Status PageBacking::Reserve(uint64_t least_bytes, AddressSpace::Tenant tenant) {
   least_bytes = AlignUp(least_bytes, granularity_);
-  for (uint64_t wanted = limits().limit_bytes * kAddressesPerByte;; wanted /= 2) {
+  const uint64_t most = limits().limit_bytes * (tenant == nullptr ? kAddressesPerByte : 1);
+  for (uint64_t wanted = most;; wanted /= 2) {
     const uint64_t bytes = std::max(least_bytes, AlignDown(wanted, granularity_));
     const absl::StatusOr<void*> address = memory_.Reserve(bytes);
     if (address.ok()) {
-      space_.AddReservation({ToAddress(*address), bytes});
+      space_.AddReservation({ToAddress(*address), bytes}, tenant);
       address_space_bytes_ += bytes;
     }
     if (address.ok() || bytes == least_bytes) return address.status();
   }
 }
 
+std::optional<AddressSpace::Site> PageBacking::FindSite(Need need,
+                                                        absl::Span<const AddressRange> runs,
+                                                        uint64_t spare_bytes, const Lane& lane) {
+  auto find = [&](AddressSpace::Tenant tenant, bool may_reserve) {
+    std::optional<Site> site = space_.FindSite(need, runs, spare_bytes, tenant);
+    if (!site.has_value() && may_reserve &&
+        Reserve(need.bytes + need.alignment + spare_bytes, tenant).ok()) {
+      site = space_.FindSite(need, runs, spare_bytes, tenant);
+    }
+    return site;
+  };
+  // Such a lane keeps its memory. If it grew between other lanes' pages, its holes could not join.
+  if (lane.home()->covers_whole_device()) {
+    const bool may_reserve = space_.reservations().size() < kMostReservationsForTenants;
+    if (const std::optional<Site> site = find(&lane, may_reserve)) return site;
+  }
+  return find(/*tenant=*/nullptr, /*may_reserve=*/true);
+}
+
 absl::StatusOr<bool> PageBacking::Extend(Need need, absl::Span<const AddressRange> runs,
                                          Moves moves, Lane& lane, Stock& stock) {
   // Pages that move keep their sizes, so they may not make up the best site's gap exactly.
   for (const uint64_t spare_bytes : {uint64_t{0}, largest_page_bytes_}) {
-    std::optional<Site> site = space_.FindSite(need, runs, spare_bytes);
-    if (!site.has_value() && Reserve(need.bytes + need.alignment + spare_bytes).ok()) {
-      site = space_.FindSite(need, runs, spare_bytes);
-    }
+    const std::optional<Site> site = FindSite(need, runs, spare_bytes, lane);
     if (!site.has_value()) return false;
     std::vector<Unit> movable;
     if (moves != Moves::kNever) movable = MovablePages(runs, site->block);
@@ -274,6 +301,7 @@ absl::Status PageBacking::Tidy() {
   for (const StreamPoint use : latest) use.HasPassed();
 
   absl::Status status;
+  uint64_t stuck_bytes = 0;
   for (OldMapping& old : std::exchange(old_mappings_, {})) {
     if (status.ok() &&
         absl::c_all_of(old.uses, [](StreamPoint use) { return use.IsKnownToHavePassed(); })) {
@@ -283,8 +311,10 @@ absl::Status PageBacking::Tidy() {
         continue;
       }
     }
+    if (absl::c_any_of(old.uses, NeedsDeviceWait)) stuck_bytes += old.page.range.bytes;
     old_mappings_.push_back(std::move(old));
   }
+  stuck_mapping_bytes_ = stuck_bytes;
   return status;
 }
 

@@ -14,6 +14,8 @@ namespace sluice::internal {
 
 void ParkedChunks::Add(Entry entry, StreamPoint blocker) {
   bytes_ += entry.chunk->bytes;
+  entry.is_stuck = NeedsDeviceWait(blocker);
+  if (entry.is_stuck) stuck_bytes_ += entry.chunk->bytes;
   entries_.emplace(std::pair(TimelineOf(blocker), PositionOf(blocker)), std::move(entry));
 }
 
@@ -37,7 +39,9 @@ StreamPoints ParkedChunks::Uses() const {
 
 ParkedChunks::Entries::iterator ParkedChunks::Take(Entries::iterator entry,
                                                    std::vector<Entry>& taken) {
-  bytes_ -= taken.emplace_back(std::move(entry->second)).chunk->bytes;
+  const Entry& moved = taken.emplace_back(std::move(entry->second));
+  bytes_ -= moved.chunk->bytes;
+  if (moved.is_stuck) stuck_bytes_ -= moved.chunk->bytes;
   return entries_.erase(entry);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -20,7 +21,11 @@ class ParkedChunks {
   struct Entry {
     Chunk* chunk;
     StreamPoints uses;
+    bool is_stuck = false;
   };
+
+  // `stuck_bytes` counts the chunks that are filed under a point for which NeedsDeviceWait held.
+  explicit ParkedChunks(std::atomic<uint64_t>& stuck_bytes) : stuck_bytes_(stuck_bytes) {}
 
   bool empty() const { return entries_.empty(); }
   uint64_t bytes() const { return bytes_; }
@@ -45,6 +50,7 @@ class ParkedChunks {
 
   Entries entries_;
   uint64_t bytes_ = 0;
+  std::atomic<uint64_t>& stuck_bytes_;
 };
 
 }  // namespace sluice::internal

@@ -44,6 +44,8 @@ namespace {
 // Waste that is too little to act on.
 constexpr uint64_t kToleratedWasteBytes = uint64_t{64} << 20;
 constexpr uint64_t kSmallIslandShare = 8;
+// The share of the pool that may lie unused for want of a wait for the whole device.
+constexpr uint64_t kToleratedStuckShare = 8;
 
 // What the pool would hold if it kept no free memory, at its fullest so far or after this request.
 uint64_t PeakDemand(const Lane::Counters& counters, uint64_t request_bytes) {
@@ -101,7 +103,7 @@ class Pool final : public Allocator {
  private:
   absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& stream) override;
   absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override;
-  absl::Status DoTrim() override { return ReleaseIdleUnits(); }
+  absl::Status DoTrim() override;
   AllocatorStats GetStats() override;
   Shortage GetShortage() override;
 
@@ -110,6 +112,14 @@ class Pool final : public Allocator {
     return backing_.held_bytes() + request_bytes >
            2 * PeakDemand(counters, request_bytes) + kToleratedWasteBytes;
   }
+  bool IsWithinLimit(Need need) {
+    return need.bytes <= backing_.limits().limit_bytes - lanes_.ReadCounters().bytes_in_use;
+  }
+  // Whether waiting for the whole device would let freed memory go to other lanes, or the driver.
+  bool AwaitsDeviceWait();
+  // Whether so much waits for that, unused by any lane, that the pool should not grow around it.
+  bool HasTooMuchStuck() const;
+  absl::Status WaitForDevice();
   // Sends the driver what could make room for `need`, and waits for other threads doing so.
   absl::Status MakeRoomFor(Need need);
   absl::Status ReleaseSmallIslands();
@@ -145,6 +155,7 @@ absl::StatusOr<Allocator::Allocation> Pool::DoAllocate(const Request& request, S
     PollParked(lane);
     taken = lane.Take(need);
   }
+  if (!taken.has_value() && HasTooMuchStuck()) SLUICE_RETURN_IF_ERROR(WaitForDevice());
   // Tries again for as long as memory goes back to the driver, whichever thread sends it.
   auto released = [&] { return released_bytes_ + reclaimer_.released_bytes(); };
   for (int attempts_left = 4; !taken.has_value(); --attempts_left) {
@@ -156,6 +167,10 @@ absl::StatusOr<Allocator::Allocation> Pool::DoAllocate(const Request& request, S
     }
     const uint64_t released_before = released();
     SLUICE_ASSIGN_OR_RETURN(taken, TakeAfterRefill(need, lane, stream));
+    if (!taken.has_value() && IsWithinLimit(need) && AwaitsDeviceWait()) {
+      SLUICE_RETURN_IF_ERROR(WaitForDevice());
+      SLUICE_ASSIGN_OR_RETURN(taken, TakeAfterRefill(need, lane, stream));
+    }
     if (taken.has_value()) break;
     SLUICE_RETURN_IF_ERROR(MakeRoomFor(need));
     if (released() == released_before || attempts_left == 1) {
@@ -197,10 +212,29 @@ absl::StatusOr<std::optional<Lane::Taken>> Pool::TakeAfterRefill(Need need, Lane
   return taken;
 }
 
+bool Pool::AwaitsDeviceWait() {
+  return absl::c_any_of(lanes_.All(), std::mem_fn(&Lane::AwaitsDeviceWait));
+}
+
+bool Pool::HasTooMuchStuck() const {
+  const uint64_t held = backing_.held_bytes();
+  return lanes_.stuck_bytes() > std::max(kToleratedWasteBytes, held / kToleratedStuckShare) ||
+         backing_.stuck_mapping_bytes() > held;
+}
+
+absl::Status Pool::WaitForDevice() {
+  SLUICE_RETURN_IF_ERROR(memory_->device.timelines().WaitForWholeDevice());
+  for (Lane* lane : lanes_.All()) PollParked(*lane);
+  return absl::OkStatus();
+}
+
+absl::Status Pool::DoTrim() {
+  if (AwaitsDeviceWait()) SLUICE_RETURN_IF_ERROR(WaitForDevice());
+  return ReleaseIdleUnits();
+}
+
 absl::Status Pool::MakeRoomFor(Need need) {
-  if (need.bytes > backing_.limits().limit_bytes - lanes_.ReadCounters().bytes_in_use) {
-    return absl::OkStatus();
-  }
+  if (!IsWithinLimit(need)) return absl::OkStatus();
   // Freeing a region or a dropped buffer waits for the device, so it is done only if it could help.
   SLUICE_ASSIGN_OR_RETURN(const uint64_t room, backing_.Room());
   const uint64_t shortfall = need.bytes - std::min(need.bytes, room);

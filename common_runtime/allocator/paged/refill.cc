@@ -179,8 +179,8 @@ void Refill::WithdrawFree() {
 
 std::vector<AddressRange> Refill::Runs(Reach reach) const {
   auto accepts = [&](StreamPoint use) {
-    return reach == Reach::kBusyToo || use.IsKnownToHavePassed() ||
-           (options_.may_wait && TimelineOf(use) == lane_.home());
+    return use.IsKnownToHavePassed() || (options_.may_wait && TimelineOf(use) == lane_.home()) ||
+           (reach == Reach::kBusyToo && !NeedsDeviceWait(use));
   };
   return stock_.Runs(accepts, [&](uint64_t address) { return backing_.Joins(address); });
 }

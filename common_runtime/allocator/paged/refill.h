@@ -58,7 +58,7 @@ class Refill {
   absl::StatusOr<std::optional<Lane::Taken>> Run();
 
  private:
-  // Which of the stock counts: what the stream can use at once, or also what it must wait for.
+  // Which of the stock counts: what the stream can use at once, or also what it can wait for.
   enum class Reach : uint8_t { kReady, kBusyToo };
   using Found = absl::StatusOr<std::optional<AddressRange>>;
 

@@ -10,9 +10,14 @@
 #include "absl/types/span.h"
 #include "common_runtime/allocator/address_range.h"
 #include "common_runtime/allocator/busy_ranges.h"
+#include "stream_executor/internal/timeline.h"
 #include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
+
+bool NeedsDeviceWait(StreamPoint use) {
+  return !use.IsKnownToHavePassed() && TimelineOf(use)->covers_whole_device();
+}
 
 void Stock::Add(Piece piece) {
   const uint64_t end = piece.range.end();

@@ -20,6 +20,10 @@ struct Need {
   uint64_t alignment = 0;
 };
 
+// Whether `use` can end only by the host waiting for the whole device, so that no other stream can
+// be ordered after it: see Timeline::CoverWholeDevice.
+bool NeedsDeviceWait(StreamPoint use);
+
 // Free memory that has been taken out of lanes to serve one request, or to be trimmed, with the
 // work that may still be using each piece. Makes no driver call. Not thread-safe.
 class Stock {

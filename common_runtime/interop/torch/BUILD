@@ -90,6 +90,8 @@ cc_test(
         "//stream_executor/testing:fake_fixture",
         "//stream_executor/testing:status_matchers",
         "//third_party/cuda:headers",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@googletest//:gtest",
         "@googletest//:gtest_main",

@@ -24,7 +24,9 @@ using internal::MutexLock;
 
 absl::StatusOr<std::unique_ptr<TensorAllocator>> TensorAllocator::Create(
     Executor& executor, const PagedOptions& options) {
-  SLUICE_ASSIGN_OR_RETURN(auto native, internal::NativeAllocator::Create(executor, options));
+  SLUICE_ASSIGN_OR_RETURN(
+      auto native, internal::NativeAllocator::Create(executor, options,
+                                                     internal::NativeAllocator::Users::kAnyStream));
   return absl::WrapUnique(new TensorAllocator(std::move(native)));
 }
 
@@ -40,11 +42,12 @@ absl::StatusOr<void*> TensorAllocator::Allocate(uint64_t bytes, CUstream stream)
 absl::Status TensorAllocator::Free(void* address, CUstream stream) {
   CUstream last_user = stream;
   for (CUstream other : TakeRecordedStreams(address)) {
+    if (other == stream) continue;
     absl::Status status = native_->RecordUse(address, other);
     if (!status.ok()) status = native_->RecordUse(address, other);
     // The block stays live: nothing would tell when that stream has finished with it.
     SLUICE_RETURN_IF_ERROR(status);
-    if (other != stream) last_user = other;
+    last_user = other;
   }
   // First, because another thread may be given the address at once.
   recorder_.Freed(address, last_user);
@@ -57,17 +60,12 @@ absl::Status TensorAllocator::Free(void* address, CUstream stream) {
 
 absl::Status TensorAllocator::RecordStream(void* address, CUstream stream) {
   // This checks the block and the stream while the caller can still be told.
-  SLUICE_RETURN_IF_ERROR(native_->RecordUse(address, stream));
+  SLUICE_RETURN_IF_ERROR(native_->BeginUse(address, stream));
   MutexLock lock(mutex_);
   Streams& streams = recorded_[address];
   if (!absl::c_linear_search(streams, stream)) streams.push_back(stream);
   has_recorded_ = true;
   return absl::OkStatus();
-}
-
-absl::Status TensorAllocator::EmptyCache() {
-  SLUICE_RETURN_IF_ERROR(native_->pool().executor().Synchronize());
-  return native_->pool().Trim();
 }
 
 absl::Status TensorAllocator::EndCapture() {

@@ -22,7 +22,7 @@
 namespace sluice::torch {
 
 // One device's paged allocator, with the behaviour that PyTorch programs expect of their own.
-// Streams live for ever, and each capture is announced. Thread-safe.
+// Each capture of a stream that it is given is announced. Thread-safe.
 class TensorAllocator {
  public:
   static absl::StatusOr<std::unique_ptr<TensorAllocator>> Create(Executor& executor,
@@ -40,8 +40,8 @@ class TensorAllocator {
   // such block.
   absl::Status RecordStream(void* address, CUstream stream);
 
-  // Waits for the streams that it has met, and gives the driver back all that is free.
-  absl::Status EmptyCache();
+  // Gives the driver back all that is free, after waiting for the device if any may be in use.
+  absl::Status EmptyCache() { return native_->pool().Trim(); }
 
   // Before a capture begins, and after it has ended.
   absl::Status BeginCapture() { return native_->BeginCapture(); }

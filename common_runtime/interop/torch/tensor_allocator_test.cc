@@ -1,12 +1,17 @@
 #include "common_runtime/interop/torch/tensor_allocator.h"
 
+#include <atomic>
 #include <cstdint>
 #include <fstream>
 #include <future>
 #include <memory>
 #include <sstream>
 #include <string>
+#include <thread>
+#include <utility>
 
+#include "absl/algorithm/container.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "common_runtime/interop/native_stream_fixture.h"
 #include "cuda.h"
@@ -52,6 +57,37 @@ class TensorAllocatorTest : public test::NativeStreamTest {
     EXPECT_EQ(Stats().pool_bytes, kPage);
   }
 
+  // Runs `call` while a stream that the allocator is never told of reads `block`, and expects the
+  // call to wait for that read.
+  void ExpectAWaitForAnUnseenReader(void* block, absl::FunctionRef<void()> call) {
+    CUstream unseen = Create();
+    std::promise<void> release = Stall(unseen);
+    ASSERT_EQ(FAKE_CUDA(MemsetD8Async, 3020)(reinterpret_cast<CUdeviceptr>(block), 1, 1, unseen),
+              CUDA_SUCCESS);
+    fake_->ResetCallCounts();
+    std::atomic<bool> has_returned{false};
+    std::thread releaser([&] {
+      while (!has_returned && DeviceWaits() == 0) std::this_thread::yield();
+      EXPECT_FALSE(has_returned);
+      release.set_value();
+    });
+    call();
+    EXPECT_EQ(FAKE_CUDA(StreamQuery, 2000)(unseen), CUDA_SUCCESS);
+    has_returned = true;
+    releaser.join();
+  }
+  int64_t DeviceWaits() { return fake_->CallCount("cuMemFreeHost"); }
+
+  // A block that was allocated in a capture on `side_`, whose graph is gone.
+  void* OutputOfADestroyedGraph(uint64_t bytes) {
+    EXPECT_OK(allocator_->BeginCapture());
+    BeginCapture(side_);
+    void* const output = allocator_->Allocate(bytes, side_).value();
+    EXPECT_EQ(FAKE_CUDA(GraphDestroy, 10000)(EndCapture(side_)), CUDA_SUCCESS);
+    EXPECT_OK(allocator_->EndCapture());
+    return output;
+  }
+
   std::unique_ptr<TensorAllocator> allocator_;
   CUstream main_ = nullptr;
   CUstream side_ = nullptr;
@@ -60,6 +96,103 @@ class TensorAllocatorTest : public test::NativeStreamTest {
 TEST_F(TensorAllocatorTest, WithNoRecordABlockIsReusedAtOnce) {
   void* const block = Allocate();
   const std::promise<void> release = Stall(side_);
+  ASSERT_OK(allocator_->Free(block, main_));
+  EXPECT_EQ(Allocate(), block);
+}
+
+TEST_F(TensorAllocatorTest, ReuseOnOneStreamMakesNoDriverCall) {
+  void* const block = Allocate();
+  ASSERT_OK(allocator_->Free(block, main_));
+  fake_->ResetCallCounts();
+  for (int i = 0; i < 10; ++i) {
+    ASSERT_EQ(Allocate(), block);
+    ASSERT_OK(allocator_->Free(block, main_));
+  }
+  EXPECT_EQ(fake_->CallCount(), 0);
+}
+
+TEST_F(TensorAllocatorTest, AnotherStreamGetsABlockOnlyAfterAllOfTheDevicesWork) {
+  void* const block = Allocate(2 * kPage);
+  ASSERT_OK(allocator_->Free(block, main_));
+  EXPECT_NE(allocator_->Allocate(2 * kPage, side_).value(), block);
+  EXPECT_EQ(DeviceWaits(), 0);
+  ExpectAWaitForAnUnseenReader(
+      block, [&] { EXPECT_EQ(allocator_->Allocate(2 * kPage, side_).value(), block); });
+}
+
+TEST_F(TensorAllocatorTest, SoDoesARecordedBlockAndOneThatIsFreedDuringACapture) {
+  void* const recorded = Allocate();
+  void* const other = Allocate();
+  ASSERT_OK(allocator_->RecordStream(recorded, side_));
+  ASSERT_OK(allocator_->Free(recorded, main_));
+  ASSERT_OK(allocator_->BeginCapture());
+  ASSERT_OK(allocator_->Free(other, main_));
+  ASSERT_OK(allocator_->Free(Allocate(2 * kPage), main_));
+  ASSERT_OK(allocator_->EndCapture());
+  EXPECT_THAT(allocator_->Allocate(kPage, side_).value(),
+              testing::Not(testing::AnyOf(recorded, other)));
+}
+
+TEST_F(TensorAllocatorTest, EmptyCacheUnmapsOnlyAfterAllOfTheDevicesWork) {
+  void* const block = Allocate();
+  ASSERT_OK(allocator_->Free(block, main_));
+  ExpectAWaitForAnUnseenReader(block, [&] { EXPECT_OK(allocator_->EmptyCache()); });
+  EXPECT_EQ(Stats().pool_bytes, 0);
+}
+
+TEST_F(TensorAllocatorTest, AGraphsOutputGoesToNoStreamAndNoGraphUntilAllWorkIsDone) {
+  void* const output = OutputOfADestroyedGraph(kPage);
+  ASSERT_OK(allocator_->Free(output, side_));
+  EXPECT_NE(Allocate(), output);
+  EXPECT_NE(allocator_->Allocate(kPage, side_).value(), output);
+  EXPECT_NE(OutputOfADestroyedGraph(kPage), output);
+  ExpectAWaitForAnUnseenReader(output, [&] { EXPECT_EQ(Allocate(), output); });
+}
+
+TEST_F(TensorAllocatorTest, AHopelessRequestDoesNotWait) {
+  void* const freed = Allocate();
+  Allocate(2 * kPage);
+  ASSERT_OK(allocator_->Free(freed, main_));
+  EXPECT_TRUE(absl::IsResourceExhausted(allocator_->Allocate(3 * kPage, side_).status()));
+  EXPECT_EQ(DeviceWaits(), 0);
+}
+
+TEST_F(TensorAllocatorTest, WaitingForTheDeviceLeavesAnotherLibrarysCaptureWhole) {
+  CUstream foreign = Create();
+  ASSERT_OK(allocator_->Free(Allocate(kLimit), main_));
+  BeginCapture(foreign);
+  ASSERT_OK(allocator_->Free(allocator_->Allocate(kLimit, side_).value(), side_));
+  ASSERT_OK(allocator_->EmptyCache());
+  EXPECT_EQ(DeviceWaits(), 2);
+  EXPECT_EQ(FAKE_CUDA(GraphDestroy, 10000)(EndCapture(foreign)), CUDA_SUCCESS);
+}
+
+TEST_F(TensorAllocatorTest, AStreamMayBeDestroyedOnceItsTensorsAreGone) {
+  CUstream external = Create();
+  void* const recorded = Allocate();
+  ASSERT_OK(allocator_->RecordStream(recorded, external));
+  ASSERT_OK(allocator_->Free(recorded, main_));
+  ASSERT_OK(allocator_->Free(allocator_->Allocate(kPage, external).value(), external));
+  Destroy(external);
+  ASSERT_OK(allocator_->EmptyCache());
+  EXPECT_EQ(Stats().pool_bytes, 0);
+}
+
+TEST_F(TensorAllocatorTest, EachStreamGrowsIntoItsOwnHoles) {
+  ASSERT_OK_AND_ASSIGN(allocator_, TensorAllocator::Create(*first_));
+  for (uint64_t bytes = kPage; bytes <= 10 * kPage; bytes += kPage) {
+    for (CUstream stream : {main_, side_}) {
+      ASSERT_OK(allocator_->Free(allocator_->Allocate(bytes, stream).value(), stream));
+    }
+  }
+  EXPECT_EQ(Stats().peak_pool_bytes, 20 * kPage);
+  EXPECT_EQ(Stats().moved_bytes, 0);
+}
+
+TEST_F(TensorAllocatorTest, ARecordOfItsOwnStreamDoesNotDelayABlock) {
+  void* const block = Allocate();
+  const std::promise<void> release = Stall(main_);
+  ASSERT_OK(allocator_->RecordStream(block, main_));
   ASSERT_OK(allocator_->Free(block, main_));
   EXPECT_EQ(Allocate(), block);
 }
@@ -88,8 +221,6 @@ TEST_F(TensorAllocatorTest, ARecordHoldsDuringAndAfterACaptureOnAnotherStream) {
 }
 
 TEST_F(TensorAllocatorTest, ABlockThatACapturingStreamIsRecordedOnStaysWithTheGraph) {
-  // A stream that is first met in a capture cannot be identified, and keeps the block for good.
-  ASSERT_OK(allocator_->Free(allocator_->Allocate(1, side_).value(), side_));
   void* const block = Allocate();
   ASSERT_OK(allocator_->BeginCapture());
   BeginCapture(side_);
@@ -97,10 +228,10 @@ TEST_F(TensorAllocatorTest, ABlockThatACapturingStreamIsRecordedOnStaysWithTheGr
   ASSERT_OK(allocator_->Free(block, main_));
   CUgraph graph = EndCapture(side_);
   ASSERT_OK(allocator_->EndCapture());
-  ASSERT_OK(allocator_->Free(allocator_->Allocate(1, side_).value(), side_));
   EXPECT_EQ(Stats().bytes_in_use, kPage);
   ASSERT_EQ(FAKE_CUDA(GraphDestroy, 10000)(graph), CUDA_SUCCESS);
-  EXPECT_EQ(Stats().bytes_in_use, 0);
+  ASSERT_OK(allocator_->EmptyCache());
+  EXPECT_EQ(Stats().pool_bytes, 0);
 }
 
 TEST_F(TensorAllocatorTest, ACaptureIsNotGivenAnOlderBlockThatIsFreedInIt) {
@@ -141,6 +272,27 @@ TEST_F(TensorAllocatorTest, BusyHolesServeARequestWithoutAWait) {
   ASSERT_OK(allocator_->Free(blocks[2], main_));
   EXPECT_OK(allocator_->Allocate(2 * kPage, main_));
   EXPECT_TRUE(absl::IsResourceExhausted(allocator_->Allocate(1, main_).status()));
+}
+
+TEST_F(TensorAllocatorTest, MovedPagesKeepTheirOldAddressesForAWhile) {
+  void* blocks[] = {Allocate(), Allocate(), Allocate(), Allocate()};
+  auto move_two_pages = [&] {
+    ASSERT_OK(allocator_->Free(blocks[0], main_));
+    ASSERT_OK(allocator_->Free(blocks[2], main_));
+    ASSERT_OK(allocator_->Free(Allocate(2 * kPage), main_));
+    blocks[0] = std::exchange(blocks[1], Allocate());
+    blocks[2] = Allocate();
+    absl::c_sort(blocks);
+  };
+  move_two_pages();
+  EXPECT_GT(Stats().moved_bytes, 0);
+  EXPECT_EQ(fake_->CallCount("cuMemUnmap"), 0);
+  EXPECT_EQ(DeviceWaits(), 0);
+
+  // The old addresses do not pile up.
+  for (int i = 0; i < 100; ++i) move_two_pages();
+  EXPECT_GT(Stats().moved_bytes, 10 * kLimit);
+  EXPECT_LE(fake_->CallCount("cuMemMap") - fake_->CallCount("cuMemUnmap"), 3 * kLimit / kPage);
 }
 
 TEST_F(TensorAllocatorTest, ATraceHasTheBlocksThatWereAllocatedWhileItRan) {
