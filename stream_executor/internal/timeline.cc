@@ -98,6 +98,11 @@ void Timeline::EndStandIn() {
   if (closes) Close();
 }
 
+bool Timeline::HasClosedSince(uint64_t position) {
+  MutexLock lock(mutex_);
+  return stream_ == nullptr || position <= opened_after();
+}
+
 bool Timeline::Serves(const void* native_handle) {
   MutexLock lock(mutex_);
   if (!CanUseStream()) return false;

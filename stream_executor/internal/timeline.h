@@ -73,6 +73,9 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
   // Null outside those calls. Only the capture's own thread may follow the pointer.
   const std::atomic<Capture*>& capture() const { return capture_; }
 
+  // Whether the stream on which `position` was taken has been closed. Its work may be running.
+  bool HasClosedSince(uint64_t position);
+
   // Whether it is open on this native stream, and may ask it how far it has got.
   bool Serves(const void* native_handle);
 
