@@ -33,7 +33,7 @@ CUresult ModuleLoadDataEx(CUmodule* handle, const void* image, unsigned /*option
     const bool binary =
         absl::StartsWith(text, "\x50\xed\x55\xba") || absl::StartsWith(text, "\177ELF");
     if (!binary && !absl::StrContains(text, ".target")) return CUDA_ERROR_INVALID_PTX;
-    *handle = call.state().modules.Insert({call.context()});
+    *handle = call.state().modules.Insert({call.context(), {}});
     call.AwaitContext(*call.context());
     return CUDA_SUCCESS;
   });
@@ -57,7 +57,9 @@ CUresult ModuleGetFunction(CUfunction* function, CUmodule handle, const char* na
     return call.With(state.modules, handle, [&](Module& module) {
       const auto twin = state.twins.find(name);
       if (twin == state.twins.end()) return CUDA_ERROR_NOT_FOUND;
-      *function = state.functions.Insert({module.context, handle, twin->second});
+      CUfunction& known = module.functions[name];
+      if (known == nullptr) known = state.functions.Insert({module.context, handle, twin->second});
+      *function = known;
       return CUDA_SUCCESS;
     });
   });

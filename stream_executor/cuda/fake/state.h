@@ -108,6 +108,8 @@ struct Event {
 
 struct Module {
   Context* context = nullptr;
+  // Asking again gives the same one, as on the real driver.
+  absl::flat_hash_map<std::string, CUfunction> functions;
 };
 
 struct Function {
