@@ -21,6 +21,7 @@
 #include "stream_executor/device_description.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/caches.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/capture.h"
 #include "stream_executor/internal/device.h"
@@ -182,7 +183,12 @@ absl::StatusOr<Buffer<std::byte>> Allocator::TakeAsBuffer(void* address) {
 
 absl::Status Allocator::Trim() {
   SLUICE_RETURN_IF_ERROR(internal::CheckCaller("Trim"));
-  DeviceOf(executor_).reclaimer().Poll();
+  internal::Device& device = DeviceOf(executor_);
+  // A stream that ended in a host callback is closed here.
+  device.reclaimer().RunDeferred();
+  if (kind_ != MemoryKind::kPinned) device.caches().Shrink();
+  device.reclaimer().Poll();
+  const internal::Caches::InsideAllocator inside;
   return DoTrim();
 }
 
@@ -226,6 +232,8 @@ absl::StatusOr<Allocator::Allocation> Allocator::AllocateOrExplain(Request reque
     stream.device_.AddAllocator(weak_from_this());
   }
 
+  internal::Caches& caches = stream.device_.caches();
+  const bool is_for_adaptor = holder != Holder::kBuffer && holder != Holder::kRaw;
   // Polls, because nothing signals that a stream has caught up or that the card has room again.
   absl::Duration& patience = request.options.wait_for_frees;
   for (absl::Duration pause = absl::Microseconds(50);;
@@ -234,7 +242,11 @@ absl::StatusOr<Allocator::Allocation> Allocator::AllocateOrExplain(Request reque
     const auto start =
         may_wait ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
     stream.device_.reclaimer().RunDeferred();
-    absl::StatusOr<Allocation> allocation = DoAllocate(request, stream);
+    const uint64_t shrinks_before = caches.shrinks();
+    absl::StatusOr<Allocation> allocation = [&] {
+      const internal::Caches::InsideAllocator inside;
+      return DoAllocate(request, stream);
+    }();
     if (allocation.ok()) {
       ledger_.Add(allocation->address, {request.bytes, allocation->ready}, holder,
                   request.options.tag, request.location);
@@ -242,14 +254,19 @@ absl::StatusOr<Allocator::Allocation> Allocator::AllocateOrExplain(Request reque
     }
     // Memory that a failed device was using never comes free.
     SLUICE_RETURN_IF_ERROR(stream.device_.CheckUsable("Allocate"));
-    // An error with a report is an inner allocator's last word.
-    if (!absl::IsResourceExhausted(allocation.status()) ||
-        GetOutOfMemoryReport(allocation.status()).has_value()) {
-      return allocation;
+    if (!absl::IsResourceExhausted(allocation.status())) return allocation;
+    const bool is_within_limit = extent <= GetStats().limit_bytes;
+    if (is_within_limit && kind_ != MemoryKind::kPinned) {
+      // Only the outermost allocator shrinks caches, and the refusal is not final before it has.
+      if (is_for_adaptor && caches.CanShrink()) return allocation;
+      caches.Shrink();
+      if (caches.shrinks() != shrinks_before) continue;
     }
-    if (!may_wait || extent > GetStats().limit_bytes) return OutOfMemory(request);
+    // An error with a report is an inner allocator's last word.
+    if (GetOutOfMemoryReport(allocation.status()).has_value()) return allocation;
+    if (!may_wait || !is_within_limit) return OutOfMemory(request);
     // Only the outermost allocator waits, so that no adaptor holds anything meanwhile.
-    if (holder != Holder::kBuffer && holder != Holder::kRaw) return allocation;
+    if (is_for_adaptor) return allocation;
     // An allocator at its limit asks the device nothing, and would not learn that it has failed.
     SLUICE_RETURN_IF_ERROR(executor_.CheckHealth());
     std::this_thread::sleep_for(absl::ToChronoNanoseconds(std::min(pause, patience)));

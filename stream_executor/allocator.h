@@ -117,8 +117,9 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
     return DeallocateRawWithLedger(address, stream, location);
   }
 
-  // Gives the driver back the memory that is free and known to be out of use. A Blas on the same
-  // device calls it when it runs out of memory.
+  // Gives the driver back the memory that is free and known to be out of use, after freeing what
+  // the device's BLAS plugins keep for streams that have ended. A Blas on the same device calls it
+  // when it runs out of memory.
   absl::Status Trim();
 
   AllocatorStats stats();
@@ -175,6 +176,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
 
   // Runs `release`, which gives the driver `bytes`, within some later call on the device that finds
   // `last_uses` passed. That is outside any host callback, and may be after this object is gone.
+  // `release` may wait for the device, so that call is one that finds it idle or needs the memory.
   // Safe in a destructor, which may run in a callback or before pending work has finished.
   void ReleaseAfter(StreamPoints last_uses, uint64_t bytes, absl::AnyInvocable<void() &&> release);
 

@@ -55,12 +55,18 @@ class EventBackend {
 class KernelBackend {
  public:
   virtual ~KernelBackend() = default;
+
+  // Whether it may be destroyed only after its launches have finished. If not, it goes as soon as
+  // it is dropped, and so cannot pile up on a device that is never idle.
+  virtual bool must_outlive_launches() const { return true; }
 };
 
-// Destroyed only after every launch of its kernels has finished.
 class ModuleBackend {
  public:
   virtual ~ModuleBackend() = default;
+
+  // As for a kernel, but of the launches of all its kernels.
+  virtual bool must_outlive_launches() const { return true; }
 
   // `parameter_sizes` are those that the caller will launch with. `host_function` has the same
   // parameters, or is null if the caller gave none.

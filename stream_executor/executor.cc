@@ -23,6 +23,7 @@
 #include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/health.h"
 #include "stream_executor/internal/messages.h"
+#include "stream_executor/internal/regions.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/module.h"
@@ -38,7 +39,6 @@
 namespace sluice {
 
 using internal::CheckCaller;
-using internal::FormatBytes;
 
 internal::Device& internal::DeviceOf(Executor& executor) { return *executor.device_; }
 
@@ -116,7 +116,9 @@ absl::StatusOr<std::unique_ptr<Event>> Executor::NewEvent(bool timing) {
 
 absl::StatusOr<Module> Executor::LoadModule(absl::string_view image) {
   SLUICE_RETURN_IF_ERROR(device_->CheckUsable("LoadModule"));
-  device_->reclaimer().ReleasePassed();
+  // A module has variables of its own, so a dropped one cannot be reused. Loading waits for the
+  // device anyway, and unloading now keeps them from piling up on one that is never idle.
+  device_->reclaimer().ReleaseRetired();
   SLUICE_ASSIGN_OR_RETURN(auto module, backend_.LoadModule(image));
   return Module(*device_, std::move(module));
 }
@@ -125,18 +127,20 @@ absl::StatusOr<internal::UntypedBuffer> Executor::AllocateUntyped(uint64_t bytes
                                                                   SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(device_->CheckUsable("Allocate"));
   if (bytes == 0) return internal::UntypedBuffer{nullptr, {nullptr, 0, kind}};
-  // Otherwise a device that is never idle would never get dropped buffers back.
-  device_->reclaimer().ReleasePassed();
-  absl::StatusOr<void*> allocated = AllocateRegion(kind, bytes);
+  auto allocate = [&] {
+    return device_->regions().AllocateOrWait(kind, bytes, internal::Regions::Fit::kClose);
+  };
+  absl::StatusOr<void*> allocated = allocate();
   if (absl::IsResourceExhausted(allocated.status())) {
+    if (kind != MemoryKind::kPinned) device_->caches().Shrink();
     device_->ReclaimFor(kind, bytes);
-    allocated = AllocateRegion(kind, bytes);
+    allocated = allocate();
   }
   SLUICE_ASSIGN_OR_RETURN(void* address, allocated);
 
   auto release = [this, kind, bytes](void* region, const StreamPoints& last_uses) {
-    device_->reclaimer().Retire(last_uses, bytes, [this, kind, region, bytes] {
-      internal::LogIfError("Freeing a buffer", FreeRegion(kind, region, bytes));
+    device_->reclaimer().RunAfter(last_uses, bytes, [this, kind, region, bytes] {
+      device_->regions().Recycle(kind, region, bytes);
     });
   };
   internal::BlockContents contents{address, bytes, StreamId{}, location, {}, release, kind};
@@ -148,23 +152,13 @@ absl::StatusOr<internal::UntypedBuffer> Executor::AllocateUntyped(uint64_t bytes
 absl::StatusOr<void*> Executor::AllocateRegion(MemoryKind kind, uint64_t bytes) {
   SLUICE_RETURN_IF_ERROR(device_->CheckUsable("AllocateRegion"));
   if (bytes == 0) return absl::InvalidArgumentError("a region cannot be empty");
-  absl::StatusOr<void*> address = backend_.Allocate(kind, bytes);
-  if (address.ok()) return address;
-
-  std::string context = absl::StrCat("cannot allocate ", FormatBytes(bytes), " of ", kind,
-                                     " memory on ", device_->label());
-  if (const auto info = backend_.GetMemoryInfo(); info.ok() && kind != MemoryKind::kPinned) {
-    absl::StrAppend(&context, ", which has ", FormatBytes(info->free_bytes), " free of ",
-                    FormatBytes(info->total_bytes));
-  }
-  return internal::WithContext(context, address.status());
+  return device_->regions().Allocate(kind, bytes);
 }
 
 absl::Status Executor::FreeRegion(MemoryKind kind, void* address, uint64_t bytes) {
   SLUICE_RETURN_IF_ERROR(CheckCaller("FreeRegion"));
   if (address == nullptr) return absl::OkStatus();
-  device_->NotifyOfRelease(address, bytes);
-  return backend_.Free(kind, address, bytes);
+  return device_->regions().Free(kind, address, bytes);
 }
 
 absl::StatusOr<VirtualMemory*> Executor::GetVirtualMemory() {

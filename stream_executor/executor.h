@@ -75,7 +75,8 @@ class Executor {
   absl::StatusOr<Module> LoadModule(absl::string_view image);
 
   // Allocates from the driver, for use on any stream at once. This takes tens of microseconds, and
-  // may wait for the device to take back earlier buffers: on a hot path, use an Allocator.
+  // may wait for the device to take back earlier buffers: on a hot path, use an Allocator. While
+  // the device is busy, a dropped buffer's memory serves later requests of about its size.
   // ResourceExhausted if the memory is not there. A count of zero gives an empty buffer.
   template <typename T>
   absl::StatusOr<Buffer<T>> Allocate(uint64_t count, MemoryKind kind = MemoryKind::kDevice,

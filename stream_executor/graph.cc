@@ -49,7 +49,8 @@ void KeepForWorkOf(internal::Device& device, Timeline& stream, const SharedTasks
     });
   });
   if (!enqueued.value_or(false))
-    device.reclaimer().Retire({internal::PointOn(&stream, stream.Now())}, /*bytes=*/0, [tasks] {});
+    device.reclaimer().RunAfter({internal::PointOn(&stream, stream.Now())}, /*bytes=*/0,
+                                [tasks] {});
 }
 
 // One capture's contents, and the streams that have launched it.
@@ -62,7 +63,12 @@ class Version {
 
   ~Version() {
     device_.NotifyOfDestruction("~Graph", {}, {}, contents_.id);
-    if (contents_.host_tasks.empty() || users_.empty()) return;
+    if (users_.empty()) return;
+    if (!contents_.objects.empty()) {
+      device_.reclaimer().RunAfter(LastLaunches(), /*bytes=*/0,
+                                   [objects = std::move(contents_.objects)] {});
+    }
+    if (contents_.host_tasks.empty()) return;
     device_.reclaimer().RunOutsideCallback(
         [&device = device_, users = users_,
          tasks = std::make_shared<SharedTasks::element_type>(std::move(contents_.host_tasks))] {
@@ -73,7 +79,7 @@ class Version {
   // The back end orders the launches of one graph, but not those of its replacement.
   void Follow(const Version& replaced) {
     StreamPoints points = replaced.contents_.ready;
-    for (Timeline* user : replaced.users_) points.push_back(PointOn(user, user->Now()));
+    for (const StreamPoint launch : replaced.LastLaunches()) points.push_back(launch);
     for (const StreamPoint point : points) {
       if (!point.HasPassed()) contents_.ready.push_back(point);
     }
@@ -97,6 +103,12 @@ class Version {
   }
 
  private:
+  StreamPoints LastLaunches() const {
+    StreamPoints points;
+    for (Timeline* user : users_) points.push_back(PointOn(user, user->Now()));
+    return points;
+  }
+
   internal::Device& device_;
   internal::GraphContents contents_;
   absl::InlinedVector<Timeline*, 4> users_;

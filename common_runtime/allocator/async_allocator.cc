@@ -5,11 +5,13 @@
 #include <utility>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/accounts.h"
 #include "common_runtime/allocator/address_range.h"
 #include "common_runtime/allocator/aligner.h"
+#include "common_runtime/allocator/busy_ranges.h"
 #include "common_runtime/allocator/free_queue.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/backend.h"
@@ -18,6 +20,7 @@
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
+#include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
@@ -43,22 +46,25 @@ class AsyncAllocator final : public Allocator {
     for (const auto& [address, bytes] : TakeRawBlocks()) {
       leftovers.push_back(internal::ToPointer(aligner_.Remove(address, bytes).start));
     }
-    ReleaseAfter(internal::DeviceOf(executor()).timelines().Now(), accounts_.stats().pool_bytes,
-                 [pool = std::move(pool_), frees = std::move(frees_), leftovers] {
-                   for (void* address : leftovers) {
-                     const absl::StatusOr<StreamPoint> freed = frees.Enqueue(
-                         {}, [&](StreamBackend& stream) { return pool->Free(address, stream); });
-                     internal::LogIfError("Freeing a raw block",
-                                          freed.ok() ? freed->Wait() : freed.status());
-                   }
-                 });
+    // Raw blocks that were never freed may be in use on any of this device's streams.
+    StreamPoints uses = leftovers.empty() ? std::move(last_frees_) : device().timelines().Now();
+    device().reclaimer().RunAfter(
+        std::move(uses), accounts_.stats().pool_bytes,
+        [pool = std::move(pool_), frees = std::move(frees_), leftovers] {
+          for (void* address : leftovers) {
+            const absl::StatusOr<StreamPoint> freed = frees.Enqueue(
+                {}, [&](StreamBackend& stream) { return pool->Free(address, stream); });
+            internal::LogIfError("Freeing a raw block",
+                                 freed.ok() ? freed->Wait() : freed.status());
+          }
+        });
   }
 
  private:
   absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& stream) override {
     const uint64_t bytes = internal::Aligner::PaddedBytes(request.bytes, request.options.alignment);
     if (!accounts_.Admit(bytes)) return absl::ResourceExhaustedError("over the limit");
-    const absl::StatusOr<void*> address = pool_->Allocate(bytes, stream.backend());
+    const absl::StatusOr<void*> address = TakeFromPool(bytes, stream);
     accounts_.Settle(bytes, address.ok());
     ReadPoolBytes();
     SLUICE_RETURN_IF_ERROR(address.status());
@@ -67,20 +73,32 @@ class AsyncAllocator final : public Allocator {
         stream.Now()};
   }
 
+  absl::StatusOr<void*> TakeFromPool(uint64_t bytes, Stream& stream) {
+    absl::StatusOr<void*> address = pool_->Allocate(bytes, stream.backend());
+    if (!absl::IsResourceExhausted(address.status())) return address;
+    const uint64_t released_before = device().reclaimer().released_bytes();
+    device().ReclaimFor(kind(), bytes);
+    if (device().reclaimer().released_bytes() == released_before) return address;
+    return pool_->Allocate(bytes, stream.backend());
+  }
+
   absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override {
     const AddressRange block = aligner_.Remove(address, bytes);
     accounts_.Refund(block.bytes);
-    internal::DeviceOf(executor()).NotifyOfRelease(address, bytes);
-    return frees_
-        .Enqueue(last_uses,
-                 [&](StreamBackend& stream) {
-                   return pool_->Free(internal::ToPointer(block.start), stream);
-                 })
-        .status();
+    device().NotifyOfRelease(address, bytes);
+    auto free_block = [&](StreamBackend& stream) {
+      return pool_->Free(internal::ToPointer(block.start), stream);
+    };
+    const absl::StatusOr<StreamPoint> freed = frees_.Enqueue(last_uses, free_block);
+    internal::MutexLock lock(mutex_);
+    for (const StreamPoint use : freed.ok() ? StreamPoints{*freed} : last_uses) {
+      internal::KeepLatest(last_frees_, use);
+    }
+    return freed.status();
   }
 
   absl::Status DoTrim() override {
-    for (const StreamPoint point : internal::DeviceOf(executor()).timelines().Now()) {
+    for (const StreamPoint point : device().timelines().Now()) {
       SLUICE_RETURN_IF_ERROR(ShowFinishedFrees(*internal::TimelineOf(point)));
     }
     SLUICE_RETURN_IF_ERROR(pool_->Trim());
@@ -107,10 +125,14 @@ class AsyncAllocator final : public Allocator {
     }
   }
 
+  internal::Device& device() const { return internal::DeviceOf(executor()); }
+
   std::unique_ptr<MemoryPoolBackend> pool_;
   internal::FreeQueue frees_;
   internal::Accounts accounts_;
   internal::Aligner aligner_;
+  internal::Mutex mutex_;
+  StreamPoints last_frees_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -23,7 +23,6 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/fork.h"
-#include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
@@ -115,7 +114,7 @@ class BfcAllocator::Impl final : public BfcAllocator {
   const uint64_t limit_;
   const bool garbage_collection_;
 
-  std::unique_ptr<SubAllocator> sub_allocator_;
+  const std::shared_ptr<SubAllocator> sub_allocator_;
 
   // Makes threads grow the pool one at a time. Requests that fit do not take it.
   internal::Mutex growth_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
@@ -152,14 +151,14 @@ BfcAllocator::Impl::~Impl() {
   if (chunks_.regions().empty()) return;
   // Raw blocks that were never freed may be in use on any of this device's streams. Freed ones may
   // be in use on other devices' too.
-  StreamPoints uses = device().timelines().Now();
+  StreamPoints uses = stats_.bytes_in_use > 0 ? device().timelines().Now() : StreamPoints();
   for (const StreamPoint use : busy_.Take({0, UINT64_MAX})) internal::KeepLatest(uses, use);
-  ReleaseAfter(std::move(uses), stats_.pool_bytes,
-               [source = std::move(sub_allocator_), regions = chunks_.regions()] {
-                 for (const auto& [start, bytes] : regions) {
-                   internal::LogIfError("Freeing a region", source->Free(ToPointer(start), bytes));
-                 }
-               });
+  device().reclaimer().RunAfter(std::move(uses), stats_.pool_bytes,
+                                [source = sub_allocator_, regions = chunks_.regions()] {
+                                  for (const auto& [start, bytes] : regions) {
+                                    SubAllocator::Abandon(source, ToPointer(start), bytes);
+                                  }
+                                });
 }
 
 absl::StatusOr<Allocator::Allocation> BfcAllocator::Impl::DoAllocate(const Request& request,

@@ -2,14 +2,20 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/log/log_entry.h"
+#include "absl/log/log_sink.h"
+#include "absl/log/log_sink_registry.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "common_runtime/allocator/async_allocator.h"
 #include "common_runtime/allocator/paged_allocator.h"
 #include "common_runtime/allocator/unified_allocator.h"
 #include "cuda.h"
+#include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/cuda/fake/fake_cuda.h"
 #include "stream_executor/executor.h"
@@ -21,6 +27,15 @@ namespace {
 
 constexpr uint64_t kMiB = 1 << 20;
 constexpr uint64_t kGiB = 1 << 30;
+
+class LogCapture : public absl::LogSink {
+ public:
+  LogCapture() { absl::AddLogSink(this); }
+  ~LogCapture() override { absl::RemoveLogSink(this); }
+  void Send(const absl::LogEntry& entry) override { lines.emplace_back(entry.text_message()); }
+
+  std::vector<std::string> lines;
+};
 
 class DriverRefusalTest : public testing::Test {
  protected:
@@ -62,14 +77,17 @@ TEST_F(DriverRefusalTest, PagedFallsBackToRegionsAndSaysSo) {
        {cuda::FakeCudaOptions{.virtual_memory = false},
         cuda::FakeCudaOptions{.largest_reservation_bytes = kGiB}}) {
     Start(options);
-    {
+    LogCapture log;
+    for (int i = 0; i < 2; ++i) {
       ASSERT_OK_AND_ASSIGN(const auto paged, CreatePagedAllocator(*executor_));
       ASSERT_OK_AND_ASSIGN(const auto block, paged->Allocate<char>(kMiB, *stream_));
       EXPECT_OK(stream_->Fill(block, 1));
       EXPECT_EQ(paged->stats().address_space_bytes, 0);
       EXPECT_EQ(paged->stats().pool_bytes, 2 * kMiB);
       EXPECT_EQ(fake_->resources().allocations, 1);
+      ASSERT_OK(stream_->Synchronize());
     }
+    EXPECT_THAT(log.lines, testing::ElementsAre(testing::HasSubstr("falls back to plain regions")));
     Finish();
   }
 }

@@ -31,8 +31,9 @@ class GuardAllocator::Impl final : public GuardAllocator {
       : GuardAllocator(std::move(inner)), checker_(std::move(checker)) {}
 
   ~Impl() override {
-    ReleaseAfter(device().timelines().Now(), /*bytes=*/0,
-                 [checker = std::move(checker_)]() mutable { checker.reset(); });
+    StreamPoints copies = checker_->LastCopies();
+    device().reclaimer().RunAfter(std::move(copies), /*bytes=*/0,
+                                  [checker = std::move(checker_)]() mutable { checker.reset(); });
   }
 
   absl::Status Check() override {

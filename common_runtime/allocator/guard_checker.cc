@@ -14,8 +14,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/string_view.h"
 #include "common_runtime/allocator/address_range.h"
+#include "common_runtime/allocator/busy_ranges.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/device.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/memory_kind.h"
@@ -52,7 +54,7 @@ absl::StatusOr<std::unique_ptr<GuardChecker>> GuardChecker::Create(Executor& exe
 GuardChecker::~GuardChecker() {
   LogIfError("Checking guards", Compare());
   for (void* region : regions_) {
-    LogIfError("Freeing a region", executor_.FreeRegion(MemoryKind::kDevice, region, kRegionBytes));
+    DeviceOf(executor_).regions().Recycle(MemoryKind::kDevice, region, kRegionBytes);
   }
 }
 
@@ -77,16 +79,23 @@ absl::StatusOr<void*> GuardChecker::TakeSlot() {
 absl::StatusOr<StreamPoint> GuardChecker::Snapshot(const GuardedBlock& block,
                                                    const StreamPoints& uses) {
   SLUICE_ASSIGN_OR_RETURN(void* copy, TakeSlot());
-  // If this fails the slot is not reused, since half of the copy may be pending.
-  SLUICE_ASSIGN_OR_RETURN(
-      const StreamPoint copied, frees_.Enqueue(uses, [&](StreamBackend& stream) {
-        SLUICE_RETURN_IF_ERROR(stream.Copy(copy, ToPointer(block.before().start), kGuardBytes));
-        return stream.Copy(ToPointer(ToAddress(copy) + kGuardBytes), ToPointer(block.after().start),
-                           kGuardBytes);
-      }));
+  absl::StatusOr<StreamPoint> copied = frees_.Enqueue(uses, [&](StreamBackend& stream) {
+    SLUICE_RETURN_IF_ERROR(stream.Copy(copy, ToPointer(block.before().start), kGuardBytes));
+    return stream.Copy(ToPointer(ToAddress(copy) + kGuardBytes), ToPointer(block.after().start),
+                       kGuardBytes);
+  });
+  // After a failure, half of the copy may be pending on any stream, and the slot is not reused.
+  const StreamPoints ends =
+      copied.ok() ? StreamPoints{*copied} : DeviceOf(executor_).timelines().Now();
   MutexLock lock(mutex_);
-  pending_[TimelineOf(copied)].push_back({block, copy, copied});
+  for (const StreamPoint end : ends) KeepLatest(last_copies_, end);
+  if (copied.ok()) pending_[TimelineOf(*copied)].push_back({block, copy, *copied});
   return copied;
+}
+
+StreamPoints GuardChecker::LastCopies() {
+  MutexLock lock(mutex_);
+  return last_copies_;
 }
 
 absl::Status GuardChecker::Compare() {

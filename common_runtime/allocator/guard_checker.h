@@ -33,7 +33,7 @@ struct GuardedBlock {
 };
 
 // Compares guards. It copies them to device memory of its own in stream order, and reads the copy
-// once that has run, so it never waits for a user's stream. No work may be pending when it is
+// once that has run, so it never waits for a user's stream. Its copies must have run before it is
 // destroyed. Thread-safe.
 class GuardChecker {
  public:
@@ -45,6 +45,8 @@ class GuardChecker {
 
   // Copies the block's guards after `uses`, and returns the point after that.
   absl::StatusOr<StreamPoint> Snapshot(const GuardedBlock& block, const StreamPoints& uses);
+  // The points after all of its copies.
+  StreamPoints LastCopies();
   // Compares the copies that have been made, and logs any damage.
   absl::Status Compare();
   // The first damage since the last call.
@@ -74,6 +76,7 @@ class GuardChecker {
   std::vector<void*> free_slots_ ABSL_GUARDED_BY(mutex_);
   // In order, for each stream.
   absl::flat_hash_map<const Timeline*, std::deque<Pending>> pending_ ABSL_GUARDED_BY(mutex_);
+  StreamPoints last_copies_ ABSL_GUARDED_BY(mutex_);
   absl::Status damage_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -16,6 +16,7 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/caller.h"
+#include "stream_executor/internal/device.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
@@ -39,10 +40,18 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreatePagedAllocator(Executor& execut
     return internal::NewPageBacking(executor, limits,
                                     std::min(options.largest_page_bytes, limits.limit_bytes));
   };
+  // Destroyed pools may have addresses to give back.
+  internal::Device& device = internal::DeviceOf(executor);
+  device.reclaimer().Poll();
   auto backing = with_pages();
   // The choice is for good, so one passing error must not make it.
   if (!backing.ok()) backing = with_pages();
   if (!backing.ok()) {
+    // By code, so that a harmless cause does not hide a later, graver one.
+    device.WarnOnce(absl::StrCat("plain regions: ", backing.status().code()),
+                    absl::StrCat("the paged allocator falls back to plain regions, which cannot "
+                                 "move and so fragment more: ",
+                                 backing.status().message()));
     backing =
         internal::NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kDevice), limits);
   }

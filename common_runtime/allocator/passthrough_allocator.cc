@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -13,7 +14,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/fork.h"
-#include "stream_executor/internal/messages.h"
+#include "stream_executor/internal/regions.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
@@ -24,9 +25,6 @@ namespace {
 
 using internal::AddressRange;
 
-// Past this, a device that is never idle is waited for.
-constexpr uint64_t kMostPendingBytes = uint64_t{1} << 30;
-
 class PassthroughAllocator final : public Allocator {
  public:
   PassthroughAllocator(Executor& executor, uint64_t limit_bytes)
@@ -36,16 +34,15 @@ class PassthroughAllocator final : public Allocator {
 
   ~PassthroughAllocator() override {
     for (const auto& [address, bytes] : TakeRawBlocks()) {
-      DoDeallocate(address, bytes, internal::DeviceOf(executor()).timelines().Now()).IgnoreError();
+      DoDeallocate(address, bytes, device().timelines().Now()).IgnoreError();
     }
   }
 
  private:
   absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& /*stream*/) override {
     const uint64_t bytes = internal::Aligner::PaddedBytes(request.bytes, request.options.alignment);
-    internal::Reclaimer& reclaimer = internal::DeviceOf(executor()).reclaimer();
+    internal::Reclaimer& reclaimer = device().reclaimer();
     reclaimer.Poll();
-    if (GetShortage().pending_bytes > kMostPendingBytes) reclaimer.ReleasePassed();
     // Tries again for as long as blocks go back to the driver, whichever thread sends them.
     absl::StatusOr<void*> address;
     for (bool again = true; again;) {
@@ -68,7 +65,8 @@ class PassthroughAllocator final : public Allocator {
 
   absl::StatusOr<void*> TakeFromDriver(uint64_t bytes) {
     if (!held_->Admit(bytes)) return absl::ResourceExhaustedError("over the limit");
-    absl::StatusOr<void*> address = executor().AllocateRegion(kind(), bytes);
+    absl::StatusOr<void*> address =
+        device().regions().AllocateOrWait(kind(), bytes, internal::Regions::Fit::kExact);
     held_->Settle(bytes, address.ok());
     return address;
   }
@@ -76,17 +74,16 @@ class PassthroughAllocator final : public Allocator {
   absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override {
     const AddressRange region = aligner_.Remove(address, bytes);
     in_use_.Refund(region.bytes);
-    ReleaseAfter(last_uses, region.bytes, [&executor = executor(), held = held_, region] {
-      internal::LogIfError("Freeing a block",
-                           executor.FreeRegion(MemoryKind::kDevice,
-                                               internal::ToPointer(region.start), region.bytes));
-      held->Refund(region.bytes);
-    });
+    auto recycle = [&regions = device().regions(), held = held_, region] {
+      regions.Recycle(MemoryKind::kDevice, internal::ToPointer(region.start), region.bytes,
+                      [held, region] { held->Refund(region.bytes); });
+    };
+    device().reclaimer().RunAfter(last_uses, region.bytes, std::move(recycle));
     return absl::OkStatus();
   }
 
   absl::Status DoTrim() override {
-    internal::DeviceOf(executor()).reclaimer().ReleasePassed();
+    device().reclaimer().ReleasePassed();
     return absl::OkStatus();
   }
 
@@ -104,8 +101,11 @@ class PassthroughAllocator final : public Allocator {
     return {.pending_bytes = now.pool_bytes - std::min(now.pool_bytes, now.bytes_in_use)};
   }
 
+  internal::Device& device() const { return internal::DeviceOf(executor()); }
+
   internal::Accounts in_use_;
-  // Also counts freed blocks until the driver has them, which may be after this object is gone.
+  // Also counts freed blocks until the driver or another request has them, which may be after this
+  // object is gone.
   const std::shared_ptr<internal::Accounts> held_;
   internal::Aligner aligner_;
 };

@@ -7,6 +7,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/device.h"
+#include "stream_executor/internal/messages.h"
+#include "stream_executor/internal/reclaimer.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
 
@@ -24,6 +27,10 @@ class DriverSubAllocator final : public SubAllocator {
   }
   absl::Status DoFree(void* address, uint64_t bytes) override {
     return executor().FreeRegion(kind(), address, bytes);
+  }
+  bool TryRecycle(void* address, uint64_t bytes) override {
+    internal::DeviceOf(executor()).regions().Recycle(kind(), address, bytes);
+    return true;
   }
 };
 
@@ -43,6 +50,15 @@ absl::StatusOr<void*> SubAllocator::Allocate(uint64_t bytes) {
 absl::Status SubAllocator::Free(void* address, uint64_t bytes) {
   for (const auto& visit : visitors_.on_free) visit(address, bytes);
   return DoFree(address, bytes);
+}
+
+void SubAllocator::Abandon(std::shared_ptr<SubAllocator> source, void* address, uint64_t bytes) {
+  for (const auto& visit : source->visitors_.on_free) visit(address, bytes);
+  if (source->TryRecycle(address, bytes)) return;
+  internal::Reclaimer& reclaimer = internal::DeviceOf(source->executor()).reclaimer();
+  reclaimer.Retire({}, bytes, [kept = std::move(source), address, bytes] {
+    internal::LogIfError("Freeing a region", kept->DoFree(address, bytes));
+  });
 }
 
 }  // namespace sluice

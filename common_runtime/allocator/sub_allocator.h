@@ -42,6 +42,9 @@ class SubAllocator {
   absl::StatusOr<void*> Allocate(uint64_t bytes);
   // No pending work may use the region.
   absl::Status Free(void* address, uint64_t bytes);
+  // The same for a destructor, since it does not wait for the device. It keeps `source` for as long
+  // as it needs to.
+  static void Abandon(std::shared_ptr<SubAllocator> source, void* address, uint64_t bytes);
 
  protected:
   SubAllocator(Executor& executor, MemoryKind kind, RegionVisitors visitors = {})
@@ -50,6 +53,9 @@ class SubAllocator {
   // Must be thread-safe.
   virtual absl::StatusOr<void*> DoAllocate(uint64_t bytes) = 0;
   virtual absl::Status DoFree(void* address, uint64_t bytes) = 0;
+  // Takes an abandoned region back without waiting for the device, if it can. Otherwise DoFree gets
+  // the region once the device is idle, or its memory is needed.
+  virtual bool TryRecycle(void* /*address*/, uint64_t /*bytes*/) { return false; }
 
  private:
   Executor& executor_;

@@ -21,6 +21,7 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/device.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
@@ -28,10 +29,17 @@
 namespace sluice::internal {
 namespace {
 
-absl::StatusOr<uint64_t> RoomOnCard(Executor& executor, uint64_t headroom_bytes) {
+absl::StatusOr<uint64_t> RoomOnCard(Executor& executor, const OptionsProto& options,
+                                    uint64_t headroom_bytes) {
   SLUICE_ASSIGN_OR_RETURN(const MemoryInfo card, executor.GetMemoryInfo());
-  if (card.free_bytes > headroom_bytes) return card.free_bytes - headroom_bytes;
-  return absl::ResourceExhaustedError(absl::StrCat("the card has ", FormatBytes(card.free_bytes),
+  uint64_t free_bytes = card.free_bytes;
+  // A request for device memory reuses or frees spare regions. One for unified memory would
+  // oversubscribe the card instead.
+  if (!options.experimental().use_unified_memory()) {
+    free_bytes += DeviceOf(executor).regions().SpareBytes(MemoryKind::kDevice);
+  }
+  if (free_bytes > headroom_bytes) return free_bytes - headroom_bytes;
+  return absl::ResourceExhaustedError(absl::StrCat("the card has ", FormatBytes(free_bytes),
                                                    " free, and headroom_mb keeps ",
                                                    FormatBytes(headroom_bytes)));
 }
@@ -40,7 +48,7 @@ absl::StatusOr<uint64_t> RoomOnCard(Executor& executor, uint64_t headroom_bytes)
 absl::StatusOr<uint64_t> OwnLimit(Executor& executor, const DeviceSetup& setup) {
   if (setup.plan.shares == 1) return setup.plan.limit_bytes;
   SLUICE_ASSIGN_OR_RETURN(const uint64_t* room, setup.card_room->Get("GetAllocator", [&] {
-    return RoomOnCard(executor, setup.headroom_bytes);
+    return RoomOnCard(executor, setup.options, setup.headroom_bytes);
   }));
   return std::max<uint64_t>(*room / setup.plan.shares, 1);
 }
@@ -53,7 +61,7 @@ absl::StatusOr<uint64_t> FixedLimit(Executor& executor, const OptionsProto& opti
                           ? options.per_process_gpu_memory_fraction() > 1
                           : limit_bytes != 0 && headroom_bytes == 0;
   if (stands) return limit_bytes;
-  SLUICE_ASSIGN_OR_RETURN(const uint64_t room, RoomOnCard(executor, headroom_bytes));
+  SLUICE_ASSIGN_OR_RETURN(const uint64_t room, RoomOnCard(executor, options, headroom_bytes));
   return limit_bytes != 0 ? std::min(limit_bytes, room) : room;
 }
 

@@ -15,6 +15,7 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/allocator_adaptor.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/device.h"
 #include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/memory_kind.h"
@@ -49,6 +50,12 @@ class PinnedPools::Regions final : public SubAllocator {
     SLUICE_RETURN_IF_ERROR(executor().FreeRegion(kind(), address, bytes));
     share_->regions.Refund(bytes);
     return absl::OkStatus();
+  }
+
+  bool TryRecycle(void* address, uint64_t bytes) override {
+    DeviceOf(executor()).regions().Recycle(kind(), address, bytes);
+    share_->regions.Refund(bytes);
+    return true;
   }
 
   const std::shared_ptr<Share> share_;

@@ -15,6 +15,8 @@ class CudaKernel final : public KernelBackend {
   explicit CudaKernel(CUfunction function) : function_(function) {}
 
   CUfunction function() const { return function_; }
+  // The function is its module's.
+  bool must_outlive_launches() const override { return false; }
 
  private:
   CUfunc_st* const function_;

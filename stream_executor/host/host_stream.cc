@@ -74,6 +74,7 @@ class HostKernel final : public KernelBackend {
   explicit HostKernel(HostFunction function) : function_(std::move(function)) {}
 
   const HostFunction& function() const { return function_; }
+  bool must_outlive_launches() const override { return false; }
 
  private:
   const HostFunction function_;
@@ -81,6 +82,8 @@ class HostKernel final : public KernelBackend {
 
 class HostModule final : public ModuleBackend {
  public:
+  bool must_outlive_launches() const override { return false; }
+
   absl::StatusOr<std::unique_ptr<KernelBackend>> GetKernel(
       const std::string& name, absl::Span<const size_t> /*parameter_sizes*/,
       const HostFunction* host_function) override {

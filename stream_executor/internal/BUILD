@@ -21,15 +21,32 @@ cc_library(
 )
 
 cc_library(
+    name = "caches",
+    srcs = ["caches.cc"],
+    hdrs = ["caches.h"],
+    deps = [
+        ":mutex",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/base:core_headers",
+    ],
+)
+
+cc_library(
     name = "device",
-    srcs = ["device.cc"],
-    hdrs = ["device.h"],
+    srcs = [
+        "device.cc",
+        "regions.cc",
+    ],
+    hdrs = [
+        "device.h",
+        "regions.h",
+    ],
     deps = [
         ":block",
         ":block_table",
+        ":caches",
         ":caller",
         ":deadline",
-        ":fork",
         ":health",
         ":messages",
         ":mutex",
@@ -46,8 +63,11 @@ cc_library(
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/functional:any_invocable",
+        "@abseil-cpp//absl/log:absl_log",
         "@abseil-cpp//absl/memory",
+        "@abseil-cpp//absl/numeric:bits",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/log/absl_log.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -124,6 +125,14 @@ std::vector<std::shared_ptr<Allocator>> Device::allocators() {
     if (auto allocator = known.lock()) live.push_back(std::move(allocator));
   }
   return live;
+}
+
+void Device::WarnOnce(absl::string_view topic, absl::string_view message) {
+  {
+    MutexLock lock(mutex_);
+    if (!warned_topics_.emplace(topic).second) return;
+  }
+  ABSL_LOG(WARNING) << label_ << ": " << message;
 }
 
 void Device::NotifyOfBlock(OperationKind kind, const char* name, const BlockContents& block) {

@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
@@ -15,13 +15,14 @@
 #include "stream_executor/device_description.h"
 #include "stream_executor/internal/block.h"
 #include "stream_executor/internal/block_table.h"
+#include "stream_executor/internal/caches.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/deadline.h"
-#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/health.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/observer_list.h"
 #include "stream_executor/internal/reclaimer.h"
+#include "stream_executor/internal/regions.h"
 #include "stream_executor/internal/timeline_pool.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/observer.h"
@@ -62,6 +63,8 @@ class Device {
   ExecutorBackend& backend() { return *backend_; }
   TimelinePool& timelines() { return timelines_; }
   Reclaimer& reclaimer() { return reclaimer_; }
+  Regions& regions() { return regions_; }
+  Caches& caches() { return caches_; }
   ObserverList& observers() { return observers_; }
   BlockTable& blocks() { return blocks_; }
   Health& health() { return health_; }
@@ -86,6 +89,9 @@ class Device {
   // The live allocators that may be caching the card's memory, for whoever must make room.
   void AddAllocator(std::weak_ptr<Allocator> allocator);
   std::vector<std::shared_ptr<Allocator>> allocators();
+
+  // Logs `message` unless this device has logged one on the same `topic`.
+  void WarnOnce(absl::string_view topic, absl::string_view message);
 
   void NotifyOfBlock(OperationKind kind, const char* name, const BlockContents& block);
   void NotifyOfRelease(const void* address, uint64_t bytes);
@@ -115,22 +121,14 @@ class Device {
   TimelinePool timelines_;
   Reclaimer reclaimer_;
   BlockTable blocks_;
+  Regions regions_{*this};
+  Caches caches_;
 
   Mutex mutex_;
   std::vector<const Device*> peers_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::weak_ptr<Allocator>> allocators_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<const void*, StreamId> native_streams_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_set<std::string> warned_topics_ ABSL_GUARDED_BY(mutex_);
 };
-
-// Shares `object`, and destroys it only after the work that the device has when the last reference
-// goes. Launches need no bookkeeping that way.
-template <typename T>
-std::shared_ptr<T> ShareUntilIdle(Device& device, std::unique_ptr<T> object) {
-  return std::shared_ptr<T>(object.release(), [&device](T* released) {
-    if (InForkedChild()) return;
-    device.reclaimer().Retire(device.timelines().Now(), /*bytes=*/0,
-                              [owned = std::unique_ptr<T>(released)]() mutable { owned.reset(); });
-  });
-}
 
 }  // namespace sluice::internal

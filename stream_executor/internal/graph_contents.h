@@ -21,7 +21,7 @@ struct GraphContents {
   // Each with what keeps it. A stream that launches the graph becomes a user of them all, so they
   // may be dropped while a launch is pending.
   absl::flat_hash_map<Block*, std::shared_ptr<void>> blocks;
-  // Kernels and library handles, which put off their own destruction.
+  // Kernels and library handles. They are kept until the launches have finished.
   absl::flat_hash_set<std::shared_ptr<const void>> objects;
   // These must outlast the launches.
   std::vector<std::unique_ptr<HostTask>> host_tasks;

@@ -1,11 +1,13 @@
 #include "stream_executor/internal/reclaimer.h"
 
 #include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <memory>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "absl/functional/function_ref.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/stream_point.h"
@@ -14,6 +16,8 @@ namespace sluice::internal {
 namespace {
 
 bool HasPassed(StreamPoint point) { return point.HasPassed(); }
+
+uintptr_t ToKey(const void* type) { return reinterpret_cast<uintptr_t>(type); }
 
 }  // namespace
 
@@ -24,24 +28,66 @@ void Reclaimer::RunOutsideCallback(Task task) {
   has_deferred_ = true;
 }
 
+void Reclaimer::RunAfter(StreamPoints last_uses, uint64_t bytes, Task task) {
+  Add(after_uses_, {}, {std::move(last_uses), bytes, bytes == 0, std::move(task), nullptr});
+}
+
 void Reclaimer::Retire(StreamPoints last_uses, uint64_t bytes, Task task) {
-  pending_bytes_ += bytes;
+  Add(retired_, {}, {std::move(last_uses), bytes, bytes == 0, std::move(task), nullptr});
+}
+
+void Reclaimer::KeepSpare(std::unique_ptr<Spare> spare, SpareLabel label) {
+  Add(spares_, {ToKey(label.type), label.bytes},
+      {std::move(label.last_uses), label.bytes, label.ruins_captures, nullptr, std::move(spare)});
+}
+
+void Reclaimer::Add(Queue& queue, Key key, Pending pending) {
+  pending_bytes_ += pending.bytes;
   {
     MutexLock lock(mutex_);
-    retired_.push_back({std::move(last_uses), bytes, std::move(task)});
-    has_retired_ = true;
+    queue.entries.emplace(key, std::move(pending));
+    queue.has_entries = true;
   }
   if (!InHostCallback()) Poll();
 }
 
+std::unique_ptr<Spare> Reclaimer::TakeUntypedSpare(const void* type, uint64_t least_bytes,
+                                                   uint64_t most_bytes) {
+  MutexLock lock(mutex_);
+  const auto fit = spares_.entries.lower_bound({ToKey(type), least_bytes});
+  if (fit == spares_.entries.end() || fit->first > Key{ToKey(type), most_bytes}) return nullptr;
+  pending_bytes_ -= fit->second.bytes;
+  return std::move(spares_.entries.extract(fit).mapped().spare);
+}
+
+uint64_t Reclaimer::SpareBytes(const void* type) {
+  uint64_t bytes = 0;
+  MutexLock lock(mutex_);
+  for (auto it = spares_.entries.lower_bound({ToKey(type), 0});
+       it != spares_.entries.end() && it->first.first == ToKey(type); ++it) {
+    bytes += it->second.bytes;
+  }
+  return bytes;
+}
+
 void Reclaimer::Poll() {
   RunDeferred();
-  if (has_retired_ && timelines_.AllIdle()) ReleaseIf(HasPassed);
+  ReleaseIf(after_uses_, HasPassed);
+  if ((retired_.has_entries || spares_.has_entries) && timelines_.AllIdle()) {
+    ReleaseIf(retired_, HasPassed);
+    ReleaseIf(spares_, HasPassed);
+  }
+}
+
+void Reclaimer::ReleaseRetired() {
+  RunDeferred();
+  ReleaseIf(after_uses_, HasPassed);
+  ReleaseIf(retired_, HasPassed);
 }
 
 void Reclaimer::ReleasePassed() {
-  RunDeferred();
-  if (has_retired_) ReleaseIf(HasPassed);
+  ReleaseRetired();
+  ReleaseIf(spares_, HasPassed);
 }
 
 void Reclaimer::ReleaseMemory() {
@@ -50,16 +96,21 @@ void Reclaimer::ReleaseMemory() {
   {
     MutexLock lock(mutex_);
     while (releasing_ > 0) lock.Wait(released_);
-    for (const Retired& retired : retired_) {
-      if (retired.bytes == 0) continue;
-      uses.insert(uses.end(), retired.last_uses.begin(), retired.last_uses.end());
+    for (const Queue* queue : {&after_uses_, &retired_, &spares_}) {
+      for (const auto& [key, pending] : queue->entries) {
+        if (pending.bytes == 0) continue;
+        uses.insert(uses.end(), pending.last_uses.begin(), pending.last_uses.end());
+      }
     }
   }
-  // If a wait fails, its task stays retired.
+  // If a wait fails, its memory stays pending.
   for (const StreamPoint use : uses) use.Wait().IgnoreError();
   // Another thread may have taken the tasks before their uses passed, and be putting them back.
   AwaitOtherReleases();
-  ReleaseIf(HasPassed);
+  ReleaseRetired();
+  // Or it may be running them, which makes spares.
+  AwaitOtherReleases();
+  ReleaseIf(spares_, HasPassed);
   AwaitOtherReleases();
 }
 
@@ -79,9 +130,12 @@ void Reclaimer::EndCapture() {
 }
 
 bool Reclaimer::Drain() {
-  const bool had_deferred = has_deferred_;
+  bool had_any = has_deferred_;
   RunDeferred();
-  return ReleaseIf([](StreamPoint) { return true; }) || had_deferred;
+  for (Queue* queue : {&after_uses_, &retired_, &spares_}) {
+    had_any |= ReleaseIf(*queue, [](StreamPoint) { return true; });
+  }
+  return had_any;
 }
 
 void Reclaimer::RunDeferredSlow() {
@@ -94,25 +148,30 @@ void Reclaimer::RunDeferredSlow() {
   for (Task& task : tasks) std::exchange(task, nullptr)();
 }
 
-bool Reclaimer::ReleaseIf(absl::FunctionRef<bool(StreamPoint)> is_over) {
-  std::vector<Retired> candidates;
+bool Reclaimer::ReleaseIf(Queue& queue, IsOver is_over) {
+  if (!queue.has_entries) return false;
+  std::multimap<Key, Pending> candidates;
   {
     MutexLock lock(mutex_);
-    candidates.swap(retired_);
-    has_retired_ = false;
+    candidates.swap(queue.entries);
+    queue.has_entries = false;
     ++releasing_;
   }
   bool released = false;
-  for (Retired& candidate : candidates) {
-    if ((candidate.bytes > 0 || captures_ == 0) && absl::c_all_of(candidate.last_uses, is_over)) {
-      std::exchange(candidate.task, nullptr)();
+  while (!candidates.empty()) {
+    auto node = candidates.extract(candidates.begin());
+    Pending& candidate = node.mapped();
+    if ((!candidate.ruins_captures || captures_ == 0) &&
+        absl::c_all_of(candidate.last_uses, is_over)) {
+      if (candidate.task != nullptr) std::exchange(candidate.task, nullptr)();
+      candidate.spare.reset();
       released_bytes_ += candidate.bytes;
       pending_bytes_ -= candidate.bytes;
       released = true;
     } else {
       MutexLock lock(mutex_);
-      retired_.push_back(std::move(candidate));
-      has_retired_ = true;
+      queue.entries.insert(std::move(node));
+      queue.has_entries = true;
     }
   }
   MutexLock lock(mutex_);

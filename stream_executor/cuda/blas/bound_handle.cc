@@ -8,7 +8,6 @@
 
 #include "absl/base/optimization.h"
 #include "absl/functional/function_ref.h"
-#include "absl/memory/memory.h"
 #include "absl/numeric/bits.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -18,22 +17,21 @@
 #include "stream_executor/cuda/activation.h"
 #include "stream_executor/cuda/blas/cublas_library.h"
 #include "stream_executor/cuda/blas/memory_recovery.h"
+#include "stream_executor/cuda/blas/shared_handle.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
-#include "stream_executor/cuda/insist.h"
-#include "stream_executor/cuda/relaxed_scope.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/timeline.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
+#include "stream_executor/stream_point.h"
 
 namespace sluice::cuda {
-namespace {
 
-// The size that the cuBLAS manual advises, unless that is much of a small allocator's limit.
 uint64_t WorkspaceBytes(const Executor& executor, Allocator* allocator) {
   constexpr uint64_t kLeastBytes = 16 << 10;  // With less, cuBLAS may fail.
   constexpr uint64_t kShareOfLimit = 8;
@@ -44,33 +42,21 @@ uint64_t WorkspaceBytes(const Executor& executor, Allocator* allocator) {
                     : std::clamp(absl::bit_floor(limit / kShareOfLimit), kLeastBytes, advised);
 }
 
-// Destroying a handle waits for the whole device.
-struct HandleOwner {
-  ~HandleOwner() {
-    LogCleanupError(Insist([&] {
-      const RelaxedScope scope(*ContextOwner::ContextOf(executor));
-      if (!scope.status().ok()) return scope.status();
-      // On a failed device it may report an error and yet be gone.
-      return internal::DeviceOf(executor).BlameFailure(library->Call(library->destroy, handle));
-    }));
-  }
-
-  std::shared_ptr<const CublasLibrary> library;
-  Executor& executor;
-  cublasHandle_t handle;
-};
-
-}  // namespace
-
-BoundHandle::BoundHandle(std::shared_ptr<const CublasLibrary> library,
-                         std::shared_ptr<Allocator> allocator, ScratchSource& scratch,
-                         Stream& stream)
-    : library_(std::move(library)),
-      allocator_(std::move(allocator)),
+BoundHandle::BoundHandle(Setup setup, ScratchSource& scratch, Stream& stream)
+    : library_(std::move(setup.library)),
+      allocator_(std::move(setup.allocator)),
       scratch_(scratch),
       executor_(stream.executor()),
-      workspace_bytes_(WorkspaceBytes(executor_, allocator_.get())),
+      timeline_(*internal::TimelineOf(stream.Now())),
+      workspace_bytes_(setup.workspace_bytes),
       stream_(&stream) {}
+
+BoundHandle::~BoundHandle() {
+  if (handle_ == nullptr) return;
+  internal::DeviceOf(executor_).reclaimer().RunAfter(
+      {internal::PointOn(&timeline_, timeline_.Now())}, /*bytes=*/0,
+      [handle = std::move(handle_)] {});
+}
 
 absl::Status BoundHandle::Run(cublasMath_t math_mode,
                               absl::FunctionRef<cublasStatus_t(cublasHandle_t)> callback) {
@@ -118,7 +104,7 @@ absl::Status BoundHandle::AttemptInCapture(const Needs& needs, Body body, bool& 
   is_bound_ = false;
   const absl::Status status = RunLocked(needs, {workspace->data(), bytes}, body, body_ran);
   is_bound_ = false;
-  return status.ok() ? internal::KeepIfCapturing(*stream_, handle_owner_) : status;
+  return status.ok() ? internal::KeepIfCapturing(*stream_, handle_) : status;
 }
 
 absl::Status BoundHandle::RunLocked(const Needs& needs, absl::Span<std::byte> workspace, Body body,
@@ -129,7 +115,7 @@ absl::Status BoundHandle::RunLocked(const Needs& needs, absl::Span<std::byte> wo
   SLUICE_RETURN_IF_ERROR(SetModes(needs));
 
   body_ran = true;
-  absl::Status status = body({handle_, workspace, workspace_bytes_});
+  absl::Status status = body({handle_.get(), workspace, workspace_bytes_});
   if (needs.is_foreign) {
     is_bound_ = false;
     math_mode_.reset();
@@ -141,6 +127,9 @@ absl::Status BoundHandle::RunLocked(const Needs& needs, absl::Span<std::byte> wo
 }
 
 absl::Status BoundHandle::TakeWorkspace() {
+  // A handle whose work has finished since it was dropped becomes a spare now, in time for this
+  // one.
+  internal::DeviceOf(executor_).reclaimer().Poll();
   Stream* const stream = stream_;
   absl::StatusOr<Buffer<std::byte>> workspace =
       allocator_ != nullptr
@@ -157,30 +146,23 @@ absl::Status BoundHandle::TakeWorkspace() {
   return absl::OkStatus();
 }
 
-absl::Status BoundHandle::CreateHandle() {
-  cublasHandle_t handle = nullptr;
-  SLUICE_RETURN_IF_ERROR(library_->Call(library_->create, &handle));
-  handle_ = handle;
-  handle_owner_ =
-      internal::ShareUntilIdle(internal::DeviceOf(executor_),
-                               absl::WrapUnique(new HandleOwner{library_, executor_, handle}));
-  return absl::OkStatus();
-}
-
 absl::Status BoundHandle::BindStream(absl::Span<std::byte> workspace) {
   const CublasLibrary& cublas = *library_;
-  if (handle_ == nullptr) SLUICE_RETURN_IF_ERROR(CreateHandle());
-  SLUICE_RETURN_IF_ERROR(cublas.Call(cublas.set_stream, handle_,
+  if (handle_ == nullptr) {
+    SLUICE_ASSIGN_OR_RETURN(handle_, AcquireHandle(library_, executor_));
+  }
+  SLUICE_RETURN_IF_ERROR(cublas.Call(cublas.set_stream, handle_.get(),
                                      static_cast<cudaStream_t>(stream_.load()->native_handle())));
   // In this order: setting the stream drops the workspace.
   SLUICE_RETURN_IF_ERROR(
-      cublas.Call(cublas.set_workspace, handle_, workspace.data(), workspace.size()));
+      cublas.Call(cublas.set_workspace, handle_.get(), workspace.data(), workspace.size()));
   is_bound_ = true;
   return absl::OkStatus();
 }
 
 absl::Status BoundHandle::SetModes(const Needs& needs) {
-  auto set = [&, handle = handle_](auto& known, auto wanted, const auto& setter) -> absl::Status {
+  auto set = [&, handle = handle_.get()](auto& known, auto wanted,
+                                         const auto& setter) -> absl::Status {
     if (known == wanted) return absl::OkStatus();
     known.reset();
     SLUICE_RETURN_IF_ERROR(library_->Call(setter, handle, wanted));

@@ -18,9 +18,13 @@
 #include "stream_executor/cuda/blas/scratch_source.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/timeline.h"
 #include "stream_executor/stream.h"
 
 namespace sluice::cuda {
+
+// The size that the cuBLAS manual advises, unless that is much of a small allocator's limit.
+uint64_t WorkspaceBytes(const Executor& executor, Allocator* allocator);
 
 // Owns one stream's handle and workspace, which its first call makes. Thread-safe.
 class BoundHandle final : public CublasHandle {
@@ -45,9 +49,17 @@ class BoundHandle final : public CublasHandle {
     uint64_t captured_workspace_bytes = UINT64_MAX;
   };
 
+  // What the handles of one plugin have in common.
+  struct Setup {
+    std::shared_ptr<const CublasLibrary> library;
+    // May be null.
+    std::shared_ptr<Allocator> allocator;
+    uint64_t workspace_bytes = 0;
+  };
+
   // `scratch` outlives it.
-  BoundHandle(std::shared_ptr<const CublasLibrary> library, std::shared_ptr<Allocator> allocator,
-              ScratchSource& scratch, Stream& stream);
+  BoundHandle(Setup setup, ScratchSource& scratch, Stream& stream);
+  ~BoundHandle() override;
 
   absl::Status Run(cublasMath_t math_mode,
                    absl::FunctionRef<cublasStatus_t(cublasHandle_t)> callback) override;
@@ -56,7 +68,7 @@ class BoundHandle final : public CublasHandle {
   // tries again.
   absl::Status Call(const Needs& needs, Body body);
 
-  // Moves to a stream that began after all of the last one's work had finished.
+  // Moves to the next stream on the same timeline, which began after the last one's work was done.
   void Rebind(Stream& stream);
 
  private:
@@ -68,7 +80,6 @@ class BoundHandle final : public CublasHandle {
                          bool& body_ran) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Without the lock, because it calls observers and may wait.
   absl::Status TakeWorkspace();
-  absl::Status CreateHandle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status BindStream(absl::Span<std::byte> workspace) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status SetModes(const Needs& needs) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -76,14 +87,14 @@ class BoundHandle final : public CublasHandle {
   const std::shared_ptr<Allocator> allocator_;
   ScratchSource& scratch_;
   Executor& executor_;
+  internal::Timeline& timeline_;
   const uint64_t workspace_bytes_;
 
   std::atomic<bool> has_workspace_{false};
   std::atomic<Stream*> stream_;
   internal::Mutex mutex_;
-  cublasHandle_t handle_ ABSL_GUARDED_BY(mutex_) = nullptr;
-  // Destroys the handle. Graphs share it.
-  std::shared_ptr<const void> handle_owner_ ABSL_GUARDED_BY(mutex_);
+  // Graphs share it.
+  std::shared_ptr<cublasContext> handle_ ABSL_GUARDED_BY(mutex_);
   Buffer<std::byte> workspace_ ABSL_GUARDED_BY(mutex_);
   // What the handle is known to be set to.
   bool is_bound_ ABSL_GUARDED_BY(mutex_) = false;

@@ -11,19 +11,20 @@
 #include "absl/strings/str_cat.h"
 #include "stream_executor/blas_backend.h"
 #include "stream_executor/blas_options.h"
+#include "stream_executor/cuda/blas/bound_handle.h"
 #include "stream_executor/cuda/blas/classic_routines.h"
 #include "stream_executor/cuda/blas/cublas_library.h"
 #include "stream_executor/cuda/blas/gemm_runner.h"
 #include "stream_executor/cuda/blas/stream_kit.h"
+#include "stream_executor/cuda/blas/stream_states.h"
 #include "stream_executor/cuda/cuda_executor.h"
 #include "stream_executor/data_type.h"
 #include "stream_executor/executor.h"
-#include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/device.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/platform.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
-#include "stream_executor/stream_point.h"
 
 namespace sluice::cuda {
 namespace {
@@ -54,21 +55,11 @@ absl::Status CublasPlugin::Register(Platform& platform,
 
 CublasPlugin::CublasPlugin(Executor& executor, CublasLibrary library, const BlasOptions& options)
     : library_(std::make_shared<CublasLibrary>(std::move(library))),
-      allocator_(options.allocator),
       kernels_(executor),
-      policy_{options.scratch_limit_bytes, LeastGainOn(executor)} {}
-
-StreamState& CublasPlugin::StateOf(Stream& stream) {
-  const StreamPoint point = stream.Now();
-  internal::MutexLock lock(mutex_);
-  for (Entry& entry : entries_) {
-    if (!entry.point.IsOnSameStreamAs(point)) continue;
-    if (std::exchange(entry.stream, stream.id()) != stream.id()) entry.state->handle.Rebind(stream);
-    return *entry.state;
-  }
-  entries_.push_back(
-      {point, stream.id(), std::make_unique<StreamState>(library_, allocator_, stream)});
-  return *entries_.back().state;
+      policy_{options.scratch_limit_bytes, LeastGainOn(executor)},
+      states_(std::make_shared<StreamStates>(BoundHandle::Setup{
+          library_, options.allocator, WorkspaceBytes(executor, options.allocator.get())})) {
+  internal::DeviceOf(executor).caches().Add(states_);
 }
 
 absl::Status CublasPlugin::WarmUp(Stream& stream) {

@@ -2,12 +2,9 @@
 
 #include <functional>
 #include <memory>
-#include <vector>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "stream_executor/allocator.h"
 #include "stream_executor/blas_backend.h"
 #include "stream_executor/blas_options.h"
 #include "stream_executor/cuda/blas/cublas_handle.h"
@@ -15,12 +12,10 @@
 #include "stream_executor/cuda/blas/helper_kernels.h"
 #include "stream_executor/cuda/blas/routing/route.h"
 #include "stream_executor/cuda/blas/stream_kit.h"
+#include "stream_executor/cuda/blas/stream_states.h"
 #include "stream_executor/executor.h"
-#include "stream_executor/internal/mutex.h"
-#include "stream_executor/observer.h"
 #include "stream_executor/platform.h"
 #include "stream_executor/stream.h"
-#include "stream_executor/stream_point.h"
 
 namespace sluice::cuda {
 
@@ -46,7 +41,7 @@ class CublasPlugin final : public BlasBackend {
   absl::Status Trsm(Stream& stream, const TrsmCall& call) override;
   const void* type_tag() const override { return &kTag; }
 
-  CublasHandle& HandleFor(Stream& stream) { return StateOf(stream).handle; }
+  CublasHandle& HandleFor(Stream& stream) { return states_->For(stream).handle; }
 
   // For tests and calibration, while no call is in progress.
   RoutingPolicy& policy() { return policy_; }
@@ -54,24 +49,12 @@ class CublasPlugin final : public BlasBackend {
  private:
   static constexpr char kTag = 0;
 
-  struct Entry {
-    // Points compare as on the same stream when one stream has succeeded the other.
-    StreamPoint point;
-    StreamId stream;
-    std::unique_ptr<StreamState> state;
-  };
-
-  // A new stream takes over the state of one that has ended, so there are only as many handles as
-  // there have been streams at once.
-  StreamState& StateOf(Stream& stream);
-  StreamKit KitFor(Stream& stream) { return {stream, StateOf(stream), *library_, kernels_}; }
+  StreamKit KitFor(Stream& stream) { return {stream, states_->For(stream), *library_, kernels_}; }
 
   const std::shared_ptr<const CublasLibrary> library_;
-  const std::shared_ptr<Allocator> allocator_;
   HelperKernels kernels_;
   RoutingPolicy policy_;
-  internal::Mutex mutex_;
-  std::vector<Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  const std::shared_ptr<StreamStates> states_;
 };
 
 }  // namespace sluice::cuda

@@ -9,6 +9,7 @@
 
 #include "absl/numeric/bits.h"
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "stream_executor/blas_backend.h"
 #include "stream_executor/blas_options.h"
@@ -18,7 +19,9 @@
 #include "stream_executor/data_type.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/reclaimer.h"
 #include "stream_executor/launch_config.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
@@ -26,6 +29,7 @@
 namespace sluice::cuda {
 namespace {
 
+constexpr char kSpareType = 0;
 constexpr int64_t kMostTilesPerBand = 4;
 constexpr int64_t kMostBlocksInY = 65535;
 
@@ -59,6 +63,22 @@ absl::Status HelperKernels::Load() {
   if (is_loaded_.load(std::memory_order_acquire)) return absl::OkStatus();
   internal::MutexLock lock(load_mutex_);
   if (loaded_ != nullptr) return absl::OkStatus();
+  internal::Device& device = internal::DeviceOf(executor_);
+  std::unique_ptr<Loaded> loaded = device.reclaimer().TakeSpare<Loaded>(&kSpareType);
+  if (loaded == nullptr) {
+    SLUICE_ASSIGN_OR_RETURN(loaded, LoadAnew());
+  }
+  loaded_ = std::shared_ptr<Loaded>(loaded.release(), [&device](Loaded* dropped) {
+    if (internal::InForkedChild()) return;
+    device.reclaimer().KeepSpare(
+        std::unique_ptr<Loaded>(dropped),
+        {.type = &kSpareType, .last_uses = device.timelines().Now(), .ruins_captures = true});
+  });
+  is_loaded_.store(true, std::memory_order_release);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<HelperKernels::Loaded>> HelperKernels::LoadAnew() const {
   constexpr std::pair<const char*, size_t> kSignatures[kCount] = {
       {"SluiceRepack", sizeof(RepackJobs)},      {"SluiceTranspose1", sizeof(RepackJobs)},
       {"SluiceTranspose2", sizeof(RepackJobs)},  {"SluiceTranspose4", sizeof(RepackJobs)},
@@ -69,9 +89,7 @@ absl::Status HelperKernels::Load() {
     const auto& [name, size] = kSignatures[i];
     SLUICE_ASSIGN_OR_RETURN(loaded->kernels[i], loaded->module->GetKernel(name, {size}, nullptr));
   }
-  loaded_ = internal::ShareUntilIdle(internal::DeviceOf(executor_), std::move(loaded));
-  is_loaded_.store(true, std::memory_order_release);
-  return absl::OkStatus();
+  return loaded;
 }
 
 absl::Status HelperKernels::Launch(Stream& stream, KernelIndex kernel, const LaunchConfig& config,

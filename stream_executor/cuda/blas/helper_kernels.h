@@ -6,12 +6,14 @@
 #include <memory>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/blas_backend.h"
 #include "stream_executor/cuda/blas/routing/repack.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/reclaimer.h"
 #include "stream_executor/launch_config.h"
 #include "stream_executor/stream.h"
 
@@ -24,7 +26,7 @@ class HelperKernels {
   HelperKernels(const HelperKernels&) = delete;
   HelperKernels& operator=(const HelperKernels&) = delete;
 
-  // The first success waits for the device. The other methods require one.
+  // The first success may wait for the device. The other methods require one.
   absl::Status Load();
 
   // Up to kMostRepacks that are independent of each other.
@@ -46,11 +48,13 @@ class HelperKernels {
     kCount
   };
 
-  struct Loaded {
+  // The kernels have no variables, so one plugin can take over another's.
+  struct Loaded final : internal::Spare {
     std::unique_ptr<ModuleBackend> module;
     std::array<std::unique_ptr<KernelBackend>, kCount> kernels;
   };
 
+  absl::StatusOr<std::unique_ptr<Loaded>> LoadAnew() const;
   absl::Status Launch(Stream& stream, KernelIndex kernel, const LaunchConfig& config,
                       void* argument) const;
 

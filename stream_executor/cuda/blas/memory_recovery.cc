@@ -31,6 +31,7 @@ std::optional<uint64_t> ScarceFreeBytes(Executor& executor, uint64_t wanted_byte
 }
 
 void TrimAll(internal::Device& device) {
+  device.caches().Shrink();
   for (const std::shared_ptr<Allocator>& allocator : device.allocators()) {
     internal::LogIfError("Making room for cuBLAS", allocator->Trim());
   }

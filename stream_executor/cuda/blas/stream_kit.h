@@ -2,14 +2,11 @@
 
 #include <atomic>
 #include <cstdint>
-#include <memory>
 #include <optional>
-#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "stream_executor/allocator.h"
 #include "stream_executor/blas_backend.h"
 #include "stream_executor/cuda/blas/bound_handle.h"
 #include "stream_executor/cuda/blas/cublas_library.h"
@@ -22,9 +19,8 @@ namespace sluice::cuda {
 
 // What the plugin keeps for each stream.
 struct StreamState {
-  StreamState(std::shared_ptr<const CublasLibrary> library, std::shared_ptr<Allocator> allocator,
-              Stream& stream)
-      : scratch(allocator), handle(std::move(library), std::move(allocator), scratch, stream) {}
+  StreamState(const BoundHandle::Setup& setup, Stream& stream)
+      : scratch(setup.allocator), handle(setup, scratch, stream) {}
 
   ScratchSource scratch;
   BoundHandle handle;
