@@ -30,7 +30,6 @@ cc_library(
         "//common_runtime/allocator:aligner",
         "//common_runtime/allocator:sub_allocator",
         "//stream_executor:status_macros",
-        "//stream_executor/internal:messages",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/types:span",

@@ -16,8 +16,9 @@
 namespace sluice::internal {
 
 // The part of the paged allocator that deals with the driver. It holds memory in units, pages or
-// plain regions, which go back only as wholes. Its destructor gives everything back, so no work may
-// be using any by then. The pool calls it under one lock, except where it says otherwise.
+// plain regions, which go back only as wholes. Its destructor lets go of everything without waiting
+// for the device, so no work may be using any by then. The pool calls it under one lock, except
+// where it says otherwise.
 class Backing {
  public:
   struct Limits {

@@ -61,13 +61,15 @@ struct Memory {
   ~Memory() {
     // Raw blocks that were never freed may be in use on any of this device's streams. Parked ones
     // may be in use on other devices' too.
-    const uint64_t bytes = backing->held_bytes();
-    StreamPoints uses = bytes > 0 ? device.timelines().Now() : StreamPoints();
+    const bool has_raw_blocks = lanes.ReadCounters().bytes_in_use > 0;
+    StreamPoints uses = has_raw_blocks ? device.timelines().Now() : StreamPoints();
     for (Lane* lane : lanes.All()) {
+      if (lane->BusyBytes() > 0) KeepLatest(uses, lane->LatestFree());
       for (const StreamPoint use : lane->ParkedUses()) KeepLatest(uses, use);
     }
-    device.reclaimer().Retire(std::move(uses), bytes,
-                              [held = std::move(backing)]() mutable { held.reset(); });
+    const uint64_t bytes = backing->held_bytes();
+    device.reclaimer().RunAfter(std::move(uses), bytes,
+                                [held = std::move(backing)]() mutable { held.reset(); });
   }
 
   Device& device;

@@ -15,7 +15,6 @@
 #include "common_runtime/allocator/paged/chunk.h"
 #include "common_runtime/allocator/paged/stock.h"
 #include "common_runtime/allocator/sub_allocator.h"
-#include "stream_executor/internal/messages.h"
 #include "stream_executor/status_macros.h"
 
 namespace sluice::internal {
@@ -30,7 +29,9 @@ class RegionBacking final : public Backing {
       : Backing(source->executor(), source->kind(), limits), source_(std::move(source)) {}
 
   ~RegionBacking() override {
-    for (const auto& [start, region] : units()) LogIfError("Freeing a region", Release(region));
+    for (const auto& [start, region] : units()) {
+      SubAllocator::Abandon(source_, ToPointer(start), region.range.bytes);
+    }
   }
 
   // A region of any size is a run of its own, and so an edge.
@@ -67,7 +68,7 @@ class RegionBacking final : public Backing {
   }
 
  private:
-  const std::unique_ptr<SubAllocator> source_;
+  const std::shared_ptr<SubAllocator> source_;
 };
 
 }  // namespace
