@@ -115,6 +115,8 @@ absl::StatusOr<std::unique_ptr<CommunicatorBackend>> JoinGroup(const Library& li
                                                                Executor& executor,
                                                                const UniqueId& id,
                                                                const CommunicatorOptions& options) {
+  // Otherwise what is left of earlier communicators would pile up on a device that is never idle.
+  internal::DeviceOf(executor).reclaimer().ReleaseRetired();
   const RelaxedScope scope(*ContextOwner::ContextOf(executor));
   SLUICE_RETURN_IF_ERROR(scope.status());
   SLUICE_ASSIGN_OR_RETURN(const auto watchdog,
