@@ -1,5 +1,6 @@
 load("@protobuf//bazel:cc_proto_library.bzl", "cc_proto_library")
 load("@protobuf//bazel:proto_library.bzl", "proto_library")
+load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
 load("//stream_executor/testing:defs.bzl", "backend_tests")
@@ -164,6 +165,7 @@ cc_library(
         "//stream_executor:memory_kind",
         "//stream_executor:status_macros",
         "//stream_executor:stream",
+        "//stream_executor/internal:device",
         "//stream_executor/internal:fork",
         "//stream_executor/internal:mutex",
         "@abseil-cpp//absl/base:core_headers",
@@ -221,6 +223,7 @@ cc_library(
         "//stream_executor:executor",
         "//stream_executor:memory_kind",
         "//stream_executor:status_macros",
+        "//stream_executor/internal:device",
         "//stream_executor/internal:messages",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -272,14 +275,18 @@ cc_library(
         "//stream_executor:graph",
         "//stream_executor:matrix",
         "//stream_executor:memory_kind",
+        "//stream_executor:module",
         "//stream_executor:status_macros",
         "//stream_executor:stream",
+        "//stream_executor:stream_point",
         "//stream_executor/testing:gate",
         "//stream_executor/testing:heap_bytes",
         "//stream_executor/testing:scratch_file",
         "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
         "@googletest//:gtest",
     ],
     alwayslink = True,
@@ -338,11 +345,18 @@ cc_test(
     deps = [
         ":runtime",
         ":runtime_fixture",
+        "//stream_executor:blas",
+        "//stream_executor:executor",
+        "//stream_executor:graph",
+        "//stream_executor:matrix",
         "//stream_executor:memory_kind",
+        "//stream_executor:module",
         "//stream_executor:status_macros",
         "//stream_executor:stream",
         "//stream_executor/cuda:activation",
         "//stream_executor/cuda/fake",
+        "//stream_executor/testing:gate",
+        "//stream_executor/testing:heap_bytes",
         "//stream_executor/testing:on_fake",
         "//stream_executor/testing:status_matchers",
         "//third_party/cuda:headers",
@@ -352,6 +366,30 @@ cc_test(
         "@abseil-cpp//absl/types:span",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
+    ],
+)
+
+cc_binary(
+    name = "unloading_benchmark",
+    testonly = True,
+    srcs = ["unloading_benchmark.cc"],
+    tags = ["benchmark"],
+    deps = [
+        ":runtime",
+        "//stream_executor:blas",
+        "//stream_executor:event",
+        "//stream_executor:executor",
+        "//stream_executor:matrix",
+        "//stream_executor:status_macros",
+        "//stream_executor:stream",
+        "//stream_executor/testing:heap_bytes",
+        "@abseil-cpp//absl/flags:flag",
+        "@abseil-cpp//absl/flags:parse",
+        "@abseil-cpp//absl/flags:usage",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/time",
     ],
 )
 

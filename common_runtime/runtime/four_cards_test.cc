@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 #include <utility>
@@ -20,11 +21,18 @@
 #include "cudaTypedefs.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "stream_executor/blas.h"
 #include "stream_executor/cuda/activation.h"
 #include "stream_executor/cuda/fake/fake_cuda.h"
+#include "stream_executor/executor.h"
+#include "stream_executor/graph.h"
+#include "stream_executor/matrix.h"
 #include "stream_executor/memory_kind.h"
+#include "stream_executor/module.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
+#include "stream_executor/testing/gate.h"
+#include "stream_executor/testing/heap_bytes.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice::test {
@@ -151,6 +159,125 @@ TEST_F(FourCardsTest, ContextVerificationCoversEveryThreadWhileTheRuntimeLives) 
   }).join();
   runtime_.reset();
   EXPECT_OK(call_under_a_changed_context());
+}
+
+// Uses all that a model would: memory of each kind, cuBLAS, the plugin's kernels and a graph.
+absl::Status RunModel(Device& device) {
+  SLUICE_ASSIGN_OR_RETURN(const auto stream, device.CreateStream());
+  SLUICE_ASSIGN_OR_RETURN(Blas * blas, device.GetBlas());
+  SLUICE_RETURN_IF_ERROR(blas->WarmUp(*stream));
+  SLUICE_ASSIGN_OR_RETURN(const auto pinned, device.GetPinnedAllocator());
+  SLUICE_ASSIGN_OR_RETURN(const auto a, pinned->Allocate<float>(1, *stream));
+  SLUICE_ASSIGN_OR_RETURN(const auto c, device.Allocate<float>(1, *stream));
+  SLUICE_ASSIGN_OR_RETURN(Executor * executor, device.GetExecutor());
+  SLUICE_ASSIGN_OR_RETURN(const auto weights, executor->Allocate<float>(1));
+  SLUICE_RETURN_IF_ERROR(stream->Fill(weights, 3));
+  SLUICE_ASSIGN_OR_RETURN(const auto graph, Graph::Capture(*stream, [&] {
+                            return blas->Gemm(*stream, RowMajor(weights, 1, 1),
+                                              RowMajor(weights, 1, 1), RowMajor(c, 1, 1));
+                          }));
+  SLUICE_RETURN_IF_ERROR(graph->Launch(*stream));
+  SLUICE_RETURN_IF_ERROR(stream->Copy(c, a));
+  SLUICE_RETURN_IF_ERROR(stream->Synchronize());
+  EXPECT_THAT(*a.HostSpan(), Each(9));
+  return absl::OkStatus();
+}
+
+TEST_F(FourCardsTest, BesideAStalledStreamAModelReusesAllThatCouldNotGoBack) {
+  for (const char* allocator : {"PAGED", "BFC allow_growth: true", "PASSTHROUGH"}) {
+    // With several cards, the pinned pools share a limit.
+    const std::string options = absl::StrCat("allocator: ", allocator);
+    SCOPED_TRACE(options);
+    ASSERT_OK(Start(options));
+    ASSERT_OK_AND_ASSIGN(Executor * executor, runtime_->default_device().GetExecutor());
+    ASSERT_OK_AND_ASSIGN(const auto stalled, executor->CreateStream());
+    ASSERT_OK(RunModel(runtime_->default_device()));
+    Gate gate(*stalled);
+    auto reload = [&] {
+      ASSERT_OK_AND_ASSIGN(runtime_, RuntimeFrom(fake_->platform(), options));
+      ASSERT_OK(RunModel(runtime_->default_device()));
+    };
+    reload();
+    fake_->ResetCallCounts();
+    for (int i = 0; i < 3; ++i) reload();
+    runtime_.reset();
+    for (const char* function :
+         {"cublasCreate", "cuModuleLoadDataEx", "cuMemAlloc", "cuMemHostAlloc"}) {
+      EXPECT_EQ(fake_->CallCount(function), 0) << function;
+    }
+    EXPECT_EQ(fake_->resources().pages, 0);
+    EXPECT_EQ(fake_->resources().reservations, 0);
+    EXPECT_EQ(fake_->resources().graphs, 0);
+    EXPECT_EQ(fake_->resources().cublas_handles, 1);
+    EXPECT_EQ(fake_->resources().modules, 1);
+
+    gate.Open();
+    ASSERT_OK(executor->Synchronize());
+    EXPECT_EQ(fake_->resources().cublas_handles, 0);
+    EXPECT_EQ(fake_->resources().modules, 0);
+    EXPECT_EQ(fake_->resources().allocations, 0);
+  }
+}
+
+TEST_F(FourCardsTest, ADroppedHandleIsNotReusedUnderItsOwnWork) {
+  ASSERT_OK(Start(""));
+  Device& device = runtime_->default_device();
+  ASSERT_OK_AND_ASSIGN(const auto stream, device.CreateStream());
+  ASSERT_OK_AND_ASSIGN(const auto stalled, device.CreateStream());
+  ASSERT_OK_AND_ASSIGN(const auto a, device.Allocate<float>(1, *stream));
+  ASSERT_OK_AND_ASSIGN(const auto c, device.Allocate<float>(2, *stream));
+  ASSERT_OK(stream->Fill(a, 1));
+  ASSERT_OK(stream->Synchronize());
+  auto square = [&](Stream& on, int index) {
+    return runtime_->default_device().GetBlas().value()->Gemm(
+        on, RowMajor(a, 1, 1), RowMajor(a, 1, 1), RowMajor(*c.Slice(index, 1), 1, 1));
+  };
+  ASSERT_OK_AND_ASSIGN(const auto graph,
+                       Graph::Capture(*stream, [&] { return square(*stream, 0); }));
+  const Gate gate(*stalled);
+  ASSERT_OK(square(*stalled, 1));
+  ASSERT_OK_AND_ASSIGN(runtime_, RuntimeFrom(fake_->platform(), ""));
+  // One handle is the graph's, and the other has work pending.
+  ASSERT_OK(square(*stream, 0));
+  EXPECT_EQ(fake_->resources().cublas_handles, 3);
+}
+
+TEST_F(FourCardsTest, KernelsAndModulesDoNotPileUpOnADeviceThatIsNeverIdle) {
+  constexpr char kImage[] = ".version 8.0\n.target sm_90";
+  ASSERT_OK(Start(""));
+  fake_->RegisterKernel("Nothing", +[] {});
+  Device& device = runtime_->default_device();
+  ASSERT_OK_AND_ASSIGN(const auto busy, device.CreateStream());
+  for (int i = 0; i < 3; ++i) {
+    std::optional<Module> module = device.LoadModule(kImage).value();
+    EXPECT_EQ(fake_->resources().modules, 1);
+    Gate gate(*busy);
+    const int64_t heap_before = HeapBytes();
+    for (int j = 0; j < 1000; ++j) ASSERT_OK(module->GetKernel<>("Nothing"));
+    EXPECT_LT(HeapBytes() - heap_before, 32 << 10);
+    module.reset();
+    gate.Open();
+    ASSERT_OK(busy->Now().Wait());
+    EXPECT_EQ(fake_->resources().modules, 1);
+  }
+}
+
+TEST_F(FourCardsTest, SparesGoBackWhenARequestNeedsTheirMemory) {
+  for (const char* allocator : {"PAGED", "BFC allow_growth: true", "ASYNC", "PASSTHROUGH"}) {
+    SCOPED_TRACE(allocator);
+    ASSERT_OK(Start(absl::StrCat("allocator: ", allocator)));
+    Device& device = runtime_->default_device();
+    ASSERT_OK_AND_ASSIGN(const auto stream, device.CreateStream());
+    ASSERT_OK_AND_ASSIGN(const auto busy, device.CreateStream());
+    Gate gate(*busy);
+    ASSERT_OK(device.GetExecutor().value()->Allocate<std::byte>(128 * kMiB));
+    fake_->ResetCallCounts();
+    std::thread request([&] { EXPECT_OK(device.Allocate<std::byte>(200 * kMiB, *stream)); });
+    // The device is busy until the request is waiting for it.
+    while (fake_->CallCount("cuMemFree") == 0 && !HasFailure()) std::this_thread::yield();
+    gate.Open();
+    request.join();
+  }
 }
 
 }  // namespace

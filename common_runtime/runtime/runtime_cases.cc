@@ -12,9 +12,11 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
 #include "common_runtime/runtime/runtime.h"
 #include "common_runtime/runtime/runtime_fixture.h"
 #include "gmock/gmock.h"
@@ -23,8 +25,10 @@
 #include "stream_executor/buffer.h"
 #include "stream_executor/matrix.h"
 #include "stream_executor/memory_kind.h"
+#include "stream_executor/module.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
+#include "stream_executor/stream_point.h"
 #include "stream_executor/testing/gate.h"
 #include "stream_executor/testing/heap_bytes.h"
 #include "stream_executor/testing/scratch_file.h"
@@ -256,6 +260,124 @@ TEST_F(RuntimeTest, AHundredRuntimesLeaveMemoryFlat) {
   if (__sanitizer_get_current_allocated_bytes == nullptr) {
     EXPECT_LT(MappedBytes() - mapped_before, int64_t{256} << 20);
   }
+}
+
+class UnloadingTest : public RuntimeTest {
+ protected:
+  // Calls `reload`, which replaces one model by the next, until caches have filled, and then checks
+  // that further calls take nothing.
+  void ExpectFlat(absl::FunctionRef<absl::Status()> reload) {
+    constexpr int kCycles = 12;
+    for (int i = 0; i < 3; ++i) ASSERT_OK(reload());
+    const uint64_t free_before = FreeBytes();
+    const int64_t heap_before = HeapBytes();
+    const int64_t mapped_before = MappedBytes();
+    for (int i = 0; i < kCycles; ++i) ASSERT_OK(reload());
+    EXPECT_GE(FreeBytes(), free_before);
+    EXPECT_LT(HeapBytes() - heap_before, 32 << 10);
+    if (__sanitizer_get_current_allocated_bytes == nullptr) {
+      EXPECT_LT(MappedBytes() - mapped_before, int64_t{256} << 20);
+    }
+  }
+
+  // Replaces `runtime_`, and uses the new one.
+  absl::Status Reload(absl::string_view options) {
+    runtime_.reset();
+    SLUICE_RETURN_IF_ERROR(Start(options));
+    SLUICE_RETURN_IF_ERROR(Serve(*device_));
+    return device_->GetDefaultContext().value()->stream().Synchronize();
+  }
+
+  static std::vector<std::string> EveryAllocator() {
+    const std::string limit = " experimental { virtual_devices { memory_limit_mb: 64 } ";
+    std::vector<std::string> all = {"", "debug { guard: true nan_reset: true }",
+                                    limit + "use_unified_memory: true }",
+                                    "allocator: BFC" + limit + "use_unified_memory: true }"};
+    for (const char* allocator : kAllocators) all.push_back(absl::StrCat(allocator, limit, "}"));
+    return all;
+  }
+};
+
+TEST_F(UnloadingTest, IsFlatBesideAStalledStream) {
+  StopCheckingRaces();  // The checker's records would count as growth.
+  for (const std::string& options : EveryAllocator()) {
+    SCOPED_TRACE(options);
+    ASSERT_OK(Reload(options));  // A first use of cuBLAS may wait for the device.
+    const Gate gate(*other_stream_);
+    ExpectFlat([&] { return Reload(options); });
+  }
+}
+
+TEST_F(UnloadingTest, IsFlatWhenEachModelLeavesWorkOnAStreamThatIsNeverIdle) {
+  StopCheckingRaces();
+  for (const char* allocator : kAllocators) {
+    SCOPED_TRACE(allocator);
+    const std::string options =
+        absl::StrCat(allocator, " experimental { virtual_devices { memory_limit_mb: 64 } }");
+    ASSERT_OK(Reload(options));
+    auto gate = std::make_unique<Gate>(*other_stream_);
+    ExpectFlat([&]() -> absl::Status {
+      SLUICE_RETURN_IF_ERROR(Start(options));
+      SLUICE_RETURN_IF_ERROR(device_->Allocate<std::byte>(8 * kMiB, *other_stream_).status());
+      runtime_.reset();
+      const StreamPoint unloaded = other_stream_->Now();
+      EXPECT_FALSE(unloaded.HasPassed());
+      // The next gate closes before this one opens.
+      gate = std::make_unique<Gate>(*other_stream_);
+      return unloaded.Wait();
+    });
+  }
+}
+
+TEST_F(UnloadingTest, AModelThatTakesAllTheRoomCanFollowAnotherBesideAStalledStream) {
+  const std::string options =
+      absl::StrCat("allocator: BFC headroom_mb: ", FreeBytes() / kMiB - 128);
+  ASSERT_OK(Start(options));
+  ASSERT_OK(device_->Allocate<std::byte>(100 * kMiB, *stream_));
+  const Gate gate(*other_stream_);
+  for (int i = 0; i < 3; ++i) {
+    ASSERT_OK(Start(options));
+    EXPECT_OK(device_->Allocate<std::byte>(100 * kMiB, *stream_));
+  }
+}
+
+TEST_F(UnloadingTest, TheExecutorsBuffersAreReusedEvenIfTheirSizesCreepUp) {
+  StopCheckingRaces();
+  const uint64_t free_at_first = FreeBytes();
+  Gate gate(*other_stream_);
+  uint64_t bytes = 8 * kMiB;
+  ExpectFlat([&] { return executor_->Allocate<std::byte>(bytes += 4096).status(); });
+  gate.Open();
+  ASSERT_OK(executor_->Synchronize());
+  EXPECT_GE(FreeBytes(), free_at_first);
+}
+
+TEST_F(UnloadingTest, ARegionIsNotReusedUnderPendingWork) {
+  const std::string options =
+      "allocator: BFC experimental { virtual_devices { memory_limit_mb: 8 } }";
+  ASSERT_OK(Start(options));
+  ASSERT_OK_AND_ASSIGN(auto first, device_->Allocate<int32_t>(1, *stream_));
+  const void* address = first.data();
+  ASSERT_OK(other_stream_->WaitFor(*stream_));
+  const Gate gate(*other_stream_);
+  ASSERT_OK(other_stream_->Fill(first, 0));
+  first.Reset();
+  ASSERT_OK(Start(options));
+  EXPECT_NE(device_->Allocate<int32_t>(1, *stream_).value().data(), address);
+}
+
+TEST_F(UnloadingTest, TheHostsModulesGoAtOnce) {
+  if (platform_->name() != "Host") GTEST_SKIP() << "loading a module waits for a GPU";
+  StopCheckingRaces();
+  const Gate gate(*other_stream_);
+  ExpectFlat([&]() -> absl::Status {
+    for (int i = 0; i < 100; ++i) {
+      SLUICE_ASSIGN_OR_RETURN(const Module module, executor_->LoadModule(""));
+      SLUICE_ASSIGN_OR_RETURN(const auto kernel, module.GetKernel("Nothing", +[] {}));
+      SLUICE_RETURN_IF_ERROR(stream_->Launch(kernel, {1, 1}));
+    }
+    return stream_->Synchronize();
+  });
 }
 
 TEST_F(RuntimeTest, MemoryGoesBackWhileTheCardIsBusyForOthers) {
