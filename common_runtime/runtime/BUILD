@@ -279,6 +279,7 @@ cc_library(
         "//stream_executor:status_macros",
         "//stream_executor:stream",
         "//stream_executor:stream_point",
+        "//stream_executor/internal:device",
         "//stream_executor/testing:gate",
         "//stream_executor/testing:heap_bytes",
         "//stream_executor/testing:scratch_file",

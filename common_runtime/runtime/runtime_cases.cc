@@ -23,6 +23,8 @@
 #include "gtest/gtest.h"
 #include "stream_executor/blas.h"
 #include "stream_executor/buffer.h"
+#include "stream_executor/executor.h"
+#include "stream_executor/internal/device.h"
 #include "stream_executor/matrix.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/module.h"
@@ -283,9 +285,12 @@ class UnloadingTest : public RuntimeTest {
   // Replaces `runtime_`, and uses the new one.
   absl::Status Reload(absl::string_view options) {
     runtime_.reset();
+    // Some allocators free in stream order. Until that has run, the next model takes more memory.
+    for (const StreamPoint point : internal::DeviceOf(*executor_).timelines().Now()) {
+      if (!point.IsOnSameStreamAs(other_stream_->Now())) SLUICE_RETURN_IF_ERROR(point.Wait());
+    }
     SLUICE_RETURN_IF_ERROR(Start(options));
-    SLUICE_RETURN_IF_ERROR(Serve(*device_));
-    return device_->GetDefaultContext().value()->stream().Synchronize();
+    return Serve(*device_);
   }
 
   static std::vector<std::string> EveryAllocator() {
