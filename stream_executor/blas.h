@@ -22,7 +22,8 @@ class BlasBackend;
 //
 // Calls are enqueued on the stream, in any mix of layouts. Operands share one type, which is f32,
 // f64, c64 or c128, unless a routine says otherwise. No output may share an element with another
-// operand. A call that is refused names the operand and enqueues nothing.
+// operand. An empty sum is zero whatever alpha is, so beta still scales the output. A call that is
+// refused names the operand and enqueues nothing.
 class Blas {
  public:
   // NotFound, naming the Bazel target to add, if the platform has no BLAS plugin.
@@ -65,7 +66,7 @@ class Blas {
   absl::Status Iamax(Stream& stream, const ConstVector& x, const DeviceMemory<int64_t>& result,
                      SourceLocation location = SourceLocation::Current());
 
-  // y = alpha * a * x + beta * y. As in BLAS, it does nothing if x is empty.
+  // y = alpha * a * x + beta * y
   absl::Status Gemv(Stream& stream, const ConstMatrix& a, const ConstVector& x, const Vector& y,
                     const GemvOptions& options = {},
                     SourceLocation location = SourceLocation::Current());

@@ -78,7 +78,7 @@ struct VectorCall {
   void* result = nullptr;
 };
 
-// `rows` and `columns` are those of a's storage, and not zero.
+// `rows` and `columns` are those of a's storage. Neither they nor alpha are zero.
 struct GemvCall {
   int64_t rows = 1;
   int64_t columns = 1;
@@ -98,7 +98,7 @@ struct GerCall {
   bool conjugates_y = false;
 };
 
-// c is m x n. Whenever alpha is zero, so is k.
+// c is m x n. If either of alpha and k is zero, both are.
 struct GemmCall {
   int64_t m = 1;
   int64_t n = 1;
@@ -118,7 +118,7 @@ struct GemmCall {
   const float* b_scale = nullptr;
 };
 
-// c is n x n, and a, as it is read, n x k. Whenever alpha is zero, so is k.
+// c is n x n, and a, as it is read, n x k. If either of alpha and k is zero, both are.
 struct SyrkCall {
   int64_t n = 1;
   int64_t k = 0;

@@ -11,12 +11,15 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/blas.h"
 #include "stream_executor/conformance/blas_fixture.h"
 #include "stream_executor/conformance/test_matrix.h"
+#include "stream_executor/graph.h"
 #include "stream_executor/testing/gate.h"
 #include "stream_executor/testing/status_matchers.h"
 
@@ -142,10 +145,6 @@ TEST_P(RoutineConformance, Gemv) {
       return Near(sum, 23);
     })) << variant;
   }
-  const TestMatrix y = RandomVector(type_, 3, 1);
-  ASSERT_OK(blas_->Gemv(*stream_, Random({type_, 3, 0}).view(), RandomVector(type_, 0, 1).vector(),
-                        y.vector()));
-  EXPECT_TRUE(y.Holds([](int64_t, int64_t, int64_t) { return std::nullopt; }));
 }
 
 TEST_P(RoutineConformance, Ger) {
@@ -269,6 +268,135 @@ TEST_P(RoutineConformance, ABatchOfLargeTrsms) {
   ASSERT_OK(blas_->Trsm(*stream_, a.view(), Triangle::kLower, b.view()));
   EXPECT_TRUE(b.Holds(
       [&](int64_t row, int64_t, int64_t matrix) { return Near(b.at(row, 0, matrix) / 2.0); }));
+}
+
+// Sums that are zero, because they have no terms or an alpha of zero.
+class ZeroSumConformance : public RoutineConformance {
+ protected:
+  struct Sum {
+    int64_t terms = 0;
+    Scalar alpha;
+  };
+
+  // Calls `test` for each kind of sum and beta, both directly and through a graph.
+  void ForEachCase(absl::FunctionRef<void(int64_t terms, Scalar alpha, Scalar beta)> test) {
+    for (const bool in_graph : {false, true}) {
+      in_graph_ = in_graph;
+      for (const Sum& sum : {Sum{0, alpha_}, Sum{0, INFINITY}, Sum{2, 0}}) {
+        for (const Scalar beta : {Scalar(0), Scalar(1), beta_}) {
+          SCOPED_TRACE(testing::Message() << sum.terms << " terms, alpha " << sum.alpha << ", beta "
+                                          << beta << (in_graph ? ", in a graph" : ""));
+          test(sum.terms, sum.alpha, beta);
+        }
+      }
+    }
+  }
+
+  // Calls `enqueue` directly on a platform that has no graphs.
+  absl::Status Enqueue(absl::FunctionRef<absl::Status()> enqueue) {
+    if (!in_graph_) return enqueue();
+    const auto graph = Graph::Capture(*stream_, enqueue);
+    if (absl::IsUnimplemented(graph.status())) return enqueue();
+    return graph.ok() ? (*graph)->Launch(*stream_) : graph.status();
+  }
+
+  // NaNs, or no memory at all if it is empty.
+  TestMatrix Input(MatrixSpec spec) {
+    spec.padding = 0;
+    TestMatrix input = Random(spec);
+    input.Poison();
+    return input;
+  }
+
+  // NaNs if `beta` says to ignore it.
+  TestMatrix Output(const MatrixSpec& spec, Scalar beta) {
+    TestMatrix output = Random(spec);
+    if (beta == 0.0) output.Poison();
+    return output;
+  }
+
+  Expected Scaled(Scalar beta, Scalar old) const {
+    return beta == 0.0 ? Expected{0} : Near(beta * old);
+  }
+
+  bool in_graph_ = false;
+};
+
+INSTANTIATE_TEST_SUITE_P(Blas, ZeroSumConformance, testing::ValuesIn(kStandardTypes),
+                         [](const auto& type) { return absl::StrCat(type.param); });
+
+TEST_P(ZeroSumConformance, GemvScalesItsOutput) {
+  ForEachCase([&](int64_t terms, Scalar alpha, Scalar beta) {
+    for (int variant = 0; variant < 8; ++variant) {
+      const bool adjoint = (variant & 2) != 0;
+      const int64_t gap = (variant & 4) != 0 ? 2 : 0;
+      const TestMatrix a =
+          Input({type_, adjoint ? terms : 5, adjoint ? 5 : terms, (variant & 1) != 0});
+      const TestMatrix x = Input({type_, terms, 1, /*row_major=*/true});
+      const TestMatrix y = Output({type_, 5, 1, /*row_major=*/true, gap}, beta);
+      ASSERT_OK(Enqueue([&] {
+        return blas_->Gemv(*stream_, adjoint ? a.view().Adjoint() : a.view(), x.vector(),
+                           y.vector(), {alpha, beta});
+      }));
+      EXPECT_TRUE(y.Holds([&](int64_t i, int64_t, int64_t) { return Scaled(beta, y.at(i)); }))
+          << variant;
+    }
+  });
+}
+
+TEST_P(ZeroSumConformance, GemmAndSyrkScaleTheirOutputs) {
+  ForEachCase([&](int64_t terms, Scalar alpha, Scalar beta) {
+    for (int variant = 0; variant < 6; ++variant) {
+      const int form = variant / 2;  // Plain, strided or listed.
+      const int64_t batch = form == 0 ? 1 : 3;
+      const TestMatrix a = Input({.type = type_,
+                                  .rows = 5,
+                                  .columns = terms,
+                                  .row_major = (variant & 1) != 0,
+                                  .batch = batch});
+      const MatrixSpec square{.type = type_, .rows = 5, .columns = 5, .batch = batch};
+      const TestMatrix whole = Output(square, beta);
+      const TestMatrix half = Output(square, beta);
+      ASSERT_OK(Enqueue([&] {
+        return form == 2
+                   ? blas_->GemmBatched(*stream_, AsInputs(a.list()), {a.list()[0].Transposed()},
+                                        whole.list(), {alpha, beta})
+                   : blas_->Gemm(*stream_, a.view(), a.view().Transposed(), whole.view(),
+                                 {alpha, beta});
+      }));
+      ASSERT_OK(Enqueue([&] {
+        return form == 2
+                   ? blas_->SyrkBatched(*stream_, AsInputs(a.list()), half.list(), Triangle::kLower,
+                                        {alpha, beta})
+                   : blas_->Syrk(*stream_, a.view(), half.view(), Triangle::kLower, {alpha, beta});
+      }));
+      EXPECT_TRUE(whole.Holds([&](int64_t row, int64_t column, int64_t matrix) {
+        return Scaled(beta, whole.at(row, column, matrix));
+      })) << variant;
+      EXPECT_TRUE(half.Holds([&](int64_t row, int64_t column,
+                                 int64_t matrix) -> std::optional<Expected> {
+        if (!IsIn(Triangle::kLower, row, column)) return std::nullopt;
+        return Scaled(beta, half.at(row, column, matrix));
+      })) << variant;
+    }
+  });
+}
+
+TEST_P(ZeroSumConformance, ReductionsOfNothingGiveZeroInAGraph) {
+  in_graph_ = true;
+  const TestMatrix x = Input({type_, 0, 1, /*row_major=*/true});
+  const TestMatrix results[] = {Result(type_), Result(RealTypeOf(type_)),
+                                Result(RealTypeOf(type_))};
+  const auto position = Upload<int64_t>({-1});
+  ASSERT_OK(
+      Enqueue([&] { return blas_->Dot(*stream_, x.vector(), x.vector(), results[0].vector()); }));
+  ASSERT_OK(Enqueue([&] { return blas_->Nrm2(*stream_, x.vector(), results[1].vector()); }));
+  ASSERT_OK(Enqueue([&] { return blas_->Asum(*stream_, x.vector(), results[2].vector()); }));
+  ASSERT_OK(Enqueue([&] { return blas_->Iamax(*stream_, x.vector(), position); }));
+  for (const TestMatrix& result : results) {
+    EXPECT_TRUE(result.Holds([](int64_t, int64_t, int64_t) { return Expected{0}; }));
+  }
+  EXPECT_THAT(Download(position), ElementsAre(0));
 }
 
 }  // namespace

@@ -152,6 +152,16 @@ TEST_F(GemmConformance, EmptyDimensionsFollowBlas) {
   }
 }
 
+TEST_F(GemmConformance, AnEmptySumIsZeroWhateverTheScalesHold) {
+  const auto scale = Upload<float>({INFINITY});
+  const TestMatrix a = Random({DataType::kF8E4M3, 4, 0});
+  TestMatrix c = Random({DataType::kF32, 4, 4});
+  c.Poison();
+  ASSERT_OK(blas_->Gemm(*stream_, a.view(), a.view().Transposed(), c.view(),
+                        {.a_scale = scale, .b_scale = scale}));
+  EXPECT_TRUE(c.Holds([](int64_t, int64_t, int64_t) { return Expected{0}; }));
+}
+
 TEST_F(GemmConformance, AnAlphaOfZeroReadsNeitherInput) {
   TestMatrix input = Random({DataType::kF32, 4, 4});
   const TestMatrix c = Random({DataType::kF32, 4, 4});

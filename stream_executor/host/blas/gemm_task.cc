@@ -69,7 +69,7 @@ void GemmTask::FillCopy(const Storage& storage, void* original) const {
 }
 
 void GemmTask::Run(const OpenBlasLibrary& library, std::byte* a, std::byte* b, std::byte* c) {
-  Scalar alpha = call_.k == 0 ? 0 : call_.scaling.alpha;
+  Scalar alpha = call_.scaling.alpha;
   for (const float* scale : {call_.a_scale, call_.b_scale}) {
     if (scale != nullptr && call_.k != 0) alpha *= *scale;
   }

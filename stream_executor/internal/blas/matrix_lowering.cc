@@ -92,6 +92,11 @@ const char* GemmProblem(const ConstMatrix& a, const ConstMatrix& b, const ConstM
                                                        : "for integers, alpha and beta are 0 or 1";
 }
 
+// An empty sum is zero, but a library that multiplied it by an infinite alpha would get a NaN.
+Scaling ScalingOfSum(int64_t terms, const Scaling& scaling) {
+  return {terms == 0 ? 0 : scaling.alpha, scaling.beta};
+}
+
 Precision EffectivePrecision(Precision wanted, DataType input, DataType output) {
   const bool applies =
       (wanted == Precision::kTensorFloat32 && RealTypeOf(input) == DataType::kF32) ||
@@ -153,7 +158,7 @@ ABSL_ATTRIBUTE_NOINLINE absl::Status AddScale(Operands& operands, const char* na
                 .a = ToInput(transposed ? b : a, transposed),
                 .b = ToInput(transposed ? a : b, transposed),
                 .c = ToOutput(c),
-                .scaling = {options.alpha, options.beta},
+                .scaling = ScalingOfSum(a.matrix.columns, {options.alpha, options.beta}),
                 .precision = EffectivePrecision(options.precision, a.matrix.type, c.matrix.type),
                 .activation = options.activation};
   if (options.bias.has_value()) {
@@ -195,7 +200,7 @@ Lowered LowerSyrk(Operands& operands, Inputs a_views, Outputs c_views, Triangle 
                   ToInput(a, /*transposed=*/false),
                   ToOutput(c),
                   c.matrix.layout == Layout::kRowMajor ? Other(triangle) : triangle,
-                  scaling};
+                  ScalingOfSum(a.matrix.columns, scaling)};
 }
 
 Lowered LowerTrsm(Operands& operands, Inputs a_views, Triangle triangle, Outputs b_views,

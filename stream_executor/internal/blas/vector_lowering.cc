@@ -27,6 +27,12 @@ RawMatrix AsRow(const ConstVector& vector, Transpose transpose = Transpose::kNon
   return {AddressOf(vector.memory), vector.type, transpose, vector.stride};
 }
 
+// y = beta * y, as a GEMM with no terms.
+GemmCall EmptyProduct(const ConstVector& y, Scalar beta) {
+  const RawMatrix none{AddressOf(y.memory), y.type};
+  return {1, y.size, 0, 1, none, none, AsRow(y), {0, beta}};
+}
+
 absl::Status AddPair(Operands& operands, const ConstVector& x, const ConstVector& y,
                      Access y_access) {
   SLUICE_RETURN_IF_ERROR(operands.Add("x", x, Access::kRead));
@@ -91,8 +97,7 @@ Lowered LowerScal(Operands& operands, Scalar alpha, const ConstVector& x) {
   if (x.stride == 1)
     return ZeroResult{AddressOf(x.memory), x.memory.kind(),
                       static_cast<uint64_t>(x.size * SizeOf(x.type))};
-  const RawMatrix none{AddressOf(x.memory), x.type};
-  return GemmCall{1, x.size, 0, 1, none, none, AsRow(x), {0, 0}};
+  return EmptyProduct(x, /*beta=*/0);
 }
 
 Lowered LowerDot(Operands& operands, const ConstVector& x, const ConstVector& y,
@@ -130,11 +135,12 @@ Lowered LowerGemv(Operands& operands, const ConstMatrix& a, const ConstVector& x
     return Refusal("x needs an element for each column of a, and y for each row", NamedView{"a", a},
                    NamedView{"x", x}, NamedView{"y", y});
   }
-  if (x.size == 0 || y.size == 0) return NoWork{};
+  if (y.size == 0) return NoWork{};
+  // With an empty x, a library's gemv would return without scaling y.
+  if (x.size == 0 || scaling.alpha == 0.0) return EmptyProduct(y, scaling.beta);
   if (!IsReadable(a)) {
     // The transposed product, of a row and a matrix.
-    const int64_t k = scaling.alpha == 0.0 ? 0 : x.size;
-    return GemmCall{1, y.size, k, 1, AsRow(x), ToRaw(a.Transposed()), AsRow(y), scaling};
+    return GemmCall{1, y.size, x.size, 1, AsRow(x), ToRaw(a.Transposed()), AsRow(y), scaling};
   }
   const ConstMatrix stored = a.layout == Layout::kColumnMajor ? a : a.Transposed();
   return GemvCall{stored.rows, stored.columns, ToRaw(a), ToRaw(x), ToRaw(y), scaling};
