@@ -133,6 +133,15 @@ TEST_F(BlasConformance, PartsOfOneBufferMayInterleave) {
   EXPECT_THAT(Download(table), ElementsAre(2, 23, 6, 7, 4, 45, 20, 7));
 }
 
+TEST_F(BlasConformance, PartsOfOneBufferMayInterleaveWithUnrelatedStrides) {
+  const auto values = Upload<float>({1, 0, 0, 0, 2, 0, 0, 0, 3, 0, 0, 0, 0, 0, 0});
+  auto every_sixth = [&](int first) { return Strided(*values.Slice(first, 13), 3, 6); };
+  ASSERT_OK(blas_->Copy(*stream_, Strided(values, 3, 4), every_sixth(1)));
+  EXPECT_THAT(Download(values), ElementsAre(1, 1, 0, 0, 2, 0, 0, 2, 3, 0, 0, 0, 0, 3, 0));
+  EXPECT_ERROR(blas_->Copy(*stream_, Strided(values, 3, 4), every_sixth(2)), kInvalidArgument,
+               "y overlaps x");
+}
+
 TEST_F(BlasConformance, ABadGemmNamesTheOperandAndWritesNothing) {
   StopCheckingRaces();  // It uses a stale view.
   auto x = Upload(std::vector<float>(6, 1));

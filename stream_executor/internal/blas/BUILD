@@ -57,6 +57,11 @@ cc_library(
     name = "footprint",
     srcs = ["footprint.cc"],
     hdrs = ["footprint.h"],
+    deps = [
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/container:inlined_vector",
+        "@abseil-cpp//absl/types:span",
+    ],
 )
 
 cc_library(

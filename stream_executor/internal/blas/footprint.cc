@@ -1,20 +1,55 @@
 #include "stream_executor/internal/blas/footprint.h"
 
+#include <algorithm>
 #include <cstdint>
+#include <numeric>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
 
 namespace sluice::internal {
 namespace {
 
-// With addresses taken modulo `period`, the footprint lies in a run of this length from its start.
-uint64_t ExtentModulo(const Footprint& footprint, uint64_t period) {
-  return footprint.line_bytes + (footprint.lines - 1) * (footprint.line_stride % period) +
-         (footprint.count - 1) * (footprint.group_stride % period);
+// A stride that may be taken any number of times from zero to `most`.
+struct Step {
+  uint64_t stride = 0;
+  uint64_t most = 0;
+};
+using Steps = absl::InlinedVector<Step, 4>;
+
+// Keeps the strides distinct and in descending order, which makes CanReach quick for blocks of one
+// matrix.
+void AddStep(uint64_t stride, uint64_t count, Steps& steps) {
+  if (stride == 0 || count == 1) return;
+  const auto place =
+      absl::c_find_if(steps, [&](const Step& step) { return step.stride <= stride; });
+  if (place != steps.end() && place->stride == stride) {
+    place->most += count - 1;
+  } else {
+    steps.insert(place, {stride, count - 1});
+  }
 }
 
-bool AreApartModulo(const Footprint& a, const Footprint& b, uint64_t period) {
-  if (period == 0) return false;
-  const uint64_t distance = (b.start % period + period - a.start % period) % period;
-  return ExtentModulo(a, period) <= distance && ExtentModulo(b, period) <= period - distance;
+// Whether the steps can add up to a distance from `high - slack` to `high`.
+bool CanReach(absl::Span<const Step> steps, uint64_t high, uint64_t slack) {
+  if (high <= slack) return true;
+  if (steps.empty()) return false;
+  const Step& first = steps.front();
+  const absl::Span<const Step> rest = steps.subspan(1);
+  uint64_t common_divisor = first.stride;
+  uint64_t reach_of_rest = slack;
+  for (const Step& step : rest) {
+    common_divisor = std::gcd(common_divisor, step.stride);
+    reach_of_rest += step.stride * step.most;
+  }
+  if (high % common_divisor > slack) return false;
+  // Each step fewer leaves the rest more to cover.
+  for (uint64_t left = high - std::min(first.most, high / first.stride) * first.stride;
+       left <= std::min(high, reach_of_rest); left += first.stride) {
+    if (CanReach(rest, left, slack)) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -31,23 +66,29 @@ Footprint Coalesce(Footprint footprint) {
   return footprint;
 }
 
-bool MayOverlap(const Footprint& a, const Footprint& b) {
+bool Overlap(const Footprint& a, const Footprint& b) {
   if (a.start >= b.start ? a.start - b.start >= b.Span() : b.start - a.start >= a.Span()) {
     return false;
   }
-  const uint64_t periods[] = {a.line_stride, b.line_stride, a.group_stride, b.group_stride};
-  for (const uint64_t period : periods) {
-    if (AreApartModulo(a, b, period)) return false;
+  // They meet where steps forward from a's first byte and back from b's last cover the distance
+  // between those two, but for what lies within one line of each.
+  Steps steps;
+  for (const Footprint* footprint : {&a, &b}) {
+    AddStep(footprint->line_stride, footprint->lines, steps);
+    AddStep(footprint->group_stride, footprint->count, steps);
   }
-  return true;
+  return CanReach(steps, b.start + b.Span() - 1 - a.start, a.line_bytes + b.line_bytes - 2);
 }
 
-bool MayOverlapItself(const Footprint& footprint) {
-  if (footprint.count == 1 || footprint.group_stride >= footprint.SpanOfOne()) return false;
-  // Side by side within each line's stride, as attention heads are.
-  return footprint.group_stride < footprint.line_bytes ||
-         (footprint.count - 1) * footprint.group_stride + footprint.line_bytes >
-             footprint.line_stride;
+bool OverlapsItself(const Footprint& footprint) {
+  if (footprint.count == 1) return false;
+  // Any two groups lie as the first and some later one do.
+  Footprint first = footprint;
+  first.count = 1;
+  Footprint later = footprint;
+  later.start += footprint.group_stride;
+  --later.count;
+  return Overlap(first, later);
 }
 
 }  // namespace sluice::internal

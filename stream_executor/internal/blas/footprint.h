@@ -22,11 +22,10 @@ struct Footprint {
 // The same bytes, with lines and groups that touch or coincide made one.
 Footprint Coalesce(Footprint footprint);
 
-// False only if no byte is in both. It sees that blocks of one matrix are apart, and views that
-// interleave with a common stride; with unrelated strides, spans that meet count as overlapping.
-bool MayOverlap(const Footprint& a, const Footprint& b);
+// Whether some byte is in both, however their lines interleave.
+bool Overlap(const Footprint& a, const Footprint& b);
 
-// Whether two of its groups may share a byte.
-bool MayOverlapItself(const Footprint& footprint);
+// Whether two of its groups share a byte.
+bool OverlapsItself(const Footprint& footprint);
 
 }  // namespace sluice::internal

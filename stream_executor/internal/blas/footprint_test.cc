@@ -33,7 +33,7 @@ bool Share(const Footprint& a, const Footprint& b) {
   return false;
 }
 
-TEST(FootprintTest, NeverMissesAnOverlap) {
+TEST(FootprintTest, FindsEveryOverlapAndNoOther) {
   std::mt19937 random(1);
   auto draw = [&] {
     const uint64_t line_bytes = 1 + random() % 4;
@@ -44,14 +44,17 @@ TEST(FootprintTest, NeverMissesAnOverlap) {
   for (int i = 0; i < 20000; ++i) {
     const Footprint a = draw();
     const Footprint b = draw();
-    if (!MayOverlapItself(a)) {
-      ASSERT_TRUE(absl::c_all_of(Cover(a), [](int times) { return times <= 1; }));
-    }
-    if (MayOverlap(a, b)) continue;
-    ++apart;
-    ASSERT_FALSE(Share(a, b));
+    ASSERT_EQ(OverlapsItself(a), absl::c_any_of(Cover(a), [](int times) { return times > 1; }));
+    ASSERT_EQ(Overlap(a, b), Share(a, b));
+    if (!Overlap(a, b)) ++apart;
   }
   EXPECT_GT(apart, 1000);
+}
+
+TEST(FootprintTest, DoesNotVisitEachLineOfLongVectors) {
+  constexpr uint64_t kLines = uint64_t{1} << 40;
+  EXPECT_FALSE(Overlap({0, 4, kLines, 16}, {4, 4, kLines, 24}));
+  EXPECT_TRUE(Overlap({0, 4, kLines, 16}, {8, 4, kLines, 24}));
 }
 
 TEST(FootprintTest, CoalescingKeepsTheBytesAndJoinsWhatTouches) {
@@ -81,7 +84,7 @@ TEST(FootprintTest, IsExactForBlocksOfOneMatrix) {
   for (int i = 0; i < 5000; ++i) {
     const Footprint a = block();
     const Footprint b = block();
-    ASSERT_EQ(MayOverlap(a, b), Share(a, b));
+    ASSERT_EQ(Overlap(a, b), Share(a, b));
   }
 }
 

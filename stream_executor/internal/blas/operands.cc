@@ -197,7 +197,7 @@ Operands::Flaw Operands::AddView(const char* name, const ConstMatrix& view, Acce
                 view.leading_dimension * size, static_cast<uint64_t>(view.batch_count),
                 view.batch_stride * size});
   const bool is_batched_output = access != Access::kRead && view.batch_count > 1 && !is_empty;
-  return is_batched_output && MayOverlapItself(footprint) ? Flaw::kOverlapsItself : Flaw::kNone;
+  return is_batched_output && OverlapsItself(footprint) ? Flaw::kOverlapsItself : Flaw::kNone;
 }
 
 std::vector<MemoryAccess> Operands::Accesses(bool is_exact) const {
@@ -228,7 +228,7 @@ absl::Status Operands::CheckPair(size_t first, size_t second) const {
   const Operand* b = &uses_[second];
   if (a->range.access == Access::kRead) std::swap(a, b);
   if (a->range.access == Access::kRead || a->range.bytes == 0 || b->range.bytes == 0 ||
-      !MayOverlap(footprints_[first], footprints_[second])) {
+      !Overlap(footprints_[first], footprints_[second])) {
     return absl::OkStatus();
   }
   return Invalid(a->name, " overlaps ", a->name == b->name ? "another " : "", b->name);
