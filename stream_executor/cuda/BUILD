@@ -191,9 +191,11 @@ cc_library(
         "//stream_executor:status_macros",
         "//stream_executor:virtual_memory",
         "//stream_executor/internal:fork",
+        "//stream_executor/internal:health",
         "//stream_executor/internal:mutex",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/log:absl_log",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/types:span",
@@ -325,6 +327,22 @@ cc_library(
 )
 
 cc_library(
+    name = "rdma_capable",
+    testonly = True,
+    hdrs = ["rdma_capable.h"],
+    target_compatible_with = REQUIRES_CUDA,
+    deps = [
+        ":call",
+        ":context",
+        ":driver",
+        "//stream_executor:executor",
+        "//stream_executor:status_macros",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_library(
     name = "relaxed_scope",
     hdrs = ["relaxed_scope.h"],
     target_compatible_with = REQUIRES_CUDA,
@@ -400,6 +418,7 @@ gpu_test(
         ":context",
         ":driver",
         ":graph_cases",
+        ":rdma_capable",
         ":test_cubin",
         ":test_fatbin",
         ":test_ptx",
@@ -443,6 +462,7 @@ cc_test(
     target_compatible_with = REQUIRES_CUDA,
     deps = [
         ":activation",
+        ":rdma_capable",
         ":test_fatbin",
         "//stream_executor:device_memory",
         "//stream_executor:virtual_memory",
@@ -729,11 +749,15 @@ cc_test(
         ":driver",
         ":driver_problem",
         ":installation",
+        ":test_fatbin",
+        ":test_ptx",
+        "//stream_executor:blas",
         "//stream_executor:status_macros",
         "//stream_executor/cuda/fake",
         "//stream_executor/testing:status_matchers",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings:string_view",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],

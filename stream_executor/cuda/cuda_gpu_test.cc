@@ -18,6 +18,7 @@
 #include "stream_executor/cuda/activation.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
+#include "stream_executor/cuda/rdma_capable.h"
 #include "stream_executor/cuda/test_cubin.h"
 #include "stream_executor/cuda/test_fatbin.h"
 #include "stream_executor/cuda/test_ptx.h"
@@ -214,6 +215,28 @@ TEST_F(CudaGpuTest, LeavesAnotherLibrarysCaptureIntact) {
     if (graph != nullptr) destroy(graph);
   }
   EXPECT_OK(driver().Call(&Driver::StreamDestroy, native));
+}
+
+TEST_F(CudaGpuTest, APageCanBeRegisteredForRdmaAlsoAfterItHasMoved) {
+  int reported = 0;
+  ASSERT_OK(driver().Call(&Driver::DeviceGetAttribute, &reported,
+                          CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED,
+                          ContextOwner::ContextOf(*executor_)->device()));
+  if (reported == 0) GTEST_SKIP() << "the card has no RDMA for pages";
+  ASSERT_OK_AND_ASSIGN(VirtualMemory* const memory, executor_->GetVirtualMemory());
+  const uint64_t bytes = memory->granularity();
+  ASSERT_OK_AND_ASSIGN(void* const home, memory->Reserve(2 * bytes));
+  void* const away = static_cast<char*>(home) + bytes;
+  ASSERT_OK_AND_ASSIGN(const PhysicalPage page, memory->CreatePage(bytes));
+  ASSERT_OK(memory->Map(home, {page}));
+  EXPECT_TRUE(IsRdmaCapable(*executor_, home).value());
+
+  ASSERT_OK(memory->Map(away, {page}));
+  ASSERT_OK(memory->Unmap(home, bytes));
+  EXPECT_TRUE(IsRdmaCapable(*executor_, away).value());
+  EXPECT_OK(memory->Unmap(away, bytes));
+  EXPECT_OK(memory->ReleasePage(page));
+  EXPECT_OK(memory->Unreserve(home, 2 * bytes));
 }
 
 using CudaGpuDeathTest = CudaGpuTest;

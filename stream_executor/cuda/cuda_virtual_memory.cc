@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "absl/log/absl_log.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -17,6 +18,7 @@
 #include "stream_executor/cuda/insist.h"
 #include "stream_executor/cuda/memory_request.h"
 #include "stream_executor/internal/fork.h"
+#include "stream_executor/internal/health.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/virtual_memory.h"
@@ -49,10 +51,15 @@ absl::Status CudaVirtualMemory::Initialize() {
       &Driver::DeviceGetAttribute, &supported,
       CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, context_.device()));
   if (supported == 0) return absl::UnimplementedError("the device has no virtual memory");
+  int rdma = 0;
+  SLUICE_RETURN_IF_ERROR(context_.driver().Call(
+      &Driver::DeviceGetAttribute, &rdma,
+      CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, context_.device()));
   size_t granularity = 0;
   SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemGetAllocationGranularity, &granularity,
                               &page_properties_, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
   granularity_ = granularity;
+  reports_rdma_ = rdma != 0;
   return absl::OkStatus();
 }
 
@@ -83,8 +90,26 @@ absl::Status CudaVirtualMemory::Unreserve(void* address, uint64_t bytes) {
 
 absl::StatusOr<PhysicalPage> CudaVirtualMemory::CreatePage(uint64_t bytes) {
   SLUICE_RETURN_IF_ERROR(CheckRequestSize(bytes));
+  if (!reports_rdma_) return RequestPage(bytes, /*for_rdma=*/false);
+  absl::StatusOr<PhysicalPage> page = RequestPage(bytes, /*for_rdma=*/true);
+  if (page.ok()) has_granted_rdma_ = true;
+  if (has_granted_rdma_ || absl::IsResourceExhausted(page.status()) ||
+      internal::IsDeviceFailure(page.status())) {
+    return page;
+  }
+  // Some drivers and containers report RDMA and still refuse it, and no one error code says so.
+  SLUICE_ASSIGN_OR_RETURN(const PhysicalPage plain, RequestPage(bytes, /*for_rdma=*/false));
+  ABSL_LOG_FIRST_N(WARNING, 1) << "The NVIDIA driver refuses pages that can be registered for "
+                                  "RDMA, so Sluice uses ones that cannot: "
+                               << page.status().message();
+  return plain;
+}
+
+absl::StatusOr<PhysicalPage> CudaVirtualMemory::RequestPage(uint64_t bytes, bool for_rdma) const {
+  CUmemAllocationProp properties = page_properties_;
+  properties.allocFlags.gpuDirectRDMACapable = for_rdma ? 1 : 0;
   CUmemGenericAllocationHandle handle = 0;
-  SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemCreate, &handle, bytes, &page_properties_, 0));
+  SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemCreate, &handle, bytes, &properties, 0));
   return PhysicalPage{handle, bytes};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -15,6 +16,7 @@
 
 namespace sluice::cuda {
 
+// Its pages can be registered for RDMA, as cuMemAlloc's memory can, wherever the driver allows it.
 class CudaVirtualMemory final : public VirtualMemory {
  public:
   explicit CudaVirtualMemory(const Context& context);
@@ -35,10 +37,14 @@ class CudaVirtualMemory final : public VirtualMemory {
   absl::Status Unmap(void* address, uint64_t bytes) override;
 
  private:
+  absl::StatusOr<PhysicalPage> RequestPage(uint64_t bytes, bool for_rdma) const;
+
   const Context& context_;
   CUmemAllocationProp page_properties_{};
-  // Written once, under the lock.
+  // These two are written once, under the lock.
   uint64_t granularity_ = 0;
+  bool reports_rdma_ = false;
+  std::atomic<bool> has_granted_rdma_{false};
   internal::Mutex mutex_;
   // This device and its peers.
   std::vector<CUmemAccessDesc> users_ ABSL_GUARDED_BY(mutex_);

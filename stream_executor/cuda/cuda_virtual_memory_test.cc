@@ -8,6 +8,7 @@
 #include "gtest/gtest.h"
 #include "stream_executor/cuda/activation.h"
 #include "stream_executor/cuda/fake/fake_cuda.h"
+#include "stream_executor/cuda/rdma_capable.h"
 #include "stream_executor/cuda/test_fatbin.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/testing/fake_fixture.h"
@@ -148,6 +149,11 @@ TEST_F(CudaVirtualMemoryTest, TheFakeMapsOnlyWholePagesAndKeepsAReleasedOneUntil
   EXPECT_ERROR(Finish(), kFailedPrecondition, "only a whole page");
 }
 
+TEST_F(CudaVirtualMemoryTest, APassingErrorDoesNotCostAPageItsRdma) {
+  fake_->FailCall("cuMemCreate", 1, CUDA_ERROR_UNKNOWN);
+  EXPECT_ERROR(memory_->CreatePage(kUnit), kInternal, "cuMemCreate");
+}
+
 using CudaVirtualMemoryDeathTest = CudaVirtualMemoryTest;
 
 TEST_F(CudaVirtualMemoryDeathTest, AQueuedKernelFaultsIfItsPageIsUnmapped) {
@@ -175,6 +181,32 @@ TEST(CudaVirtualMemoryLimitsTest, ADeviceMayHaveNone) {
   EXPECT_ERROR(executor->GetVirtualMemory(), kUnimplemented, "no virtual memory");
   EXPECT_OK(fake->platform().GetExecutor(1).value()->EnablePeerAccess(*executor));
   EXPECT_OK(fake->Finish());
+}
+
+TEST(CudaVirtualMemoryLimitsTest, PagesServeRdmaWhereTheDriverAllowsItAndWorkWhereItDoesNot) {
+  for (const FakeRdma rdma :
+       {FakeRdma::kSupported, FakeRdma::kUnsupported, FakeRdma::kRefusedForPages}) {
+    SCOPED_TRACE(static_cast<int>(rdma));
+    ASSERT_OK_AND_ASSIGN(auto fake, FakeCuda::Create({.rdma = rdma}));
+    ASSERT_OK_AND_ASSIGN(Executor* const executor, fake->platform().GetExecutor(0));
+    ASSERT_OK_AND_ASSIGN(VirtualMemory* const memory, executor->GetVirtualMemory());
+    fake->FailCall("cuMemCreate", 1, CUDA_ERROR_OUT_OF_MEMORY);
+    EXPECT_ERROR(memory->CreatePage(kUnit), kResourceExhausted, "cuMemCreate");
+
+    fake->ResetCallCounts();
+    ASSERT_OK_AND_ASSIGN(const PhysicalPage page, memory->CreatePage(kUnit));
+    EXPECT_EQ(fake->CallCount("cuMemCreate"), rdma == FakeRdma::kRefusedForPages ? 2 : 1);
+    ASSERT_OK_AND_ASSIGN(void* const base, memory->Reserve(2 * kUnit));
+    for (char* address : {static_cast<char*>(base), static_cast<char*>(base) + kUnit}) {
+      ASSERT_OK(memory->Map(address, {page}));
+      ASSERT_OK_AND_ASSIGN(const bool capable, IsRdmaCapable(*executor, address));
+      EXPECT_EQ(capable, rdma == FakeRdma::kSupported);
+      ASSERT_OK(memory->Unmap(address, kUnit));
+    }
+    EXPECT_OK(memory->ReleasePage(page));
+    EXPECT_OK(memory->Unreserve(base, 2 * kUnit));
+    EXPECT_OK(fake->Finish());
+  }
 }
 
 TEST(CudaVirtualMemoryLimitsTest, AddressesMayRunOut) {

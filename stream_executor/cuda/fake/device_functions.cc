@@ -128,6 +128,8 @@ CUresult DeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice d
     const std::pair<CUdevice_attribute, int> attributes[] = {
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+        {CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED,
+         options.virtual_memory && options.rdma != FakeRdma::kUnsupported ? 1 : 0},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, host::kMaxSharedBytes},
         {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, host::kMaxThreadsPerBlock},
         {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, options.memory_pools ? 1 : 0},

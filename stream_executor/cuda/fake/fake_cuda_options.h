@@ -7,6 +7,14 @@
 
 namespace sluice::cuda {
 
+// Whether a device's memory can be registered with a network card.
+enum class FakeRdma : uint8_t {
+  kSupported,
+  kUnsupported,
+  // As with some drivers and containers: the device reports it, but cuMemCreate refuses the flag.
+  kRefusedForPages,
+};
+
 struct FakeCudaOptions {
   int device_count = 1;
   // Of each device. It may exceed the machine's: pages are backed only once they are touched.
@@ -22,6 +30,7 @@ struct FakeCudaOptions {
   bool memory_pools = true;
   // A larger cuMemAddressReserve runs out of memory.
   uint64_t largest_reservation_bytes = std::numeric_limits<uint64_t>::max();
+  FakeRdma rdma = FakeRdma::kSupported;
 };
 
 }  // namespace sluice::cuda

@@ -6,6 +6,7 @@
 
 #include "cuda.h"
 #include "stream_executor/cuda/fake/call.h"
+#include "stream_executor/cuda/fake/fake_cuda_options.h"
 #include "stream_executor/cuda/fake/functions.h"
 #include "stream_executor/cuda/fake/state.h"
 #include "stream_executor/memory_kind.h"
@@ -32,6 +33,15 @@ CUdevice DeviceAt(const State& state, CUdeviceptr address) {
                           : CU_DEVICE_INVALID;
 }
 
+bool IsRdmaCapable(const State& state, CUdeviceptr address) {
+  if (const Mapping* mapping = RangeAt(state.mappings, address)) {
+    return state.pages.at(mapping->page).rdma_capable;
+  }
+  const Allocation* allocation = RangeAt(state.allocations, address);
+  return allocation != nullptr && allocation->kind == MemoryKind::kDevice &&
+         allocation->pool == nullptr && state.options.rdma != FakeRdma::kUnsupported;
+}
+
 unsigned TypeOf(MemoryKind kind) {
   return kind == MemoryKind::kPinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
 }
@@ -50,6 +60,9 @@ CUresult PointerGetAttributes(unsigned count, CUpointer_attribute* attributes, v
           break;
         case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
           *static_cast<int*>(values[i]) = DeviceAt(call.state(), address);
+          break;
+        case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
+          *static_cast<unsigned*>(values[i]) = IsRdmaCapable(call.state(), address) ? 1 : 0;
           break;
         default:
           return CUDA_ERROR_NOT_SUPPORTED;

@@ -142,6 +142,7 @@ struct Reservation {
 struct Page {
   Context* context = nullptr;
   uint64_t bytes = 0;
+  bool rdma_capable = false;
   // One for each mapping, and one until it is released.
   int references = 1;
   bool released = false;

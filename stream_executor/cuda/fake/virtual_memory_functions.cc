@@ -12,6 +12,7 @@
 #include "absl/strings/string_view.h"
 #include "cuda.h"
 #include "stream_executor/cuda/fake/call.h"
+#include "stream_executor/cuda/fake/fake_cuda_options.h"
 #include "stream_executor/cuda/fake/functions.h"
 #include "stream_executor/cuda/fake/state.h"
 #include "stream_executor/virtual_memory.h"
@@ -95,12 +96,15 @@ CUresult MemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
   return IfSupported("cuMemCreate", Needs::kAnyContext, [&](Call& call, State& state) {
     Context* owner = OwnerOf(state, *properties);
     if (flags != 0 || owner == nullptr) return CUDA_ERROR_INVALID_VALUE;
+    const bool rdma_capable = properties->allocFlags.gpuDirectRDMACapable != 0;
+    if (rdma_capable && state.options.rdma != FakeRdma::kSupported)
+      return CUDA_ERROR_INVALID_DEVICE;
     if (bytes > state.FreeBytes(*owner)) return CUDA_ERROR_OUT_OF_MEMORY;
     const absl::StatusOr<PhysicalPage> page = state.virtual_memory.CreatePage(bytes);
     if (!page.ok()) return Refuse(call, page.status());
     owner->allocated_bytes += bytes;
     *handle = page->handle;
-    state.pages[*handle] = {owner, bytes};
+    state.pages[*handle] = {owner, bytes, rdma_capable};
     return CUDA_SUCCESS;
   });
 }
