@@ -115,6 +115,7 @@ absl::StatusOr<std::unique_ptr<const Driver>> Driver::Load(GetProcAddressFunctio
   SLUICE_RETURN_IF_ERROR(driver->ToStatus(get_version.call(&driver_version), get_version.name));
   if (driver_version < kOldestDriver)
     return Explain(DriverProblem::kTooOld, get_address, driver_version);
+  driver->cuda_version = driver_version;
 
   absl::Status resolved;
 #define SLUICE_RESOLVE(name, version) resolved.Update(Resolve(get_address, version, driver->name));
@@ -125,6 +126,13 @@ absl::StatusOr<std::unique_ptr<const Driver>> Driver::Load(GetProcAddressFunctio
 
   SLUICE_RETURN_IF_ERROR(Initialize(*driver, driver_version));
   return driver;
+}
+
+absl::Status Driver::CheckSupportsToolkit(absl::string_view detail) const {
+  // Finding the installation reads files and the environment, which only an error should do.
+  if (cuda_version >= CUDA_VERSION / 1000 * 1000) return absl::OkStatus();
+  return Installation::Find(reinterpret_cast<const void*>(Init.call), cuda_version)
+      .CheckSupportsToolkit(CUDA_VERSION, detail);
 }
 
 absl::Status Driver::Error(CUresult result, const char* function) const {

@@ -8,6 +8,7 @@
 #include "absl/base/optimization.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "cuda.h"
 #include "cudaTypedefs.h"
 #include "stream_executor/backend.h"
@@ -118,6 +119,9 @@ struct Driver {
   // Fills the table and initialises the driver. See DriverProblem for the errors.
   static absl::StatusOr<std::unique_ptr<const Driver>> Load(GetProcAddressFunction get_address);
 
+  // Installation::CheckSupportsToolkit, for this driver and the toolkit of this build.
+  absl::Status CheckSupportsToolkit(absl::string_view detail = "") const;
+
   // For a fatal error it makes no driver call, and so is safe in a host callback.
   absl::Status ToStatus(CUresult result, const char* function) const {
     return ABSL_PREDICT_TRUE(result == CUDA_SUCCESS) ? absl::OkStatus() : Error(result, function);
@@ -138,6 +142,9 @@ struct Driver {
   // Null before CUDA 12.4. The type is spelled out for toolkits that old.
   Function<CUresult (*)(CUfunction, size_t, size_t*, size_t*)> FuncGetParamInfo{
       nullptr, "cuFuncGetParamInfo"};
+
+  // As cuDriverGetVersion gives it.
+  int cuda_version = 0;
 
   // Null in the platform's own table.
   ExecutorBackend* device = nullptr;

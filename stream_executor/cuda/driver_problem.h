@@ -8,7 +8,8 @@
 
 namespace sluice::cuda {
 
-// Why the CUDA platform cannot start. Later releases may add values.
+// Why the CUDA platform cannot start, or cannot run the program's code. Later releases may add
+// values.
 enum class DriverProblem : uint8_t {
   // These are Unavailable: the machine has no GPU to offer.
   kNoLibrary,
@@ -19,8 +20,10 @@ enum class DriverProblem : uint8_t {
   kKernelModuleMismatch,
 };
 
-// The problem behind an error from Platform::DeviceCount, or from a call that wraps it. The error's
-// message has the versions that were found, and a remedy.
+// The problem behind an error from Platform::DeviceCount, Executor::LoadModule or Blas::Create, or
+// from a call that wraps one. The last two give kTooOld if the driver is for an earlier major
+// version of CUDA than the toolkit of the build. The error's message has the versions that were
+// found, and a remedy.
 std::optional<DriverProblem> GetDriverProblem(const absl::Status& status);
 
 }  // namespace sluice::cuda

@@ -5,12 +5,16 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/strings/string_view.h"
 #include "cuda.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "stream_executor/blas.h"
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/cuda/fake/fake_cuda.h"
 #include "stream_executor/cuda/installation.h"
+#include "stream_executor/cuda/test_fatbin.h"
+#include "stream_executor/cuda/test_ptx.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/testing/status_matchers.h"
 
@@ -51,6 +55,42 @@ TEST(DriverProblemTest, TooOld) {
   EXPECT_ERROR(status, kFailedPrecondition, "libold_driver.so.470.82 for CUDA 11.8");
   EXPECT_THAT(status.message(), AllOf(HasSubstr("needs CUDA 12.0"), HasSubstr("Upgrade")));
   EXPECT_EQ(GetDriverProblem(StartFake({.driver_version = 11080})), DriverProblem::kTooOld);
+}
+
+TEST(DriverProblemTest, OnlyAnEarlierMajorVersionIsTooOldForAToolkit) {
+  const Installation found{"/lib/libcuda.so.550.54", 12040, "550.54"};
+  EXPECT_OK(found.CheckSupportsToolkit(12000));
+  EXPECT_OK(found.CheckSupportsToolkit(12090));
+  EXPECT_ERROR(found.CheckSupportsToolkit(13000), kFailedPrecondition,
+               "CUDA 13.0, which this program was built with. Found /lib/libcuda.so.550.54 for "
+               "CUDA 12.4, and kernel module 550.54. Upgrade the driver to release 580 or later, "
+               "or build with a CUDA 12 toolkit.");
+}
+
+TEST(DriverProblemTest, KernelsAndBlasSayIfTheDriverIsTooOldForTheBuild) {
+  for (const int version : {12040, CUDA_VERSION / 1000 * 1000}) {
+    SCOPED_TRACE(version);
+    std::optional<DriverProblem> problem;
+    if (version / 1000 < CUDA_VERSION / 1000) problem = DriverProblem::kTooOld;
+    ASSERT_OK_AND_ASSIGN(const auto fake, FakeCuda::Create({.driver_version = version}));
+    ASSERT_OK_AND_ASSIGN(Executor* const executor, fake->platform().GetExecutor(0));
+    EXPECT_OK(executor->Allocate<int>(1));
+    EXPECT_EQ(GetDriverProblem(Blas::Create(*executor).status()), problem);
+
+    auto refuse = [&](absl::string_view image, CUresult error) {
+      fake->FailCall("cuModuleLoadDataEx", 1, error);
+      const absl::Status status = executor->LoadModule(image).status();
+      EXPECT_THAT(status.message(), HasSubstr("cuModuleLoadDataEx failed"));
+      return GetDriverProblem(status);
+    };
+    EXPECT_EQ(refuse(TestFatbin(), CUDA_ERROR_INVALID_IMAGE), problem);
+    EXPECT_EQ(refuse(TestFatbin(), CUDA_ERROR_NO_BINARY_FOR_GPU), problem);
+    EXPECT_EQ(refuse(TestPtx(), CUDA_ERROR_UNSUPPORTED_PTX_VERSION), problem);
+    EXPECT_EQ(refuse(TestPtx(), CUDA_ERROR_INVALID_PTX), std::nullopt);
+    EXPECT_EQ(refuse(TestFatbin(), CUDA_ERROR_OUT_OF_MEMORY), std::nullopt);
+    EXPECT_OK(executor->LoadModule(TestPtx())) << "what the driver takes is not refused";
+    EXPECT_OK(fake->Finish());
+  }
 }
 
 TEST(DriverProblemTest, Mismatch) {

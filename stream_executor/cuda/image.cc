@@ -69,4 +69,8 @@ absl::StatusOr<std::string> PrepareImage(absl::string_view image) {
   return std::string(image);
 }
 
+bool IsBinaryImage(absl::string_view image) {
+  return absl::StartsWith(image, kFatbinMagic) || absl::StartsWith(image, ELFMAG);
+}
+
 }  // namespace sluice::cuda

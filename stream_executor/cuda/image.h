@@ -12,4 +12,7 @@ namespace sluice::cuda {
 // of one that is cut short, so that is InvalidArgument here.
 absl::StatusOr<std::string> PrepareImage(absl::string_view image);
 
+// Whether a prepared image is a fatbin or a cubin, and not PTX text.
+bool IsBinaryImage(absl::string_view image);
+
 }  // namespace sluice::cuda

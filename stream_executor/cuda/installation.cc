@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <string>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/match.h"
@@ -18,6 +19,8 @@
 
 namespace sluice::cuda {
 namespace {
+
+int MajorOf(int version) { return version / 1000; }
 
 std::string PathOfLibraryWith(const void* symbol) {
   Dl_info library{};
@@ -37,6 +40,25 @@ std::string KernelModuleVersion() {
   return std::string(FindVersionNumber(lines));
 }
 
+// The advice to get a driver for this major version of CUDA.
+std::string UpgradeTo(int major) {
+  if (major > 13) return absl::StrCat("Upgrade the driver to one for CUDA ", major, " or later");
+  return absl::StrCat("Upgrade the driver to release ", major == 13 ? 580 : 525, " or later");
+}
+
+absl::Status Report(const Installation& found, DriverProblem problem, std::string cause,
+                    absl::string_view detail, absl::string_view remedy) {
+  if (!detail.empty()) absl::StrAppend(&cause, " (", detail, ")");
+  std::string library = found.library_path.empty() ? "no library" : found.library_path;
+  if (found.cuda_version != 0)
+    absl::StrAppend(&library, " for CUDA ", VersionName(found.cuda_version));
+  const std::string module = found.kernel_module_version.empty()
+                                 ? "no kernel module"
+                                 : "kernel module " + found.kernel_module_version;
+  return internal::DriverProblemError(
+      problem, absl::StrCat(cause, ". Found ", library, ", and ", module, ". ", remedy));
+}
+
 }  // namespace
 
 absl::string_view FindVersionNumber(absl::string_view text) {
@@ -49,7 +71,7 @@ absl::string_view FindVersionNumber(absl::string_view text) {
 }
 
 std::string VersionName(int version) {
-  return absl::StrCat(version / 1000, ".", version % 1000 / 10);
+  return absl::StrCat(MajorOf(version), ".", version % 1000 / 10);
 }
 
 Installation Installation::Find(const void* symbol, int cuda_version) {
@@ -85,7 +107,7 @@ absl::Status Installation::Explain(DriverProblem problem, absl::string_view deta
     case DriverProblem::kTooOld:
       cause = absl::StrCat("the NVIDIA driver is too old: Sluice needs CUDA ",
                            VersionName(kOldestDriver), " or later");
-      remedy = "Upgrade the driver to release 525 or later.";
+      remedy = UpgradeTo(MajorOf(kOldestDriver)) + ".";
       break;
     case DriverProblem::kKernelModuleMismatch:
       cause = "the NVIDIA driver's library does not match its kernel module";
@@ -94,13 +116,18 @@ absl::Status Installation::Explain(DriverProblem problem, absl::string_view deta
           "folder, out of LD_LIBRARY_PATH.";
       break;
   }
-  if (!detail.empty()) absl::StrAppend(&cause, " (", detail, ")");
-  std::string library = library_path.empty() ? "no library" : library_path;
-  if (cuda_version != 0) absl::StrAppend(&library, " for CUDA ", VersionName(cuda_version));
-  const std::string module =
-      kernel_module_version.empty() ? "no kernel module" : "kernel module " + kernel_module_version;
-  return internal::DriverProblemError(
-      problem, absl::StrCat(cause, ". Found ", library, ", and ", module, ". ", remedy));
+  return Report(*this, problem, std::move(cause), detail, remedy);
+}
+
+absl::Status Installation::CheckSupportsToolkit(int toolkit_version,
+                                                absl::string_view detail) const {
+  if (MajorOf(cuda_version) >= MajorOf(toolkit_version)) return absl::OkStatus();
+  return Report(*this, DriverProblem::kTooOld,
+                absl::StrCat("the NVIDIA driver is too old for the kernels and cuBLAS of CUDA ",
+                             VersionName(toolkit_version), ", which this program was built with"),
+                detail,
+                absl::StrCat(UpgradeTo(MajorOf(toolkit_version)), ", or build with a CUDA ",
+                             MajorOf(cuda_version), " toolkit."));
 }
 
 }  // namespace sluice::cuda

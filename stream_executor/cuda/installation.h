@@ -25,6 +25,11 @@ struct Installation {
   // An error that has these findings and the remedy. `detail` is the loader's or the driver's word.
   absl::Status Explain(DriverProblem problem, absl::string_view detail = "") const;
 
+  // kTooOld if the driver is for an earlier major version of CUDA than `toolkit_version`, the
+  // CUDA_VERSION of the build. Such a driver serves memory, streams and copies, but runs neither
+  // that toolkit's kernels nor its cuBLAS. `detail` says what was wanted.
+  absl::Status CheckSupportsToolkit(int toolkit_version, absl::string_view detail = "") const;
+
   // With links followed, so that a real driver's ends in its version.
   std::string library_path;
   // As cuDriverGetVersion gives it, or zero.
