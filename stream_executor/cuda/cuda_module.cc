@@ -101,6 +101,11 @@ absl::StatusOr<std::unique_ptr<ModuleBackend>> NewModule(const Context& context,
   if (status.ok()) return std::make_unique<CudaModule>(context, module);
 
   if (internal::IsDeviceFailure(status)) return status;
+  // An old driver may run what an older toolkit made, so it is blamed only once it has refused.
+  if (absl::IsFailedPrecondition(status) ||
+      (absl::IsInvalidArgument(status) && IsBinaryImage(prepared))) {
+    SLUICE_RETURN_IF_ERROR(context.driver().CheckSupportsToolkit(status.message()));
+  }
 
   std::string message(status.message());
   if (absl::IsFailedPrecondition(status)) {

@@ -81,6 +81,7 @@ cc_library(
         "//stream_executor:status_macros",
         "//stream_executor:stream",
         "//stream_executor:stream_point",
+        "//stream_executor/cuda:context",
         "//stream_executor/cuda:cuda_executor",
         "//stream_executor/cuda/blas/routing:route",
         "//stream_executor/internal:mutex",

@@ -15,6 +15,7 @@
 #include "stream_executor/cuda/blas/cublas_library.h"
 #include "stream_executor/cuda/blas/gemm_runner.h"
 #include "stream_executor/cuda/blas/stream_kit.h"
+#include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/cuda_executor.h"
 #include "stream_executor/data_type.h"
 #include "stream_executor/executor.h"
@@ -46,6 +47,7 @@ absl::Status CublasPlugin::Register(Platform& platform,
       [open = std::move(open)](Executor& executor, const BlasOptions& options)
           -> absl::StatusOr<std::unique_ptr<BlasBackend>> {
         SLUICE_RETURN_IF_ERROR(CudaExecutor::From(executor).status());
+        SLUICE_RETURN_IF_ERROR(ContextOwner::ContextOf(executor)->driver().CheckSupportsToolkit());
         SLUICE_ASSIGN_OR_RETURN(SymbolFinder finder, open());
         SLUICE_ASSIGN_OR_RETURN(CublasLibrary library, CublasLibrary::Load(std::move(finder)));
         return std::make_unique<CublasPlugin>(executor, std::move(library), options);
