@@ -120,6 +120,7 @@ class Doctor {
     const absl::StatusOr<int> count = machine_.cuda.DeviceCount();
     absl::Status status = count.status();
     if (count.ok() && *count == 0) status = machine_.driver.Explain(cuda::DriverProblem::kNoDevice);
+    if (status.ok()) status = machine_.driver.CheckSupportsToolkit(machine_.toolkit_version);
 
     Platform* chosen = nullptr;
     if (wanted.empty()) chosen = absl::IsUnavailable(status) ? &machine_.host : &machine_.cuda;
@@ -128,7 +129,8 @@ class Doctor {
     }
     if (!status.ok()) {
       const auto [cause, remedy] = CauseAndRemedy(status);
-      Add(/*is_error=*/chosen == &machine_.cuda, "driver", cause, remedy);
+      has_bad_driver_ = chosen == &machine_.cuda;
+      Add(/*is_error=*/has_bad_driver_, "driver", cause, remedy);
     }
     return chosen;
   }
@@ -215,12 +217,11 @@ class Doctor {
 
     SLUICE_ASSIGN_OR_RETURN(const auto stream, executor->CreateStream());
     SLUICE_RETURN_IF_ERROR(FillAndReadBack(*executor, *stream));
-    if (!has_blas_) return absl::OkStatus();
+    if (!has_blas_ || has_bad_driver_) return absl::OkStatus();
     if (const absl::Status blas = StartBlas(*executor, *stream); !blas.ok()) {
       Add(kError, "library",
           absl::StrCat("BLAS does not start on ", Label(card), ": ", blas.message()),
-          "Check that the card has memory free, that the library supports it, and that the driver "
-          "is for the library's major version of CUDA or a later one.");
+          "Check that the card has memory free, and that the library supports it.");
     }
     return absl::OkStatus();
   }
@@ -246,6 +247,8 @@ class Doctor {
   Checkup checkup_;
   // Whether the chosen platform's BLAS library loads.
   bool has_blas_ = false;
+  // Whether the chosen platform's driver has been reported as a problem.
+  bool has_bad_driver_ = false;
 };
 
 }  // namespace

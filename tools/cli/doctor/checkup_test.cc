@@ -80,6 +80,16 @@ TEST_F(CheckupTest, ADriverThatNeedsMendingIsAnErrorWithItsRemedy) {
   EXPECT_THAT(CheckupText(machine_, checkup), HasSubstr("Sluice is not ready"));
 }
 
+TEST_F(CheckupTest, ADriverThatIsTooOldForTheBuildIsAnError) {
+  machine_.driver.cuda_version = 12040;
+  machine_.toolkit_version = 13000;
+  EXPECT_THAT(Check().problems, Problem(true, "driver", "cuBLAS of CUDA 13.0",
+                                        "580 or later, or build with a CUDA 12"));
+  EXPECT_EQ(fake_->CallCount("cublasCreate"), 0);
+  machine_.toolkit_version = 12090;
+  EXPECT_THAT(Check().problems, IsEmpty());
+}
+
 TEST_F(CheckupTest, OnlyALibraryThatThePlatformNeedsIsAnError) {
   machine_.libraries[0].status = absl::NotFoundError("no such file");
   EXPECT_THAT(Check().problems, Problem(true, "library", "no such file", "Install cuBLAS"));

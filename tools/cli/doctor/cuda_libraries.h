@@ -6,7 +6,11 @@
 
 namespace sluice::cli {
 
-// Defined by with_cuda.cc or without_cuda.cc, as the build selects.
+// These are defined by with_cuda.cc or without_cuda.cc, as the build selects.
+
 std::vector<Library> FindCudaLibraries();
+
+// The build's CUDA_VERSION, or zero without CUDA.
+int ToolkitVersion();
 
 }  // namespace sluice::cli

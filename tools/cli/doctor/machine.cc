@@ -52,7 +52,7 @@ absl::StatusOr<Machine> Machine::Find() {
                           PlatformManager::Global().Find(host::kPlatformName));
   std::vector<Library> libraries = FindCudaLibraries();
   libraries.push_back(FindOpenBlas());
-  return Machine{*cuda, *host, FindDriver(), std::move(libraries)};
+  return Machine{*cuda, *host, FindDriver(), std::move(libraries), ToolkitVersion()};
 }
 
 }  // namespace sluice::cli

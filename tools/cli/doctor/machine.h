@@ -18,6 +18,8 @@ struct Machine {
   Platform& host;
   cuda::Installation driver;
   std::vector<Library> libraries;
+  // The CUDA_VERSION that Sluice was built with, or zero.
+  int toolkit_version = 0;
 };
 
 }  // namespace sluice::cli

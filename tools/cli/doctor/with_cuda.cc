@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "cublas_v2.h"
+#include "cuda.h"
 #include "stream_executor/cuda/blas/cublas_library.h"
 #include "stream_executor/cuda/collectives/nccl_library.h"
 #include "tools/cli/doctor/cuda_libraries.h"
@@ -49,5 +50,7 @@ Library FindNccl() {
 }  // namespace
 
 std::vector<Library> FindCudaLibraries() { return {FindCublas(), FindNccl()}; }
+
+int ToolkitVersion() { return CUDA_VERSION; }
 
 }  // namespace sluice::cli

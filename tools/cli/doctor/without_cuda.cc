@@ -7,4 +7,6 @@ namespace sluice::cli {
 
 std::vector<Library> FindCudaLibraries() { return {}; }
 
+int ToolkitVersion() { return 0; }
+
 }  // namespace sluice::cli
