@@ -451,6 +451,7 @@ cc_library(
         "//stream_executor/internal:device",
         "//stream_executor/internal:fork",
         "//stream_executor/internal:mutex",
+        "//stream_executor/internal:shared_library",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/memory",
         "@abseil-cpp//absl/status",

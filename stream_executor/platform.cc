@@ -15,6 +15,7 @@
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/shared_library.h"
 #include "stream_executor/status_macros.h"
 
 namespace sluice {
@@ -45,6 +46,7 @@ Platform::~Platform() {
 absl::StatusOr<int> Platform::DeviceCount() {
   SLUICE_RETURN_IF_ERROR(internal::CheckCaller("DeviceCount"));
   internal::WatchForFork();
+  internal::KeepThisLibraryLoaded();
   return backend_->DeviceCount();
 }
 

@@ -298,11 +298,28 @@ cc_binary(
     ],
 )
 
+cc_binary(
+    name = "libclosable_plugin.so",
+    srcs = ["closable_plugin.cc"],
+    additional_linker_inputs = ["//common_runtime/interop:exports.lds"],
+    linkopts = ["-Wl,--version-script=$(location //common_runtime/interop:exports.lds)"],
+    linkshared = True,
+    deps = [
+        "//stream_executor:executor",
+        "//stream_executor:platform",
+        "//stream_executor:platform_manager",
+        "//stream_executor:stream",
+        "//stream_executor/host",
+        "@abseil-cpp//absl/status",
+    ],
+)
+
 cc_test(
     name = "two_copies_test",
     size = "small",
     srcs = ["two_copies_test.cc"],
     data = [
+        ":libclosable_plugin.so",
         ":libfirst_plugin.so",
         ":libsecond_plugin.so",
     ],

@@ -1,8 +1,9 @@
-// Loads two shared objects that each link Sluice. This program links none of it. They use the Host
+// Loads shared objects that each link Sluice. This program links none of it. They use the Host
 // platform or, if SLUICE_REQUIRE_GPU is set, CUDA too.
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <string>
 #include <thread>
@@ -50,6 +51,22 @@ TEST(TwoCopiesTest, WorkSilentlyUnderEveryPairOfModes) {
       });
     }
   }
+}
+
+TEST(TwoCopiesTest, WorkOutlivesTheClosingOfItsLibrary) {
+  sluice::test::ExpectCleanExit([] {
+    static std::atomic<bool> may_finish{false};
+    static std::atomic<bool> has_finished{false};
+    void* const library = dlopen("common_runtime/resilience/libclosable_plugin.so", RTLD_NOW);
+    ASSERT_NE(library, nullptr) << dlerror();
+    const auto start = reinterpret_cast<bool (*)(const std::atomic<bool>*, std::atomic<bool>*)>(
+        dlsym(library, "sluice_start_work"));
+    // A thread with destructors still to run in the library would keep it loaded.
+    std::thread([&] { EXPECT_TRUE(start(&may_finish, &has_finished)); }).join();
+    ASSERT_EQ(dlclose(library), 0);
+    may_finish = true;
+    while (!has_finished) std::this_thread::yield();
+  });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <string>
 
 #include "absl/status/status.h"
@@ -23,5 +24,15 @@ absl::StatusOr<SharedLibrary> SharedLibrary::Open(absl::Span<const std::string> 
 }
 
 void* SharedLibrary::Find(const char* symbol) const { return dlsym(handle_, symbol); }
+
+void KeepThisLibraryLoaded() {
+  // No thread waits for another here, since a library's constructor holds the loader's lock.
+  static std::atomic<bool> is_kept{false};
+  if (is_kept.exchange(true)) return;
+  if (Dl_info library{}; dladdr(&is_kept, &library) != 0) {
+    // This finds nothing if Sluice is in the program itself, which is never unloaded.
+    dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  }
+}
 
 }  // namespace sluice::internal

@@ -33,4 +33,8 @@ class SharedLibrary {
   void* handle_;
 };
 
+// Makes dlclose leave in place the shared object that holds this copy of Sluice, if one does. Its
+// threads, and the driver's, may run its code at any time.
+void KeepThisLibraryLoaded();
+
 }  // namespace sluice::internal
