@@ -80,6 +80,7 @@ cc_library(
         "//stream_executor:platform",
         "//stream_executor:status_macros",
         "//stream_executor:stream",
+        "//stream_executor/cuda:context",
         "//stream_executor/cuda:cuda_executor",
         "//stream_executor/cuda/blas/routing:route",
         "//stream_executor/internal:device",
