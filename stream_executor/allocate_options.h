@@ -12,7 +12,8 @@ struct AllocateOptions {
   // A power of two. Blocks are aligned to at least kDefaultAlignment whatever this says.
   uint64_t alignment = kDefaultAlignment;
   // How long a request that does not fit may wait for other threads, and for streams, to free
-  // memory.
+  // memory. With zero, it waits only if the memory has been freed already, and then for as long as
+  // the work that uses it takes.
   absl::Duration wait_for_frees = absl::ZeroDuration();
   // Names the block's owner in an out-of-memory report, in place of the call site. It is copied,
   // up to 100 bytes. Past 4,096 different tags, new ones are counted together.

@@ -168,6 +168,10 @@ absl::StatusOr<Buffer<std::byte>> internal::BufferFromRaw(Allocator& allocator, 
   return allocator.TakeAsBuffer(address);
 }
 
+uint64_t internal::PendingBytes(Allocator& allocator) {
+  return allocator.GetShortage().pending_bytes;
+}
+
 absl::StatusOr<Buffer<std::byte>> Allocator::TakeAsBuffer(void* address) {
   SLUICE_RETURN_IF_ERROR(CheckShared(*this));
   uint64_t bytes = ledger_.Transfer(address, Holder::kRaw, Holder::kBuffer).bytes;
@@ -264,13 +268,19 @@ absl::StatusOr<Allocator::Allocation> Allocator::AllocateOrExplain(Request reque
     }
     // An error with a report is an inner allocator's last word.
     if (GetOutOfMemoryReport(allocation.status()).has_value()) return allocation;
-    if (!may_wait || !is_within_limit) return OutOfMemory(request);
+    const bool awaits_streams =
+        patience == absl::ZeroDuration() && internal::IsPendingMemoryError(allocation.status());
+    if (!(may_wait || awaits_streams) || !is_within_limit) return OutOfMemory(request);
     // Only the outermost allocator waits, so that no adaptor holds anything meanwhile.
     if (is_for_adaptor) return allocation;
     // An allocator at its limit asks the device nothing, and would not learn that it has failed.
     SLUICE_RETURN_IF_ERROR(executor_.CheckHealth());
-    std::this_thread::sleep_for(absl::ToChronoNanoseconds(std::min(pause, patience)));
+    std::this_thread::sleep_for(
+        absl::ToChronoNanoseconds(may_wait ? std::min(pause, patience) : pause));
+    if (!may_wait) continue;
     patience -= absl::FromChrono(std::chrono::steady_clock::now() - start);
+    // Zero would mean that the caller had set no limit.
+    if (patience == absl::ZeroDuration()) patience = -absl::InfiniteDuration();
   }
 }
 

@@ -127,14 +127,12 @@ absl::StatusOr<internal::UntypedBuffer> Executor::AllocateUntyped(uint64_t bytes
                                                                   SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(device_->CheckUsable("Allocate"));
   if (bytes == 0) return internal::UntypedBuffer{nullptr, {nullptr, 0, kind}};
-  auto allocate = [&] {
-    return device_->regions().AllocateOrWait(kind, bytes, internal::Regions::Fit::kClose);
-  };
-  absl::StatusOr<void*> allocated = allocate();
+  device_->reclaimer().Poll();
+  absl::StatusOr<void*> allocated = AllocateRegion(kind, bytes);
   if (absl::IsResourceExhausted(allocated.status())) {
     if (kind != MemoryKind::kPinned) device_->caches().Shrink();
     device_->ReclaimFor(kind, bytes);
-    allocated = allocate();
+    allocated = AllocateRegion(kind, bytes);
   }
   SLUICE_ASSIGN_OR_RETURN(void* address, allocated);
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
@@ -12,7 +13,9 @@
 #include "common_runtime/allocator/allocator_fixture.h"
 #include "common_runtime/allocator/budget_allocator.h"
 #include "common_runtime/allocator/paged_allocator.h"
+#include "common_runtime/allocator/passthrough_allocator.h"
 #include "common_runtime/allocator/pinned_allocator.h"
+#include "common_runtime/allocator/unified_allocator.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/buffer.h"
@@ -28,7 +31,19 @@ using ::testing::ElementsAre;
 using ::testing::FieldsAre;
 using ::testing::HasSubstr;
 
-using OutOfMemoryTest = AllocatorTest;
+class OutOfMemoryTest : public AllocatorTest {
+ protected:
+  // A request with default options, during which another thread opens `gate_`.
+  Buffer<uint8_t> BytesOnceTheGateOpens(uint64_t bytes) {
+    std::thread opener([&] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      gate_->Open();
+    });
+    Buffer<uint8_t> block = Bytes(bytes);
+    opener.join();
+    return block;
+  }
+};
 
 TEST_F(OutOfMemoryTest, IsShortWithAHundredThousandBlocksAndNamesTheTopOwners) {
   StopCheckingRaces();  // It leaves its blocks to the allocator.
@@ -73,22 +88,65 @@ TEST_F(OutOfMemoryTest, ASmallBlockInEveryPageIsFragmentation) {
   EXPECT_EQ(report.largest_free_block_bytes, kMiB);
 }
 
-TEST_F(OutOfMemoryTest, PinnedMemoryUnderAStalledCopyIsPendingAndCanBeWaitedFor) {
+TEST_F(OutOfMemoryTest, ARequestWaitsForPinnedOrUnifiedMemoryThatIsOnlyPending) {
+  ASSERT_OK_AND_ASSIGN(const auto pinned,
+                       CreatePinnedAllocator(*executor_, {.limit_bytes = 4 * kMiB}));
+  for (const auto& allocator :
+       {pinned, CreateUnifiedAllocator(*executor_, {.limit_bytes = 4 * kMiB}).value(),
+        CreateBudgetAllocator(pinned, {"tenant", 4 * kMiB}).value()}) {
+    allocator_ = allocator;
+    // The request takes part of the freed region, or needs a larger one in its place.
+    for (const auto& [freed, wanted] : {std::pair(4 * kMiB, kMiB), std::pair(kMiB, 4 * kMiB)}) {
+      FreeUnderAStalledReader(*other_stream_, freed);
+      const auto reused = BytesOnceTheGateOpens(wanted);
+      ASSERT_FALSE(reused.empty());
+      *reused.data() = 2;
+      ExpectTheReaderSawOnes();
+      ASSERT_OK(allocator_->Trim());
+    }
+    ASSERT_OK(executor_->Synchronize());
+    ASSERT_OK(allocator_->Trim());
+  }
+}
+
+TEST_F(OutOfMemoryTest, SoDoesOneToThePassthroughAllocator) {
+  ASSERT_OK_AND_ASSIGN(allocator_,
+                       CreatePassthroughAllocator(*executor_, {.limit_bytes = 4 * kMiB}));
+  FreeUnderAStalledReader(*other_stream_, 4 * kMiB);
+  EXPECT_FALSE(BytesOnceTheGateOpens(kMiB).empty());
+  ExpectTheReaderSawOnes();
+}
+
+TEST_F(OutOfMemoryTest, AndOneForMemoryThatADestroyedPoolStillHolds) {
+  // Leaves the pools 64 MiB, without filling the card.
+  const uint64_t headroom = executor_->GetMemoryInfo()->free_bytes - 64 * kMiB;
+  ASSERT_OK_AND_ASSIGN(allocator_, CreatePagedAllocator(*executor_, {.headroom_bytes = headroom}));
+  FreeUnderAStalledReader(*other_stream_, 40 * kMiB);
+  ASSERT_OK_AND_ASSIGN(allocator_, CreatePagedAllocator(*executor_, {.headroom_bytes = headroom}));
+  EXPECT_FALSE(BytesOnceTheGateOpens(40 * kMiB).empty());
+  ExpectTheReaderSawOnes();
+}
+
+TEST_F(OutOfMemoryTest, WaitForFreesLimitsTheWaitForPendingMemory) {
   ASSERT_OK_AND_ASSIGN(allocator_, CreatePinnedAllocator(*executor_, {.limit_bytes = 4 * kMiB}));
   FreeUnderAStalledReader(*stream_, 4 * kMiB);
-  const OutOfMemoryReport report = Refusal(kMiB);
-  EXPECT_EQ(report.cause, OutOfMemoryCause::kPendingOnStreams);
-  EXPECT_EQ(report.pending_bytes, 4 * kMiB);
+  const auto report = GetOutOfMemoryReport(
+      allocator_->AllocateRaw(kMiB, *stream_, {.wait_for_frees = absl::Milliseconds(1)}).status());
+  ASSERT_TRUE(report.has_value());
+  EXPECT_EQ(report->cause, OutOfMemoryCause::kPendingOnStreams);
+  EXPECT_EQ(report->pending_bytes, 4 * kMiB);
+  ExpectTheReaderSawOnes();
+}
 
-  std::thread opener([&] {
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    gate_->Open();
-  });
-  const auto reused =
-      allocator_->Allocate<uint8_t>(kMiB, *stream_, {.wait_for_frees = absl::Minutes(1)});
-  if (reused.ok()) *reused->data() = 2;
-  opener.join();
-  EXPECT_OK(reused);
+TEST_F(OutOfMemoryTest, ARequestDoesNotWaitForPendingMemoryThatCannotServeIt) {
+  ASSERT_OK_AND_ASSIGN(allocator_, CreatePinnedAllocator(*executor_, {.limit_bytes = 4 * kMiB}));
+  Bytes(4 * kMiB);
+  auto below = Bytes(3 * kMiB / 2);
+  const auto between = Bytes(kMiB);
+  FreeUnderAStalledReader(*other_stream_, 3 * kMiB / 2);
+  below.Reset();
+  Refusal(2 * kMiB);
+  EXPECT_EQ(Refusal(4 * kMiB).cause, OutOfMemoryCause::kLimit);
   ExpectTheReaderSawOnes();
 }
 

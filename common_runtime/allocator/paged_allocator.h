@@ -31,7 +31,7 @@ struct PagedOptions {
 // The default allocator for device memory. All streams share one range of addresses, and memory is
 // mapped behind it page by page, as it is needed. When the pool cannot grow, free pages move from
 // holes to where a request needs them; live blocks never move. It holds no memory at first, and
-// never makes the host wait for a stream.
+// never makes the host wait for the streams that use its memory.
 //
 // Without virtual memory, without enough addresses, or with a limit of less than a page, it pools
 // plain regions instead, and AllocatorStats::address_space_bytes is zero.

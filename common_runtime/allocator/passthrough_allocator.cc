@@ -13,6 +13,7 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/diagnosis.h"
 #include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/regions.h"
 #include "stream_executor/memory_kind.h"
@@ -56,6 +57,9 @@ class PassthroughAllocator final : public Allocator {
       reclaimer.AwaitOtherReleases();
       again = reclaimer.released_bytes() != released_before;
     }
+    if (absl::IsResourceExhausted(address.status()) && WillFit(bytes)) {
+      return internal::PendingMemoryError();
+    }
     SLUICE_RETURN_IF_ERROR(address.status());
     in_use_.Admit(bytes);
     in_use_.Settle(bytes, /*is_in_use=*/true);
@@ -63,10 +67,19 @@ class PassthroughAllocator final : public Allocator {
         aligner_.Align({internal::ToAddress(*address), bytes}, request.options.alignment)};
   }
 
+  // Whether a refused request will fit once the work that uses freed blocks has finished.
+  bool WillFit(uint64_t bytes) {
+    const AllocatorStats now = GetStats();
+    const uint64_t pending = GetShortage().pending_bytes;
+    const auto card = executor().backend().GetMemoryInfo();
+    return pending > 0 && bytes + now.bytes_in_use <= now.limit_bytes && card.ok() &&
+           bytes <= card->free_bytes + pending;
+  }
+
   absl::StatusOr<void*> TakeFromDriver(uint64_t bytes) {
     if (!held_->Admit(bytes)) return absl::ResourceExhaustedError("over the limit");
     absl::StatusOr<void*> address =
-        device().regions().AllocateOrWait(kind(), bytes, internal::Regions::Fit::kExact);
+        device().regions().Allocate(kind(), bytes, internal::Regions::Fit::kExact);
     held_->Settle(bytes, address.ok());
     return address;
   }

@@ -17,8 +17,8 @@ struct PinnedOptions {
 };
 
 // Pools pinned host memory, for asynchronous copies. A large request pins at most 2 MiB more than
-// it asks for. A freed block is reused only once its uses have finished: at the limit, set
-// AllocateOptions::wait_for_frees to wait for that. On CUDA, Trim waits for the device if it has
+// it asks for. A freed block is reused only once its uses have finished. At the limit, a request
+// waits for that if it makes room. On CUDA, Trim waits for the device if it has
 // anything to unpin, and so does a request that has to unpin idle regions to fit under the limit.
 absl::StatusOr<std::shared_ptr<Allocator>> CreatePinnedAllocator(Executor& executor,
                                                                  PinnedOptions options = {});

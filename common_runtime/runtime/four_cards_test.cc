@@ -1,6 +1,7 @@
 // What only the fake driver can show, or can be trusted with.
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -14,6 +15,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "common_runtime/runtime/runtime.h"
 #include "common_runtime/runtime/runtime_fixture.h"
@@ -144,6 +146,23 @@ TEST_F(FourCardsTest, CardsShareThePinnedLimitAndGiveWayToEachOther) {
   ASSERT_OK_AND_ASSIGN(const auto all, second->Allocate<std::byte>(16 * kMiB, stream(1)));
   EXPECT_EQ(first->stats().bytes_in_use, 16 * kMiB);
   EXPECT_EQ(first->stats().peak_pool_bytes, 16 * kMiB);
+}
+
+TEST_F(FourCardsTest, APinnedRequestWaitsForWhatAnotherCardHasFreed) {
+  ASSERT_OK(Start("experimental { gpu_host_mem_limit_in_mb: 16 }"));
+  ASSERT_OK_AND_ASSIGN(const auto first, device(0).GetPinnedAllocator());
+  ASSERT_OK_AND_ASSIGN(const auto second, device(1).GetPinnedAllocator());
+  ASSERT_OK_AND_ASSIGN(auto most, first->Allocate<std::byte>(12 * kMiB, stream(0)));
+  Gate gate(stream(0));
+  most.Reset();
+  EXPECT_ERROR(second->AllocateRaw(8 * kMiB, stream(1), {.wait_for_frees = absl::Milliseconds(1)}),
+               kResourceExhausted, "pending on streams");
+  std::thread opener([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    gate.Open();
+  });
+  EXPECT_OK(second->Allocate<std::byte>(8 * kMiB, stream(1)));
+  opener.join();
 }
 
 TEST_F(FourCardsTest, ContextVerificationCoversEveryThreadWhileTheRuntimeLives) {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -16,6 +17,7 @@
 #include "stream_executor/allocator_adaptor.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/diagnosis.h"
 #include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/memory_kind.h"
@@ -78,10 +80,19 @@ class PinnedPools::Member final : public AllocatorAdaptor {
       return absl::ResourceExhaustedError("over the limit");
     for (const auto& pool : Pools()) SLUICE_RETURN_IF_ERROR(pool->Trim());
     allocation = AllocatorAdaptor::DoAllocate(request, stream);
+    if (!absl::IsResourceExhausted(allocation.status())) return allocation;
     // Without the pool's own report, which knows nothing of the other cards.
-    if (absl::IsResourceExhausted(allocation.status()))
-      return absl::ResourceExhaustedError("nothing fits");
-    return allocation;
+    const bool will_fit =
+        IsPendingMemoryError(allocation.status()) || absl::c_any_of(Pools(), [&](const auto& pool) {
+          return &pool->executor() != &executor() && PendingBytes(*pool) > 0;
+        });
+    return will_fit ? PendingMemoryError() : absl::ResourceExhaustedError("nothing fits");
+  }
+
+  Shortage GetShortage() override {
+    Shortage shortage;
+    for (const auto& pool : Pools()) shortage.pending_bytes += PendingBytes(*pool);
+    return shortage;
   }
 
   // Those of all the cards together, as the limit is.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -21,6 +22,8 @@ namespace {
 constexpr uint64_t kDriverSlackBytes = uint64_t{4} << 20;
 // Contexts and libraries take up to this share of a card that is otherwise one allocator's.
 constexpr uint64_t kOverheadShare = 64;
+
+constexpr absl::string_view kPendingPayload = "sluice/pending_memory";
 
 struct Verdict {
   OutOfMemoryCause cause;
@@ -55,7 +58,7 @@ Verdict Decide(const OutOfMemoryReport& report, const OutOfMemoryContext& contex
       Excess(request, room) <= report.pending_bytes + report.largest_free_block_bytes) {
     return {Cause::kPendingOnStreams,
             "pending on streams. Work still uses memory that has been freed. Synchronize its "
-            "streams, or set AllocateOptions::wait_for_frees."};
+            "streams, or raise AllocateOptions::wait_for_frees."};
   }
   if (request <= room) {
     return {Cause::kHeldByOthers,
@@ -83,6 +86,16 @@ Verdict Decide(const OutOfMemoryReport& report, const OutOfMemoryContext& contex
 }
 
 }  // namespace
+
+absl::Status PendingMemoryError() {
+  absl::Status status = absl::ResourceExhaustedError("work still uses the memory that would fit");
+  status.SetPayload(kPendingPayload, absl::Cord());
+  return status;
+}
+
+bool IsPendingMemoryError(const absl::Status& status) {
+  return status.GetPayload(kPendingPayload).has_value();
+}
 
 absl::Status Diagnose(OutOfMemoryReport report, const OutOfMemoryContext& context) {
   const Verdict verdict = Decide(report, context);

@@ -1,6 +1,7 @@
 #include "stream_executor/internal/reclaimer.h"
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <map>
 #include <memory>
@@ -75,7 +76,7 @@ void Reclaimer::Poll() {
   ReleaseIf(after_uses_, HasPassed);
   if ((retired_.has_entries || spares_.has_entries) && timelines_.AllIdle()) {
     ReleaseIf(retired_, HasPassed);
-    ReleaseIf(spares_, HasPassed);
+    ReleaseSpares();
   }
 }
 
@@ -87,7 +88,22 @@ void Reclaimer::ReleaseRetired() {
 
 void Reclaimer::ReleasePassed() {
   ReleaseRetired();
-  ReleaseIf(spares_, HasPassed);
+  ReleaseSpares();
+}
+
+void Reclaimer::ReleaseSpares() { ReleaseIf(spares_, HasPassed); }
+
+uint64_t Reclaimer::BusyBytes() {
+  uint64_t bytes = 0;
+  MutexLock lock(mutex_);
+  for (const Queue* queue : {&after_uses_, &retired_, &spares_}) {
+    for (const auto& [key, pending] : queue->entries) {
+      if (!absl::c_all_of(pending.last_uses, std::mem_fn(&StreamPoint::IsKnownToHavePassed))) {
+        bytes += pending.bytes;
+      }
+    }
+  }
+  return bytes;
 }
 
 void Reclaimer::ReleaseMemory() {
@@ -110,7 +126,7 @@ void Reclaimer::ReleaseMemory() {
   ReleaseRetired();
   // Or it may be running them, which makes spares.
   AwaitOtherReleases();
-  ReleaseIf(spares_, HasPassed);
+  ReleaseSpares();
   AwaitOtherReleases();
 }
 

@@ -81,6 +81,8 @@ class Reclaimer {
   void ReleaseRetired();
   // Also destroys the spares whose uses have passed.
   void ReleasePassed();
+  // Destroys those spares, and runs no task.
+  void ReleaseSpares();
   // Waits for the threads that are running tasks or destroying spares now.
   void AwaitOtherReleases();
   // Waits until the memory that is pending now has been freed, by this thread or another.
@@ -93,6 +95,8 @@ class Reclaimer {
   // even if the device has failed. Returns whether there was any.
   bool Drain();
 
+  // The part of `pending_bytes` whose uses are not known to have passed.
+  uint64_t BusyBytes();
   // Of the spares and the tasks that have not finished, and of all those that have gone.
   uint64_t pending_bytes() const { return pending_bytes_; }
   uint64_t released_bytes() const { return released_bytes_; }

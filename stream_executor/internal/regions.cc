@@ -68,17 +68,11 @@ class SpareRegion final : public Spare {
 
 }  // namespace
 
-absl::StatusOr<void*> Regions::Allocate(MemoryKind kind, uint64_t bytes) {
-  if (void* spare = TakeSpare(kind, bytes, Fit::kClose)) return spare;
-  return TakeFromDriver(kind, bytes, Fit::kClose);
-}
-
-absl::StatusOr<void*> Regions::AllocateOrWait(MemoryKind kind, uint64_t bytes, Fit fit) {
+absl::StatusOr<void*> Regions::Allocate(MemoryKind kind, uint64_t bytes, Fit fit) {
   Reclaimer& reclaimer = device_.reclaimer();
-  reclaimer.Poll();
   if (void* spare = TakeSpare(kind, bytes, fit)) return spare;
   if (reclaimer.pending_bytes() > kMostSpareBytes && SpareBytes(kind) > kMostSpareBytes) {
-    reclaimer.ReleasePassed();
+    reclaimer.ReleaseSpares();
   }
   return TakeFromDriver(kind, bytes, fit);
 }

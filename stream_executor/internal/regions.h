@@ -24,11 +24,9 @@ class Regions {
 
   explicit Regions(Device& device) : device_(device) {}
 
-  // A spare, or else a new region. It frees nothing, and so waits for no stream.
-  absl::StatusOr<void*> Allocate(MemoryKind kind, uint64_t bytes);
-  // The same, for a caller that may wait for the device. If no spare fits and they have come to
-  // much memory, they first go back to the driver.
-  absl::StatusOr<void*> AllocateOrWait(MemoryKind kind, uint64_t bytes, Fit fit);
+  // A spare, or else a new region. If no spare fits and they have come to much memory, they first
+  // go back to the driver, which waits for the device.
+  absl::StatusOr<void*> Allocate(MemoryKind kind, uint64_t bytes, Fit fit = Fit::kClose);
 
   // These two take a region that no pending work uses, with the size that was asked for.
   absl::Status Free(MemoryKind kind, void* address, uint64_t bytes);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "common_runtime/allocator/address_range.h"
 #include "common_runtime/allocator/paged/stock.h"
 #include "stream_executor/device_description.h"
@@ -21,6 +22,14 @@ std::vector<Backing::Unit> Backing::UnitsIn(AddressRange run) const {
     inside.push_back(it->second);
   }
   return inside;
+}
+
+uint64_t Backing::UnitBytesIn(absl::Span<const AddressRange> runs) const {
+  uint64_t bytes = 0;
+  for (const AddressRange run : runs) {
+    for (const Unit& unit : UnitsIn(run)) bytes += unit.range.bytes;
+  }
+  return bytes;
 }
 
 bool Backing::IsIsland(AddressRange run) const {

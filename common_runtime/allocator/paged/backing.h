@@ -53,6 +53,7 @@ class Backing {
 
   // The units that lie wholly in `run`.
   std::vector<Unit> UnitsIn(AddressRange run) const;
+  uint64_t UnitBytesIn(absl::Span<const AddressRange> runs) const;
   // Whether `run` is whole units, with no other memory on either side.
   bool IsIsland(AddressRange run) const;
   // Giving units back takes three steps, because the second may wait for the device and so is made

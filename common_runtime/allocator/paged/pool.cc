@@ -18,6 +18,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
 #include "common_runtime/allocator/address_range.h"
+#include "common_runtime/allocator/aligner.h"
 #include "common_runtime/allocator/busy_ranges.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/chunk.h"
@@ -30,6 +31,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/device.h"
+#include "stream_executor/internal/diagnosis.h"
 #include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/mutex.h"
@@ -103,6 +105,10 @@ class Pool final : public Allocator {
   }
 
  private:
+  // Whether the memory that has been freed serves a request that was just refused: now, because
+  // streams have caught up since, or later, when they do.
+  enum class Outlook : uint8_t { kNoFit, kFitsNow, kFitsLater };
+
   absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& stream) override;
   absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override;
   absl::Status DoTrim() override;
@@ -124,6 +130,10 @@ class Pool final : public Allocator {
   absl::Status WaitForDevice();
   // Sends the driver what could make room for `need`, and waits for other threads doing so.
   absl::Status MakeRoomFor(Need need);
+  // Whether `dropped_bytes` more on the card would let the pool grow enough, given `room` now.
+  bool DroppedMemoryHelps(Need need, uint64_t room, uint64_t dropped_bytes);
+  absl::StatusOr<Outlook> OutlookFor(Need need);
+  Outlook OutlookInRegions(Need need, uint64_t room);
   absl::Status ReleaseSmallIslands();
   // Releases the idle runs that `select` allows, but none unless that comes to `least_bytes`.
   absl::Status ReleaseIdleUnits(
@@ -175,9 +185,11 @@ absl::StatusOr<Allocator::Allocation> Pool::DoAllocate(const Request& request, S
     }
     if (taken.has_value()) break;
     SLUICE_RETURN_IF_ERROR(MakeRoomFor(need));
-    if (released() == released_before || attempts_left == 1) {
-      return absl::ResourceExhaustedError("nothing fits");
-    }
+    SLUICE_ASSIGN_OR_RETURN(const Outlook outlook, OutlookFor(need));
+    const bool may_fit_now = outlook == Outlook::kFitsNow || released() != released_before;
+    if (may_fit_now && attempts_left > 1) continue;
+    return outlook == Outlook::kFitsLater ? PendingMemoryError()
+                                          : absl::ResourceExhaustedError("nothing fits");
   }
   return Allocation{taken->address, taken->ready};
 }
@@ -241,15 +253,53 @@ absl::Status Pool::MakeRoomFor(Need need) {
   SLUICE_ASSIGN_OR_RETURN(const uint64_t room, backing_.Room());
   const uint64_t shortfall = need.bytes - std::min(need.bytes, room);
   if (!backing_.can_move()) SLUICE_RETURN_IF_ERROR(ReleaseIdleUnits(shortfall));
-  const uint64_t dropped = reclaimer_.pending_bytes();
-  const AllocatorStats now = GetStats();
-  if (dropped > 0 && room < now.limit_bytes - now.pool_bytes &&
-      dropped + now.pool_bytes >= now.bytes_in_use + shortfall) {
-    reclaimer_.ReleasePassed();
-  }
+  if (DroppedMemoryHelps(need, room, reclaimer_.pending_bytes())) reclaimer_.ReleasePassed();
   MutexLock lock(mutex_);
   while (threads_releasing_ > 0) lock.Wait(released_);
   return absl::OkStatus();
+}
+
+bool Pool::DroppedMemoryHelps(Need need, uint64_t room, uint64_t dropped_bytes) {
+  const AllocatorStats now = GetStats();
+  return dropped_bytes > 0 && room < now.limit_bytes - now.pool_bytes &&
+         dropped_bytes + room + now.pool_bytes >= now.bytes_in_use + need.bytes;
+}
+
+absl::StatusOr<Pool::Outlook> Pool::OutlookFor(Need need) {
+  if (!IsWithinLimit(need)) return Outlook::kNoFit;
+  SLUICE_ASSIGN_OR_RETURN(const uint64_t room, backing_.Room());
+  // Pages are within reach even while they are busy.
+  const Outlook own = backing_.can_move() ? Outlook::kNoFit : OutlookInRegions(need, room);
+  if (own != Outlook::kNoFit) return own;
+  return DroppedMemoryHelps(need, room, reclaimer_.BusyBytes()) ? Outlook::kFitsLater
+                                                                : Outlook::kNoFit;
+}
+
+Pool::Outlook Pool::OutlookInRegions(Need need, uint64_t room) {
+  MutexLock lock(mutex_);
+  Stock stock;
+  for (Lane* lane : lanes_.All()) {
+    // In this order: taking parked blocks out makes edges of their free neighbours.
+    lane->WithdrawParked(stock);
+    lane->WithdrawPages(backing_.smallest_unit_bytes(), stock);
+    lane->WithdrawFit(need, SIZE_MAX, /*idle_only=*/false, *lane, stock);
+  }
+  // Either a hole fits, or enough whole regions can go back to make room for a new one.
+  auto fits = [&](Stock::Filter accepts) {
+    const std::vector<AddressRange> runs =
+        stock.Runs(accepts, [&](uint64_t address) { return backing_.Joins(address); });
+    const uint64_t spare = backing_.UnitBytesIn(runs);
+    return BestFit(runs, need).has_value() ||
+           (spare > 0 && room + spare >= Aligner::PaddedBytes(need.bytes, need.alignment));
+  };
+  Outlook outlook = Outlook::kNoFit;
+  if (fits([](StreamPoint use) { return use.IsKnownToHavePassed(); })) {
+    outlook = Outlook::kFitsNow;
+  } else if (fits([](StreamPoint) { return true; })) {
+    outlook = Outlook::kFitsLater;
+  }
+  ReturnToLanes(stock, backing_);
+  return outlook;
 }
 
 // Moves leave islands of pages behind. Best fit would fill the small ones first, with the
@@ -277,11 +327,7 @@ absl::Status Pool::ReleaseIdleUnits(uint64_t least_bytes,
         stock.Runs([](StreamPoint use) { return use.IsKnownToHavePassed(); },
                    [&](uint64_t address) { return backing_.Joins(address); });
     runs.erase(std::remove_if(runs.begin(), runs.end(), std::not_fn(select)), runs.end());
-    uint64_t idle_bytes = 0;
-    for (const AddressRange run : runs) {
-      for (const Backing::Unit& unit : backing_.UnitsIn(run)) idle_bytes += unit.range.bytes;
-    }
-    if (idle_bytes >= least_bytes) {
+    if (backing_.UnitBytesIn(runs) >= least_bytes) {
       for (const AddressRange run : runs) {
         absl::c_copy(backing_.Detach(run), std::back_inserter(units));
       }
