@@ -12,11 +12,15 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "cublas_v2.h"
+#include "cuda.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/cuda/blas/cublas.h"
 #include "stream_executor/cuda/blas/cublas_plugin.h"
 #include "stream_executor/cuda/blas/routing/route.h"
+#include "stream_executor/cuda/call.h"
+#include "stream_executor/cuda/context.h"
+#include "stream_executor/cuda/driver.h"
 #include "stream_executor/graph.h"
 #include "stream_executor/testing/device_fixture.h"
 #include "stream_executor/testing/status_matchers.h"
@@ -41,6 +45,22 @@ TEST_F(CublasGpuTest, TheHandleRunsARoutineThatIsNotWrapped) {
     return saxpy(handle, 2, &alpha, x.data(), 1, y.data(), 1);
   }));
   EXPECT_THAT(Download(y), ElementsAre(13, 26));
+}
+
+TEST_F(CublasGpuTest, AStreamsFirstCallLeavesAnotherLibrarysCaptureIntact) {
+  ASSERT_OK_AND_ASSIGN(const auto blas, Blas::Create(*executor_));
+  const auto a = Upload<float>({3});
+  const auto c = Upload<float>({0});
+  const Context& context = *ContextOwner::ContextOf(*executor_);
+  CUstream native = nullptr;
+  ASSERT_OK(Call(context, &Driver::StreamCreateWithPriority, &native, CU_STREAM_NON_BLOCKING, 0));
+  ASSERT_OK(Call(context, &Driver::StreamBeginCapture, native, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  EXPECT_OK(blas->Gemm(*stream_, RowMajor(a, 1, 1), RowMajor(a, 1, 1), RowMajor(c, 1, 1)));
+  CUgraph graph = nullptr;
+  ASSERT_OK(Call(context, &Driver::StreamEndCapture, native, &graph));
+  EXPECT_OK(Call(context, &Driver::GraphDestroy, graph));
+  EXPECT_OK(Call(context, &Driver::StreamDestroy, native));
+  EXPECT_THAT(Download(c), ElementsAre(9));
 }
 
 TEST_F(CublasGpuTest, ACallbacksMathModeDoesNotLeakIntoGemm) {

@@ -70,6 +70,9 @@ absl::StatusOr<std::shared_ptr<cublasContext>> AcquireHandle(
   std::unique_ptr<OwnedHandle> owned = reclaimer.TakeSpare<OwnedHandle>(&kSpareType);
   const bool is_reused = owned != nullptr;
   if (!is_reused) {
+    // cuBLAS allocates, which in any other mode would ruin another library's capture.
+    const RelaxedScope scope(*ContextOwner::ContextOf(executor));
+    SLUICE_RETURN_IF_ERROR(scope.status());
     cublasHandle_t created = nullptr;
     SLUICE_RETURN_IF_ERROR(library->Call(library->create, &created));
     owned = std::make_unique<OwnedHandle>(library, executor, created);
