@@ -1,8 +1,12 @@
 #include "common_runtime/resilience/soak.h"
 
+#include <malloc.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <fstream>
 #include <memory>
 #include <mutex>
 #include <random>
@@ -17,11 +21,40 @@
 #include "common_runtime/resilience/soak_fatbin.h"
 #include "common_runtime/resilience/soak_kernels.h"
 #include "stream_executor/allocator.h"
+#include "stream_executor/device_description.h"
 #include "stream_executor/graph.h"
+#include "stream_executor/internal/messages.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
+#include "stream_executor/testing/heap_bytes.h"
 
 namespace sluice::test {
+namespace {
+
+// Pools of events and slots keep the size of their busiest moment, so they creep up early on.
+constexpr int64_t kMostGrowthBytes = 4 << 20;
+
+absl::StatusOr<int64_t> ResidentBytes() {
+  int64_t mapped_pages = 0;
+  int64_t resident_pages = 0;
+  if (std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages) {
+    return resident_pages * getpagesize();
+  }
+  return absl::UnavailableError("cannot read /proc/self/statm");
+}
+
+}  // namespace
+
+absl::Status Soak::Footprint::CheckNoGrowthSince(const Footprint& earlier) const {
+  for (const auto& [name, growth] :
+       {std::pair("the card's use", card_bytes - earlier.card_bytes),
+        std::pair("the heap in use", heap_bytes - earlier.heap_bytes),
+        std::pair("resident memory", resident_bytes - earlier.resident_bytes)}) {
+    if (growth <= kMostGrowthBytes) continue;
+    return absl::InternalError(absl::StrCat(name, " has grown by ", internal::FormatBytes(growth)));
+  }
+  return absl::OkStatus();
+}
 
 class Soak::Thread {
  public:
@@ -164,6 +197,16 @@ absl::Status Soak::RunRound(uint32_t seed, int steps) {
       return absl::DataLossError(absl::StrCat("a block held a wrong byte, with seed ", seed));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Soak::Footprint> Soak::TrimAndMeasure() {
+  SLUICE_RETURN_IF_ERROR(allocator_->Trim());
+  if (allocator_->stats().pool_bytes != 0) return absl::InternalError("the pool has kept memory");
+  SLUICE_ASSIGN_OR_RETURN(const MemoryInfo card, allocator_->executor().GetMemoryInfo());
+  Footprint footprint{static_cast<int64_t>(card.total_bytes - card.free_bytes), HeapBytes()};
+  malloc_trim(0);
+  SLUICE_ASSIGN_OR_RETURN(footprint.resident_bytes, ResidentBytes());
+  return footprint;
 }
 
 }  // namespace sluice::test

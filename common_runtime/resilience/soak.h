@@ -27,11 +27,25 @@ class Soak {
     std::atomic<uint64_t> graphs{0};
   };
 
+  // What the process holds between rounds.
+  struct Footprint {
+    int64_t card_bytes = 0;
+    int64_t heap_bytes = 0;
+    // This also has what does not come from malloc, such as stacks and the driver's mappings.
+    int64_t resident_bytes = 0;
+
+    // Internal, naming the figure, if one has grown by more than a few MiB.
+    absl::Status CheckNoGrowthSince(const Footprint& earlier) const;
+  };
+
   static absl::StatusOr<std::unique_ptr<Soak>> Create(std::shared_ptr<Allocator> allocator);
 
   // Each thread takes `steps`, and then frees all that it has. DataLoss if a byte was wrong. A seed
   // fixes each thread's choices, but not how the threads interleave.
   absl::Status RunRound(uint32_t seed, int steps);
+
+  // Has the allocator and malloc give back what is free, and measures what is left.
+  absl::StatusOr<Footprint> TrimAndMeasure();
 
   const Counts& counts() const { return counts_; }
 

@@ -1,6 +1,9 @@
 #include "common_runtime/resilience/soak.h"
 
+#include <sys/mman.h>
+
 #include <cstdint>
+#include <vector>
 
 #include "common_runtime/allocator/paged_allocator.h"
 #include "common_runtime/resilience/soak_kernels.h"
@@ -56,6 +59,29 @@ TEST_F(SoakTest, AWrongByteFailsIt) {
   ASSERT_OK_AND_ASSIGN(const auto allocator,
                        CreatePagedAllocator(*first_, {.limit_bytes = kLimitBytes}));
   EXPECT_ERROR(Soak::Create(allocator).value()->RunRound(0, 5), kDataLoss, "wrong byte");
+}
+
+TEST_F(SoakTest, EachKindOfLeakFailsIt) {
+  constexpr uint64_t kLeakBytes = 8 << 20;
+  fake_->RegisterKernel("VerifyWords", VerifyWords);
+  ASSERT_OK_AND_ASSIGN(const auto allocator,
+                       CreatePagedAllocator(*first_, {.limit_bytes = kLimitBytes}));
+  ASSERT_OK_AND_ASSIGN(const auto soak, Soak::Create(allocator));
+  ASSERT_OK_AND_ASSIGN(const Soak::Footprint start, soak->TrimAndMeasure());
+  auto check = [&] { return soak->TrimAndMeasure().value().CheckNoGrowthSince(start); };
+  EXPECT_OK(check());
+
+  void* const mapped = mmap(nullptr, kLeakBytes, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  ASSERT_NE(mapped, MAP_FAILED);
+  EXPECT_ERROR(check(), kInternal, "resident memory has grown");
+  munmap(mapped, kLeakBytes);
+  EXPECT_OK(check());
+
+  const std::vector<char> on_heap(kLeakBytes);
+  EXPECT_ERROR(check(), kInternal, "the heap in use has grown");
+  ASSERT_OK_AND_ASSIGN(const auto on_card, first_->Allocate<char>(kLeakBytes));
+  EXPECT_ERROR(check(), kInternal, "the card's use has grown");
 }
 
 }  // namespace
