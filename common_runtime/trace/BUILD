@@ -52,6 +52,8 @@ cc_library(
         ":owner_table",
         "//stream_executor/internal:messages",
         "//stream_executor/internal:quote",
+        "//stream_executor/internal:utf8",
+        "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/memory",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -222,7 +224,10 @@ cc_test(
     name = "trace_writer_test",
     size = "small",
     srcs = ["trace_writer_test.cc"],
-    data = ["data/format_v1.csv"],
+    data = [
+        "data/format_v1.csv",
+        "data/format_v1_escaped_tags.csv",
+    ],
     deps = [
         ":trace",
         ":trace_reader",
@@ -317,7 +322,10 @@ fuzz_test(
         r"\037\213",
     ],
     runs = 500,
-    seed_files = ["data/format_v1.csv"],
+    seed_files = [
+        "data/format_v1.csv",
+        "data/format_v1_escaped_tags.csv",
+    ],
     seeds = [
         "Thread,Time,Action,Pointer,Size,Stream\n1,0,free,0x99,64,0x0\n1,0,allocate,0x7f00,256,(nil)\n" +
         "1,0,allocate,0x0,0,0\n1,0,allocate failure,(nil),9,0\n2,0,free,0x7F00,256,16\n",
@@ -439,6 +447,7 @@ cc_library(
     hdrs = ["owner_table.h"],
     deps = [
         "//stream_executor:source_location",
+        "//stream_executor/internal:utf8",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",

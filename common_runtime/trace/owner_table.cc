@@ -3,11 +3,12 @@
 #include <cstdint>
 
 #include "absl/strings/string_view.h"
+#include "stream_executor/internal/utf8.h"
 
 namespace sluice::internal {
 
 uint16_t OwnerTable::Add(absl::string_view name) {
-  name = name.substr(0, kLongestName);
+  name = Utf8Prefix(name, kLongestName);
   if (names_.size() > kMostNames && !numbers_.contains(name)) name = "(other tags)";
   const auto [entry, is_new] = numbers_.try_emplace(name, names_.size());
   if (is_new) names_.emplace_back(name);

@@ -24,7 +24,8 @@ class OwnerTable {
   static constexpr size_t kMostNames = 4096;
   static constexpr size_t kLongestName = 256;
 
-  // Longer names are cut. Past kMostNames, new ones share the number of "(other tags)".
+  // Longer names are cut between characters. Past kMostNames, new ones share the number of "(other
+  // tags)".
   uint16_t Add(absl::string_view name);
 
   const std::vector<std::string>& names() const { return names_; }

@@ -1,5 +1,6 @@
 #include "common_runtime/trace/recording_allocator.h"
 
+#include <cstddef>
 #include <memory>
 #include <string>
 
@@ -59,6 +60,27 @@ TEST_F(RecordingAllocatorTest, RecordsEachBlocksTagOrCallSite) {
   ASSERT_OK_AND_ASSIGN(const Trace trace, ReadTrace(path));
   EXPECT_THAT(trace.tags, testing::ElementsAre("", "kv cache", "model.cc:88", "a,\"b\"  c"));
   EXPECT_THAT(trace.allocation_tags, testing::ElementsAre(1, 2, 3, 1));
+}
+
+TEST_F(RecordingAllocatorTest, ALongTagIsCutBetweenCharactersInTheFileAndInARefusal) {
+  // The most copies of `character` that fit in `bytes`, after `start`.
+  auto repeat = [](std::string start, const std::string& character, size_t bytes) {
+    while (start.size() + character.size() <= bytes) start += character;
+    return start;
+  };
+  const std::string path = testing::TempDir() + "long.csv";
+  for (const char* start : {"", "=", "ab", "-ab"}) {
+    for (const char* character : {"a", "é", "模", "🙂"}) {
+      ASSERT_OK_AND_ASSIGN(const auto recorder, CreateRecordingAllocator(pool_, path));
+      const std::string tag = repeat(start, character, 300);
+      ASSERT_OK_AND_ASSIGN(const auto block, recorder->Allocate<char>(1, *first_, {.tag = tag}));
+      EXPECT_ERROR(recorder->Allocate<char>(8 << 20, *first_), kResourceExhausted,
+                   ": " + repeat(start, character, 100) + "\n");
+      ASSERT_OK(recorder->Flush());
+      ASSERT_OK_AND_ASSIGN(const Trace trace, ReadTrace(path));
+      EXPECT_THAT(trace.tags, testing::ElementsAre("", repeat(start, character, 256)));
+    }
+  }
 }
 
 TEST_F(RecordingAllocatorTest, AFileErrorIsReportedAndFailsNoAllocation) {

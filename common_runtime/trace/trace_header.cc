@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,13 @@ size_t Count(const CsvRow& row, absl::string_view word) {
       row.cells(), [&](absl::string_view cell) { return absl::EqualsIgnoreCase(cell, word); });
 }
 
+std::optional<size_t> Find(const CsvRow& row, absl::string_view word) {
+  for (size_t index = 0; index < row.cells().size(); ++index) {
+    if (absl::EqualsIgnoreCase(row[index], word)) return index;
+  }
+  return std::nullopt;
+}
+
 std::vector<absl::string_view> MissingColumns(const CsvRow& row, const TraceHeader& format) {
   std::vector<absl::string_view> missing;
   for (const TraceHeader::Column& column : {format.op, format.id, format.bytes, format.stream}) {
@@ -52,11 +60,11 @@ absl::StatusOr<TraceHeader> PlaceColumns(LineReader& lines, TraceHeader header, 
       return AtLine(lines.number(), absl::InvalidArgumentError(absl::StrCat(
                                         "several columns are named '", column->name, "'")));
     }
-    while (!absl::EqualsIgnoreCase(row[column->index], column->name)) ++column->index;
+    column->index = Find(row, column->name).value_or(0);
   }
-  if (!header.is_rmm && Count(row, "tag") > 0) {
-    size_t& index = header.tag_index.emplace(0);
-    while (!absl::EqualsIgnoreCase(row[index], "tag")) ++index;
+  if (!header.is_rmm) {
+    header.tag_index = Find(row, "tag");
+    header.tag_escaped_index = Find(row, "tag_escaped");
   }
   return header;
 }

@@ -24,8 +24,9 @@ struct TraceHeader {
   Column id;
   Column bytes;
   Column stream;
-  // Only in Sluice's format, where it is optional.
+  // Only in Sluice's format, where they are optional.
   std::optional<size_t> tag_index;
+  std::optional<size_t> tag_escaped_index;
 };
 
 // Reads up to and including the header, which must be among the first `max_lines`. The lines above

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/string_view.h"
+#include "absl/strings/strip.h"
 #include "common_runtime/trace/csv_row.h"
 #include "common_runtime/trace/line_reader.h"
 #include "common_runtime/trace/progress_callback.h"
@@ -51,6 +52,13 @@ absl::StatusOr<uint64_t> ReadPointer(const CsvRow& row, const TraceHeader::Colum
       column.name, " ", Quote(text), " is not a 64-bit hexadecimal number, such as 0x7f00"));
 }
 
+absl::StatusOr<bool> IsTagEscaped(const CsvRow& row, const TraceHeader& header) {
+  if (!header.tag_escaped_index.has_value() || row[*header.tag_escaped_index].empty()) return false;
+  SLUICE_ASSIGN_OR_RETURN(const uint64_t flag,
+                          ReadDecimal(row, header, {"tag_escaped", *header.tag_escaped_index}));
+  return flag != 0;
+}
+
 absl::Status AddSluiceRow(const CsvRow& row, const TraceHeader& header, uint32_t line,
                           TraceBuilder& builder) {
   const absl::string_view op = row[header.op.index];
@@ -64,7 +72,10 @@ absl::Status AddSluiceRow(const CsvRow& row, const TraceHeader& header, uint32_t
   SLUICE_ASSIGN_OR_RETURN(call.stream, ReadDecimal(row, header, header.stream));
   if (is_free) return builder.Free(call);
   if (!header.tag_index.has_value()) return builder.Allocate(call);
-  const std::string tag = absl::StrReplaceAll(row[*header.tag_index], {{"\"\"", "\""}});
+  SLUICE_ASSIGN_OR_RETURN(const bool is_escaped, IsTagEscaped(row, header));
+  // A spreadsheet may have dropped the apostrophe already.
+  const absl::string_view cell = absl::StripPrefix(row[*header.tag_index], is_escaped ? "'" : "");
+  const std::string tag = absl::StrReplaceAll(cell, {{"\"\"", "\""}});
   call.tag = tag;
   return builder.Allocate(call);
 }

@@ -62,6 +62,32 @@ TEST(TraceReader, TagsOfFormatVersion1ReadTheSameInEveryRelease) {
   EXPECT_THAT(trace.allocation_tags, testing::ElementsAre(1, 0, 2));
 }
 
+TEST(TraceReader, EscapedTagsReadTheSameInEveryRelease) {
+  ASSERT_OK_AND_ASSIGN(const Trace trace,
+                       ReadTrace("common_runtime/trace/data/format_v1_escaped_tags.csv"));
+  EXPECT_THAT(trace.tags, testing::ElementsAre("", "=1+2", "+x", "-1", "@\"a\",b", "'=1+2", " =A1",
+                                               "＝1", "a=b"));
+}
+
+TEST(TraceReader, AnApostropheIsPartOfATagThatIsNotMarkedAsEscaped) {
+  ASSERT_OK_AND_ASSIGN(Trace trace, ReadText("op,id,bytes,stream,tag\nalloc,0,8,0,\"'=1\"\n"));
+  EXPECT_THAT(trace.tags, testing::ElementsAre("", "'=1"));
+  ASSERT_OK_AND_ASSIGN(trace, ReadText("Tag_Escaped;op;id;bytes;stream;tag\n"
+                                       ";alloc;0;8;0;'=1\n0;alloc;1;8;0;'=2\n"
+                                       "1.0;alloc;2;8;0;'=3\n1;alloc;3;8;0;=4\n"));
+  EXPECT_THAT(trace.tags, testing::ElementsAre("", "'=1", "'=2", "=3", "=4"));
+}
+
+TEST(TraceReader, TextIsCutBetweenCharacters) {
+  const std::string start(255, 'a');
+  ASSERT_OK_AND_ASSIGN(const Trace trace,
+                       ReadText("op,id,bytes,stream,tag\nalloc,0,8,0," + start + "é"));
+  EXPECT_THAT(trace.tags, testing::ElementsAre("", start));
+  EXPECT_ERROR(ReadRows(std::string(39, 'a') + "é,0,8,0"), kInvalidArgument, "aaa...'");
+  EXPECT_ERROR(ReadTrace("/é/模" + std::string(396, '/')), kNotFound, ".../模/");
+  EXPECT_ERROR(ReadTrace("/é/模" + std::string(399, '/')), kNotFound, "...///");
+}
+
 TEST(TraceReader, ReadsTheRecordings) {
   auto events = [](absl::string_view name) {
     const auto trace = ReadTrace(absl::StrCat("common_runtime/trace/data/", name, ".csv.gz"));

@@ -1,10 +1,12 @@
 #include "common_runtime/trace/trace_writer.h"
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -16,19 +18,35 @@
 #include "common_runtime/trace/owner_table.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/quote.h"
+#include "stream_executor/internal/utf8.h"
 #include "zlib.h"
 
 namespace sluice {
 namespace {
 
+// Whether a spreadsheet would not keep `cell` as it is: it runs a formula, even after spaces and in
+// full-width characters, and it may drop an apostrophe.
+bool NeedsApostrophe(absl::string_view cell) {
+  static constexpr absl::string_view kStarts[] = {"=", "+", "-", "@", "＝", "＋", "－", "＠", "'"};
+  cell = absl::StripLeadingAsciiWhitespace(cell);
+  return absl::c_any_of(kStarts,
+                        [&](absl::string_view start) { return absl::StartsWith(cell, start); });
+}
+
+// Appends the cells `tag` and `tag_escaped`.
 void AppendTag(absl::string_view tag, std::string& row) {
-  row += ',';
-  if (tag.empty()) return;
-  row += '"';
-  for (const char c : tag.substr(0, internal::OwnerTable::kLongestName)) {
+  if (tag.empty()) {
+    row += ",,";
+    return;
+  }
+  row += ",\"";
+  const size_t start = row.size();
+  for (const char c : internal::Utf8Prefix(tag, internal::OwnerTable::kLongestName)) {
     row.append(c == '"' ? 2 : 1, absl::ascii_iscntrl(c) ? ' ' : c);
   }
-  row += '"';
+  const bool is_escaped = NeedsApostrophe(absl::string_view(row).substr(start));
+  if (is_escaped) row.insert(start, 1, '\'');
+  row += is_escaped ? "\",1" : "\",";
 }
 
 }  // namespace
@@ -44,7 +62,7 @@ absl::StatusOr<std::unique_ptr<TraceWriter>> TraceWriter::Create(const std::stri
 
 TraceWriter::TraceWriter(std::string path, internal::GzipFile file, bool has_tags)
     : path_(std::move(path)), has_tags_(has_tags), file_(std::move(file)) {
-  Append(has_tags_ ? "op,id,bytes,stream,tag\n" : "op,id,bytes,stream\n");
+  Append(has_tags_ ? "op,id,bytes,stream,tag,tag_escaped\n" : "op,id,bytes,stream\n");
 }
 
 TraceWriter::~TraceWriter() {

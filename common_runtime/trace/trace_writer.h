@@ -23,8 +23,8 @@ class TraceWriter {
   // Flushes and closes the file. Logs an error that Flush has not returned.
   ~TraceWriter();
 
-  // Buffers a row, unchecked. Does nothing after an error. `tag` needs `has_tags`, and its
-  // control characters become spaces.
+  // Buffers a row, unchecked. Does nothing after an error. `tag` needs `has_tags`. Its
+  // control characters become spaces, and it is escaped if a spreadsheet would run it.
   void Write(bool is_free, uint64_t id, uint64_t bytes, uint64_t stream,
              absl::string_view tag = "");
 

@@ -32,6 +32,18 @@ TEST(TraceWriter, WritesFormatVersion1) {
   EXPECT_EQ(test::ReadFile(path), test::ReadFile("common_runtime/trace/data/format_v1.csv"));
 }
 
+TEST(TraceWriter, EscapesATagThatASpreadsheetWouldRun) {
+  const std::string path = test::ScratchPath("tags.csv");
+  ASSERT_OK_AND_ASSIGN(auto writer, TraceWriter::Create(path, /*has_tags=*/true));
+  uint64_t id = 0;
+  for (const char* tag : {"=1+2", "+x", "-1", "@\"a\",b", "'=1+2", "\t=A1", "＝1", "a=b"})
+    writer->Write(false, id++, 8, 0, tag);
+  writer->Write(true, 0, 8, 0);
+  writer.reset();
+  EXPECT_EQ(test::ReadFile(path),
+            test::ReadFile("common_runtime/trace/data/format_v1_escaped_tags.csv"));
+}
+
 TEST(TraceWriter, AGzippedTraceIsWholeAfterEachFlush) {
   const std::string path = test::ScratchPath("trace.csv.gz");
   ASSERT_OK_AND_ASSIGN(auto writer, TraceWriter::Create(path));

@@ -184,6 +184,7 @@ cc_library(
     srcs = ["owners.cc"],
     hdrs = ["owners.h"],
     deps = [
+        ":utf8",
         "//stream_executor:out_of_memory",
         "//stream_executor:source_location",
         "@abseil-cpp//absl/algorithm:container",
@@ -246,9 +247,16 @@ cc_library(
     name = "quote",
     hdrs = ["quote.h"],
     deps = [
+        ":utf8",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
     ],
+)
+
+cc_library(
+    name = "utf8",
+    hdrs = ["utf8.h"],
+    deps = ["@abseil-cpp//absl/strings:string_view"],
 )
 
 cc_library(

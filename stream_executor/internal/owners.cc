@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
+#include "stream_executor/internal/utf8.h"
 #include "stream_executor/out_of_memory.h"
 
 namespace sluice::internal {
@@ -23,7 +24,7 @@ constexpr size_t kMaxTagBytes = 100;
 }  // namespace
 
 const std::string& TagTable::Intern(absl::string_view tag) {
-  tag = tag.substr(0, kMaxTagBytes);
+  tag = Utf8Prefix(tag, kMaxTagBytes);
   if (const auto known = tags_.find(tag); known != tags_.end()) return *known;
   return *tags_.emplace(tags_.size() < kMaxTags ? tag : "(other tags)").first;
 }

@@ -8,21 +8,22 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
+#include "stream_executor/internal/utf8.h"
 
 namespace sluice::internal {
 
 // The start of `text` in quotes. Escapes all but printable ASCII, so that look-alikes show.
 inline std::string Quote(absl::string_view text) {
   constexpr size_t kShown = 40;
-  return absl::StrCat("'", absl::CHexEscape(text.substr(0, kShown)),
+  return absl::StrCat("'", absl::CHexEscape(Utf8Prefix(text, kShown)),
                       text.size() > kShown ? "...'" : "'");
 }
 
 // The end of `path`, with control characters escaped.
 inline std::string ShowPath(absl::string_view path) {
   constexpr size_t kShown = 400;
-  if (path.size() <= kShown) return absl::Utf8SafeCHexEscape(path);
-  return absl::StrCat("...", absl::CHexEscape(path.substr(path.size() - kShown)));
+  return absl::StrCat(path.size() > kShown ? "..." : "",
+                      absl::Utf8SafeCHexEscape(Utf8Suffix(path, kShown)));
 }
 
 }  // namespace sluice::internal

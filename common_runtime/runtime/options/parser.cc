@@ -29,6 +29,7 @@
 #include "google/protobuf/util/json_util.h"
 #include "re2/re2.h"
 #include "stream_executor/internal/messages.h"
+#include "stream_executor/internal/utf8.h"
 
 namespace sluice::internal {
 namespace {
@@ -56,7 +57,8 @@ std::string Printable(absl::string_view message) {
   std::string text(message);
   absl::RemoveExtraAsciiWhitespace(&text);
   if (text.size() > 2 * kShownAtEachEnd) {
-    text.replace(kShownAtEachEnd, text.size() - 2 * kShownAtEachEnd, "...");
+    text =
+        absl::StrCat(Utf8Prefix(text, kShownAtEachEnd), "...", Utf8Suffix(text, kShownAtEachEnd));
   }
   return absl::StrReplaceAll(absl::CHexEscape(text), {{"\\\"", "\""}, {"\\'", "'"}});
 }
