@@ -154,6 +154,7 @@ cc_library(
     linkopts = ["-pthread"],
     deps = [
         "//stream_executor/internal:mutex",
+        "//stream_executor/internal:utf8",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/functional:any_invocable",
         "@abseil-cpp//absl/memory",

@@ -18,6 +18,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/utf8.h"
 
 namespace sluice::host {
 
@@ -56,7 +57,7 @@ bool WorkQueue::Fence::WaitFor(std::chrono::nanoseconds timeout) const {
 absl::StatusOr<std::unique_ptr<WorkQueue>> WorkQueue::Start(absl::string_view thread_name) {
   constexpr size_t kMaxThreadName = 15;
   auto state = std::make_shared<State>();
-  state->thread_name = std::string(thread_name.substr(0, kMaxThreadName));
+  state->thread_name = std::string(internal::Utf8Prefix(thread_name, kMaxThreadName));
 
   // Not std::thread, which can report a failure only by throwing.
   auto* argument = new std::shared_ptr<State>(state);
