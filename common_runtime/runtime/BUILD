@@ -320,6 +320,7 @@ cc_test(
         ":runtime",
         "//stream_executor:status_macros",
         "//stream_executor/host",
+        "//stream_executor/internal:physical_memory",
         "//stream_executor/testing:status_matchers",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",

@@ -15,6 +15,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/host/host_platform.h"
+#include "stream_executor/internal/physical_memory.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/testing/status_matchers.h"
 
@@ -85,6 +86,38 @@ TEST_F(SettingsTest, ABadOrConflictingSettingIsNamedWithItsOrigin) {
     EXPECT_ERROR(status, kInvalidArgument, "(from a.txtpb)") << text;
     EXPECT_THAT(status.message(), ContainsRegex(std::string(expected)));
   }
+}
+
+TEST(FractionTest, TheCardsAndTheHostMustHoldItTogether) {
+  // Four cards, each a quarter of the host.
+  const auto platform = host::CreatePlatform(
+      {.device_count = 4, .memory_bytes = internal::PhysicalMemoryBytes() / 4});
+  auto create = [&](absl::string_view text) {
+    return Runtime::Create(*platform, RuntimeOptions::Parse(text).value());
+  };
+  for (const char* text :
+       {"per_process_gpu_memory_fraction: 40", R"({"perProcessGpuMemoryFraction": 40})",
+        "gpu_options { per_process_gpu_memory_fraction: 40 allocator: ASYNC }",
+        "per_process_gpu_memory_fraction: 40 experimental { num_virtual_devices_per_gpu: 64 }"}) {
+    EXPECT_ERROR(create(text), kInvalidArgument, "For 40%, write 0.4.") << text;
+  }
+  EXPECT_ERROR(create("per_process_gpu_memory_fraction: inf"), kInvalidArgument, "card is 1");
+  EXPECT_OK(create("per_process_gpu_memory_fraction: 2"));
+  EXPECT_ERROR(create("per_process_gpu_memory_fraction: 2.01"), kInvalidArgument, "the 4 cards");
+  EXPECT_OK(create("visible_device_list: '2' per_process_gpu_memory_fraction: 5"));
+  EXPECT_ERROR(create("visible_device_list: '2' per_process_gpu_memory_fraction: 5.01"),
+               kInvalidArgument, "the card");
+  EXPECT_ERROR(create("visible_device_list: '2' experimental { use_unified_memory: true "
+                      "virtual_devices { memory_limit_mb: 1e7 } }"),
+               kInvalidArgument, "which has");
+}
+
+TEST_F(SettingsTest, AFractionAboveOneGetsAWarning) {
+  ASSERT_OK_AND_ASSIGN(auto runtime, Create("per_process_gpu_memory_fraction: 1.01"));
+  EXPECT_THAT(runtime->options().warnings(),
+              ElementsAre(HasSubstr("1.01 (from a.txtpb) is above 1")));
+  ASSERT_OK_AND_ASSIGN(runtime, Create("per_process_gpu_memory_fraction: 1"));
+  EXPECT_THAT(runtime->options().warnings(), IsEmpty());
 }
 
 TEST_F(SettingsTest, AFieldOfALaterReleaseIsNotDroppedSilently) {

@@ -16,6 +16,7 @@ cc_library(
         "//stream_executor:collectives_backend",
         "//stream_executor:device_description",
         "//stream_executor:platform",
+        "//stream_executor/internal:physical_memory",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

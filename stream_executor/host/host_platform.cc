@@ -1,7 +1,5 @@
 #include "stream_executor/host/host_platform.h"
 
-#include <unistd.h>
-
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -17,20 +15,18 @@
 #include "stream_executor/device_description.h"
 #include "stream_executor/host/host_executor.h"
 #include "stream_executor/host/launch_limits.h"
+#include "stream_executor/internal/physical_memory.h"
 #include "stream_executor/platform.h"
 
 namespace sluice::host {
 namespace {
 
-uint64_t PhysicalMemoryBytes() {
-  return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-}
-
 class HostPlatform final : public PlatformBackend {
  public:
   explicit HostPlatform(const HostOptions& options)
       : device_count_(options.device_count),
-        memory_bytes_(options.memory_bytes != 0 ? options.memory_bytes : PhysicalMemoryBytes()) {}
+        memory_bytes_(options.memory_bytes != 0 ? options.memory_bytes
+                                                : internal::PhysicalMemoryBytes()) {}
 
   absl::string_view name() const override { return kPlatformName; }
   absl::string_view device_type() const override { return "CPU"; }

@@ -244,6 +244,11 @@ cc_library(
 )
 
 cc_library(
+    name = "physical_memory",
+    hdrs = ["physical_memory.h"],
+)
+
+cc_library(
     name = "quote",
     hdrs = ["quote.h"],
     deps = [

@@ -55,6 +55,7 @@ cc_library(
         "//stream_executor:platform",
         "//stream_executor:status_macros",
         "//stream_executor/internal:messages",
+        "//stream_executor/internal:physical_memory",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",

@@ -1,8 +1,10 @@
 #include "common_runtime/runtime/options/plan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -19,6 +21,7 @@
 #include "common_runtime/runtime/options/annotated_options.h"
 #include "common_runtime/runtime/options/schema.h"
 #include "stream_executor/internal/messages.h"
+#include "stream_executor/internal/physical_memory.h"
 #include "stream_executor/platform.h"
 #include "stream_executor/status_macros.h"
 
@@ -48,8 +51,10 @@ class Planner {
           "the OptionsProto has a field or an allocator that this release does not know");
     }
     WarnOfSettingsWithNoEffect();
-    SLUICE_RETURN_IF_ERROR(ResolveAllocator(options_));
     SLUICE_ASSIGN_OR_RETURN(const std::vector<DevicePlan> cards, VisibleCards());
+    // First, because a percentage would otherwise show as a conflict over unified memory.
+    SLUICE_RETURN_IF_ERROR(CheckOversubscription(cards));
+    SLUICE_RETURN_IF_ERROR(ResolveAllocator(options_));
     SLUICE_RETURN_IF_ERROR(CheckHowCardsAreSplit(cards.size()));
     SLUICE_RETURN_IF_ERROR(PlanPinnedLimit());
     const auto& entries = proto_.experimental().virtual_devices();
@@ -91,6 +96,30 @@ class Planner {
       cards.push_back({id, std::move(description)});
     }
     return cards;
+  }
+
+  // What does not fit on a card goes to the host's memory, which all the cards share.
+  absl::Status CheckOversubscription(const std::vector<DevicePlan>& cards) {
+    const double fraction = proto_.per_process_gpu_memory_fraction();
+    if (std::isnan(fraction) || fraction <= 1) return absl::OkStatus();
+    uint64_t card_bytes = 0;
+    for (const DevicePlan& card : cards) card_bytes += card.description.memory_bytes;
+    const uint64_t host_bytes = PhysicalMemoryBytes();
+    const std::string advice =
+        fraction <= 100 ? absl::StrCat("For ", fraction, "%, write ", fraction / 100, ".")
+                        : "A whole card is 1.";
+    if ((fraction - 1) * static_cast<double>(card_bytes) > static_cast<double>(host_bytes)) {
+      return options_.Invalid(
+          kFraction, "asks for more than ",
+          cards.size() == 1 ? "the card" : absl::StrCat("the ", cards.size(), " cards"), " (",
+          FormatBytes(card_bytes), ") and the host (", FormatBytes(host_bytes),
+          ") hold together. It is a share of each card, not a percentage. ", advice);
+    }
+    options_.Warn(absl::StrCat(options_.Cite(kFraction),
+                               " is above 1, so it oversubscribes each card "
+                               "with unified memory, which can hang a GPU. ",
+                               advice));
+    return absl::OkStatus();
   }
 
   absl::Status CheckHowCardsAreSplit(size_t card_count) const {

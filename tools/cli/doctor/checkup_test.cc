@@ -96,6 +96,13 @@ TEST_F(CheckupTest, BadOptionsNameTheirOrigin) {
   EXPECT_THAT(Check().problems, Problem(true, "options", "SLUICE_OPTIONS", "Correct or remove"));
 }
 
+TEST_F(CheckupTest, AFractionAboveOneIsAWarningOrIfNothingCanHoldItAnError) {
+  EXPECT_THAT(Check("per_process_gpu_memory_fraction: 1.01").problems,
+              Problem(false, "options", "can hang a GPU", "Correct or remove"));
+  setenv("SLUICE_OPTIONS", "per_process_gpu_memory_fraction: 1e5", 1);
+  EXPECT_THAT(Check().problems, Problem(true, "options", "not a percentage", "Correct or remove"));
+}
+
 TEST_F(CheckupTest, ASnapshotThatCannotBeWrittenIsAWarning) {
   EXPECT_THAT(Check("debug { snapshot_path: '/no/such/x' }").problems,
               Problem(false, "options", "/no/such/x", "snapshot_path"));
