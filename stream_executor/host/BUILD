@@ -61,7 +61,11 @@ cc_library(
     srcs = ["host_memory.cc"],
     hdrs = ["host_memory.h"],
     deps = [
+        ":mapping_quota",
         "//stream_executor:memory_kind",
+        "//stream_executor:status_macros",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/types:span",
     ],
 )
@@ -115,6 +119,7 @@ cc_library(
     srcs = ["host_virtual_memory.cc"],
     hdrs = ["host_virtual_memory.h"],
     deps = [
+        ":mapping_quota",
         ":memory_budget",
         "//stream_executor:status_macros",
         "//stream_executor:virtual_memory",
@@ -135,6 +140,16 @@ cc_library(
     name = "launch_limits",
     hdrs = ["launch_limits.h"],
     deps = ["//stream_executor:launch_config"],
+)
+
+cc_library(
+    name = "mapping_quota",
+    srcs = ["mapping_quota.cc"],
+    hdrs = ["mapping_quota.h"],
+    deps = [
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+    ],
 )
 
 cc_library(
@@ -185,10 +200,14 @@ cc_test(
     size = "small",
     srcs = ["host_virtual_memory_test.cc"],
     deps = [
+        ":host_memory",
         ":host_virtual_memory",
+        ":mapping_quota",
         ":memory_budget",
         "//stream_executor:virtual_memory",
         "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],

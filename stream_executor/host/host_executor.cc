@@ -36,13 +36,13 @@ class HostExecutor final : public ExecutorBackend {
 
   absl::StatusOr<void*> Allocate(MemoryKind kind, uint64_t bytes) override {
     SLUICE_RETURN_IF_ERROR(budget_.Charge(Charge(kind, bytes)));
-    void* address = AllocateHostMemory(bytes);
-    if (address == nullptr) {
+    absl::StatusOr<void*> address = AllocateHostMemory(bytes);
+    if (!address.ok()) {
       budget_.Refund(Charge(kind, bytes));
-      return absl::ResourceExhaustedError("the system is out of memory");
+      return address;
     }
     MutexLock lock(mutex_);
-    regions_[address] = {kind, bytes};
+    regions_[*address] = {kind, bytes};
     return address;
   }
 

@@ -8,8 +8,12 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "stream_executor/host/mapping_quota.h"
 #include "stream_executor/memory_kind.h"
+#include "stream_executor/status_macros.h"
 
 namespace sluice::host {
 namespace {
@@ -17,23 +21,30 @@ namespace {
 // Smaller blocks come from the heap, where AddressSanitizer watches their ends.
 constexpr uint64_t kSmallestMapping = uint64_t{1} << 20;
 
+absl::Status OutOfMemory() { return absl::ResourceExhaustedError("the system is out of memory"); }
+
 }  // namespace
 
-void* AllocateHostMemory(uint64_t bytes) {
+absl::StatusOr<void*> AllocateHostMemory(uint64_t bytes, MappingQuota& quota) {
   void* address = nullptr;
   if (bytes < kSmallestMapping) {
-    return posix_memalign(&address, kDefaultAlignment, bytes) == 0 ? address : nullptr;
+    if (posix_memalign(&address, kDefaultAlignment, bytes) != 0) return OutOfMemory();
+    return address;
   }
+  SLUICE_RETURN_IF_ERROR(quota.Claim(1));
   address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  return address == MAP_FAILED ? nullptr : address;
+  if (address == MAP_FAILED) return OutOfMemory();
+  quota.AddBlock();
+  return address;
 }
 
-void FreeHostMemory(void* address, uint64_t bytes) {
+void FreeHostMemory(void* address, uint64_t bytes, MappingQuota& quota) {
   if (bytes < kSmallestMapping) {
     std::free(address);
   } else {
     munmap(address, bytes);
+    quota.RemoveBlock();
   }
 }
 

@@ -24,13 +24,13 @@ class HostMemoryPool final : public MemoryPoolBackend {
 
   absl::StatusOr<void*> Allocate(uint64_t bytes, StreamBackend& /*stream*/) override {
     SLUICE_RETURN_IF_ERROR(budget_.Charge(bytes));
-    void* address = AllocateHostMemory(bytes);
-    if (address == nullptr) {
+    absl::StatusOr<void*> address = AllocateHostMemory(bytes);
+    if (!address.ok()) {
       budget_.Refund(bytes);
-      return absl::ResourceExhaustedError("the system is out of memory");
+      return address;
     }
     MutexLock lock(mutex_);
-    block_bytes_[address] = bytes;
+    block_bytes_[*address] = bytes;
     held_bytes_ += bytes;
     return address;
   }

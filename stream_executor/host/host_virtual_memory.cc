@@ -2,14 +2,15 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstddef>
 #include <cstdint>
 #include <iterator>
 #include <limits>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -64,6 +65,7 @@ absl::StatusOr<void*> HostVirtualMemory::Reserve(uint64_t bytes) {
   // mmap aligns only to the system's pages, so ask for more and give back both ends.
   const uint64_t padded_bytes = bytes + kGranularity;
   if (padded_bytes < bytes) return absl::ResourceExhaustedError("out of addresses");
+  SLUICE_RETURN_IF_ERROR(quota_.Claim(1));
   void* const padded = MapNothing(nullptr, padded_bytes);
   if (padded == MAP_FAILED) return SystemRefusal("out of addresses");
   const auto first = reinterpret_cast<uintptr_t>(padded);
@@ -128,14 +130,11 @@ absl::Status HostVirtualMemory::Map(void* address, absl::Span<const PhysicalPage
   MutexLock lock(mutex_);
   SLUICE_RETURN_IF_ERROR(CheckMappable(start, pages));
 
-  // One mmap for each run of pages that are neighbours in the file.
+  const std::vector<Run> runs = RunsOf(pages);
+  // They may also split a hole in two.
+  SLUICE_RETURN_IF_ERROR(quota_.Claim(static_cast<int64_t>(runs.size()) + 1));
   uintptr_t next = start;
-  for (size_t i = 0; i < pages.size();) {
-    const uint64_t offset = pages_.at(pages[i].handle).offset;
-    uint64_t bytes = 0;
-    while (i < pages.size() && pages_.at(pages[i].handle).offset == offset + bytes) {
-      bytes += pages[i++].bytes;
-    }
+  for (const auto& [offset, bytes] : runs) {
     if (mmap(reinterpret_cast<void*>(next), bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
              file_, static_cast<off_t>(offset)) == MAP_FAILED) {
       absl::Status refusal = SystemRefusal("cannot map a page (see vm.max_map_count)");
@@ -168,7 +167,8 @@ absl::Status HostVirtualMemory::Unmap(void* address, uint64_t bytes) {
   if (covered != bytes) {
     return absl::InvalidArgumentError("the range is not made of whole mapped pages");
   }
-  if (MapNothing(address, bytes) == MAP_FAILED) {
+  // A hole in a run makes three mappings of one.
+  if (quota_.ClaimIfPlentiful(2) && MapNothing(address, bytes) == MAP_FAILED) {
     return SystemRefusal("cannot unmap a page (see vm.max_map_count)");
   }
   for (auto it = first; it != last; ++it) --pages_.at(it->second.handle).mappings;
@@ -176,11 +176,29 @@ absl::Status HostVirtualMemory::Unmap(void* address, uint64_t bytes) {
   return absl::OkStatus();
 }
 
+std::vector<HostVirtualMemory::Run> HostVirtualMemory::RunsOf(
+    absl::Span<const PhysicalPage> pages) const {
+  std::vector<Run> runs;
+  for (const PhysicalPage& page : pages) {
+    const uint64_t offset = pages_.at(page.handle).offset;
+    if (runs.empty() || runs.back().offset + runs.back().bytes != offset) runs.push_back({offset});
+    runs.back().bytes += page.bytes;
+  }
+  return runs;
+}
+
 absl::StatusOr<uint64_t> HostVirtualMemory::GrowFile(uint64_t bytes) {
   if (file_ < 0) file_ = memfd_create("sluice pages", MFD_CLOEXEC);
   if (file_ < 0) return SystemRefusal("cannot create the file that holds pages");
   if (bytes > std::numeric_limits<off_t>::max() - file_bytes_) {
     return absl::ResourceExhaustedError("the file that holds pages cannot be that large");
+  }
+  // Past this limit the system does not refuse, but ends the process with SIGXFSZ.
+  if (rlimit size{}; getrlimit(RLIMIT_FSIZE, &size) == 0 && file_bytes_ + bytes > size.rlim_cur) {
+    return absl::FailedPreconditionError(
+        "the Host platform keeps pages in a file in memory, which would pass the process's limit "
+        "on "
+        "the size of files. Raise `ulimit -f`");
   }
   if (ftruncate(file_, static_cast<off_t>(file_bytes_ + bytes)) != 0) {
     return SystemRefusal("cannot grow the file that holds pages");

@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <map>
+#include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "stream_executor/host/mapping_quota.h"
 #include "stream_executor/host/memory_budget.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/virtual_memory.h"
@@ -17,13 +19,17 @@ namespace sluice::host {
 // Virtual memory in the process's own address space. Pages are ranges of one sparse file in memory,
 // so they take physical memory only where they are touched. A call that breaks VirtualMemory's
 // rules is InvalidArgument and changes nothing.
+//
+// Unmap never fails for want of mappings. While they are scarce it leaves the system's mapping in
+// place until the addresses are mapped again or unreserved, so a stray access does not fault.
 class HostVirtualMemory final : public VirtualMemory {
  public:
   // A GPU's.
   static constexpr uint64_t kGranularity = uint64_t{2} << 20;
 
-  // Pages are charged to `budget`, which outlives this object.
-  explicit HostVirtualMemory(MemoryBudget& budget) : budget_(budget) {}
+  // Pages are charged to `budget`, and mappings to `quota`. Both outlive this object.
+  explicit HostVirtualMemory(MemoryBudget& budget, MappingQuota& quota = MappingQuota::OfProcess())
+      : budget_(budget), quota_(quota) {}
   HostVirtualMemory(const HostVirtualMemory&) = delete;
   HostVirtualMemory& operator=(const HostVirtualMemory&) = delete;
   ~HostVirtualMemory() override;
@@ -43,6 +49,14 @@ class HostVirtualMemory final : public VirtualMemory {
     int mappings = 0;
   };
 
+  // Pages that are neighbours in the file, which one mapping can cover.
+  struct Run {
+    uint64_t offset = 0;
+    uint64_t bytes = 0;
+  };
+
+  std::vector<Run> RunsOf(absl::Span<const PhysicalPage> pages) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Adds `bytes` to the end of the file, and returns their offset.
   absl::StatusOr<uint64_t> GrowFile(uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CheckLive(PhysicalPage page) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -51,6 +65,7 @@ class HostVirtualMemory final : public VirtualMemory {
   bool AnyMapped(uintptr_t start, uintptr_t end) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   MemoryBudget& budget_;
+  MappingQuota& quota_;
   internal::Mutex mutex_;
   // Opened for the first page. Offsets are not reused: a hole costs nothing.
   int file_ ABSL_GUARDED_BY(mutex_) = -1;

@@ -1,12 +1,17 @@
 #include "stream_executor/host/host_virtual_memory.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstdint>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "gtest/gtest.h"
+#include "stream_executor/host/host_memory.h"
+#include "stream_executor/host/mapping_quota.h"
 #include "stream_executor/host/memory_budget.h"
 #include "stream_executor/testing/status_matchers.h"
 #include "stream_executor/virtual_memory.h"
@@ -112,6 +117,83 @@ TEST_F(HostVirtualMemoryTest, WhatTheSystemRefusesIsResourceExhausted) {
   MemoryBudget endless(~uint64_t{0});
   EXPECT_ERROR(HostVirtualMemory(endless).CreatePage(-kUnit), kResourceExhausted, "that large");
   EXPECT_EQ(endless.info().free_bytes, ~uint64_t{0});
+}
+
+TEST_F(HostVirtualMemoryTest, ALimitOnTheSizeOfFilesIsAStatus) {
+  rlimit before{};
+  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &before), 0);
+  const rlimit small{kUnit, before.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
+  const absl::Status status = memory_.CreatePage(2 * kUnit).status();
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &before), 0);
+  EXPECT_ERROR(status, kFailedPrecondition, "ulimit -f");
+}
+
+// A limit that is quick to reach stands in for vm.max_map_count.
+class FewMappingsTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_OK_AND_ASSIGN(void* const reserved, memory_.Reserve(kDeviceBytes));
+    base_ = static_cast<char*>(reserved);
+  }
+
+  const int64_t limit_ = 4 * MappingQuota::CountMappings() + 1000;
+  MappingQuota quota_{limit_};
+  MemoryBudget budget_{kDeviceBytes};
+  HostVirtualMemory memory_{budget_, quota_};
+  char* base_ = nullptr;
+};
+
+TEST_F(FewMappingsTest, PagesMoveThoughTheirHolesWouldPassTheLimit) {
+  std::vector<PhysicalPage> pages(limit_ / 3 * 2);
+  for (PhysicalPage& page : pages) {
+    ASSERT_OK_AND_ASSIGN(page, memory_.CreatePage(kUnit));
+  }
+  ASSERT_OK(memory_.Map(base_, pages));
+  char* next = base_ + pages.size() * kUnit;
+  for (uint64_t i = 0; i < pages.size(); i += 2, next += kUnit) {
+    base_[i * kUnit] = 7;
+    ASSERT_OK(memory_.Map(next, {pages[i]}));
+    ASSERT_OK(memory_.Unmap(base_ + i * kUnit, kUnit));
+    ASSERT_EQ(*next, 7);
+  }
+  EXPECT_LT(MappingQuota::CountMappings(), limit_);
+
+  // An address whose old mapping was left in place shows its next page.
+  char* const vacated = base_ + (pages.size() - 2) * kUnit;
+  ASSERT_OK_AND_ASSIGN(const PhysicalPage fresh, memory_.CreatePage(kUnit));
+  ASSERT_OK(memory_.Map(vacated, {fresh}));
+  EXPECT_EQ(*vacated, 0);
+}
+
+TEST_F(FewMappingsTest, MapStopsShortOfTheLimitAndAllCanStillBeGivenBack) {
+  ASSERT_OK_AND_ASSIGN(const PhysicalPage page, memory_.CreatePage(kUnit));
+  absl::Status status;
+  int64_t mapped = 0;
+  while (mapped < limit_ && (status = memory_.Map(base_ + mapped * kUnit, {page})).ok()) ++mapped;
+  EXPECT_ERROR(status, kFailedPrecondition, "vm.max_map_count");
+  EXPECT_GT(mapped, limit_ / 2);
+  EXPECT_LT(MappingQuota::CountMappings(), limit_ - limit_ / 10);
+
+  ASSERT_OK(memory_.Unmap(base_, mapped * kUnit));
+  ASSERT_OK(memory_.Unreserve(base_, kDeviceBytes));
+  ASSERT_OK_AND_ASSIGN(void* const again, memory_.Reserve(kUnit));
+  EXPECT_OK(memory_.Map(again, {page}));
+}
+
+TEST_F(FewMappingsTest, FreeingEveryOtherBlockCannotPassTheLimit) {
+  constexpr uint64_t kBytes = 1 << 20;
+  std::vector<void*> blocks;
+  absl::StatusOr<void*> block;
+  for (int64_t i = 0; i < 3 * limit_ && (block = AllocateHostMemory(kBytes, quota_)).ok(); ++i) {
+    blocks.push_back(*block);
+  }
+  EXPECT_ERROR(block, kFailedPrecondition, "vm.max_map_count");
+  for (const uint64_t first : {0, 1}) {
+    for (uint64_t i = first; i < blocks.size(); i += 2) FreeHostMemory(blocks[i], kBytes, quota_);
+    EXPECT_LT(MappingQuota::CountMappings(), limit_);
+  }
+  EXPECT_OK(quota_.Claim(limit_ / 2));
 }
 
 TEST_F(HostVirtualMemoryDeathTest, AnAddressWithNoPageFaults) {

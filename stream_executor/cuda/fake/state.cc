@@ -85,7 +85,7 @@ CUresult State::Allocate(Allocation allocation, CUdeviceptr* address) {
   const uint64_t bytes = allocation.bytes;
   if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
   if (Charge(allocation) > FreeBytes(*allocation.context)) return CUDA_ERROR_OUT_OF_MEMORY;
-  void* memory = host::AllocateHostMemory(bytes);
+  void* memory = host::AllocateHostMemory(bytes).value_or(nullptr);
   if (memory == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
   allocation.memory = {memory, [bytes](void* p) { host::FreeHostMemory(p, bytes); }};
   allocation.context->allocated_bytes += Charge(allocation);
