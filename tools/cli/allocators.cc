@@ -1,9 +1,14 @@
 #include "tools/cli/allocators.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "common_runtime/allocator/async_allocator.h"
 #include "common_runtime/allocator/bfc_allocator.h"
@@ -13,6 +18,10 @@
 #include "common_runtime/trace/trace.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/host/host_platform.h"
+#include "stream_executor/internal/messages.h"
+#include "stream_executor/internal/physical_memory.h"
+#include "stream_executor/platform.h"
 #include "stream_executor/status_macros.h"
 
 namespace sluice::cli {
@@ -47,6 +56,10 @@ constexpr AllocatorChoice kChoices[] = {
 absl::StatusOr<ReplayResult> AllocatorChoice::Replay(const Trace& trace, Executor& executor,
                                                      uint64_t limit_bytes,
                                                      const ReplayOptions& options) const {
+  if (defers_to_driver && executor.platform().name() == host::kPlatformName) {
+    SLUICE_RETURN_IF_ERROR(
+        CheckHostCanHoldBlocks(trace, limit_bytes, internal::PhysicalMemoryBytes()));
+  }
   SLUICE_ASSIGN_OR_RETURN(std::shared_ptr<Allocator> allocator, create(executor, limit_bytes));
   absl::StatusOr<ReplayResult> result = sluice::Replay(trace, *allocator, options);
   allocator.reset();
@@ -55,5 +68,22 @@ absl::StatusOr<ReplayResult> AllocatorChoice::Replay(const Trace& trace, Executo
 }
 
 absl::Span<const AllocatorChoice> AllocatorChoices() { return kChoices; }
+
+absl::Status CheckHostCanHoldBlocks(const Trace& trace, uint64_t limit_bytes, uint64_t host_bytes) {
+  const uint64_t page_bytes = getpagesize();
+  uint64_t live = 0;
+  uint64_t resident = 0;
+  for (const TraceEvent& event : trace.events) {
+    const uint64_t touched = std::min(event.bytes, page_bytes);
+    live = event.is_free ? live - event.bytes : live + event.bytes;
+    resident = event.is_free ? resident - touched : resident + touched;
+    if (live > limit_bytes) break;
+    if (resident <= host_bytes / 4 * 3) continue;
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "so many live blocks would fill this machine's ", internal::FormatBytes(host_bytes),
+        " of memory. Use --allocator=paged or bfc, or a shorter trace"));
+  }
+  return absl::OkStatus();
+}
 
 }  // namespace sluice::cli

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
@@ -29,5 +30,10 @@ struct AllocatorChoice {
 
 // The first is the default.
 absl::Span<const AllocatorChoice> AllocatorChoices();
+
+// On Host the driver is malloc, which writes beside each block, so a block takes up to a page of
+// the machine's memory. ResourceExhausted if the trace's blocks would take more than three quarters
+// of `host_bytes` before they reach `limit_bytes`, since the system might then kill the process.
+absl::Status CheckHostCanHoldBlocks(const Trace& trace, uint64_t limit_bytes, uint64_t host_bytes);
 
 }  // namespace sluice::cli

@@ -1,5 +1,8 @@
 #include "tools/cli/cli.h"
 
+#include <cstdio>
+#include <cstdlib>
+#include <new>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -71,6 +74,17 @@ int Dispatch(absl::Span<const std::string> arguments, const Environment& environ
 }
 
 }  // namespace
+
+void ExitWhenHostMemoryRunsOut() {
+  std::set_new_handler([] {
+    // Nothing here may allocate, and other threads are still running.
+    std::fputs(
+        "sluice: this machine has no more memory for the command. Use a shorter trace, or "
+        "raise the process's limits (ulimit -v, vm.max_map_count)\n",
+        stderr);
+    std::_Exit(kExitFailure);
+  });
+}
 
 int Run(absl::Span<const std::string> arguments, const Environment& environment) {
   const int exit_code = Dispatch(arguments, environment);

@@ -24,4 +24,8 @@ struct Environment {
 // Runs the command that the first argument names, and returns the exit code.
 int Run(absl::Span<const std::string> arguments, const Environment& environment);
 
+// From now on, an allocation by `new` that fails ends the process with a message and the exit code
+// of failed work. It would otherwise abort.
+void ExitWhenHostMemoryRunsOut();
+
 }  // namespace sluice::cli

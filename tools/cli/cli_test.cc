@@ -5,15 +5,19 @@
 #include <cstdint>
 #include <cstdlib>
 #include <ios>
+#include <new>
 #include <sstream>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
+#include "common_runtime/trace/trace.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/testing/scratch_file.h"
+#include "stream_executor/testing/status_matchers.h"
+#include "tools/cli/allocators.h"
 #include "tools/cli/in_process.h"
 
 namespace sluice::cli {
@@ -218,6 +222,28 @@ TEST(Cli, HelpSucceeds) {
   const Printed run = Sluice({"replay", "--help"});
   EXPECT_EQ(run.exit_code, 0);
   EXPECT_THAT(run.out, AllOf(HasSubstr("--limit=BYTES"), HasSubstr("bfc")));
+}
+
+TEST(Cli, RunningOutOfHostMemoryIsAFailureWithAMessage) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  // A sanitizer's `new` reports a failure itself, so this does what the standard one does.
+  auto run_out = [] {
+    ExitWhenHostMemoryRunsOut();
+    std::get_new_handler()();
+  };
+  EXPECT_EXIT(run_out(), testing::ExitedWithCode(1), "no more memory");
+}
+
+TEST(Cli, BlocksThatWouldFillTheHostAreRefused) {
+  constexpr uint64_t kHostBytes = 16 << 10;
+  Trace trace{
+      .events = {{4096, 0}, {4096, 0, 0, /*is_free=*/true}, {4096, 0}, {4096, 1}, {4096, 2}}};
+  EXPECT_OK(CheckHostCanHoldBlocks(trace, UINT64_MAX, kHostBytes));
+  trace.events.push_back({1 << 30, 3});
+  EXPECT_ERROR(CheckHostCanHoldBlocks(trace, UINT64_MAX, kHostBytes), kResourceExhausted,
+               "16.00 KiB");
+  EXPECT_OK(CheckHostCanHoldBlocks(trace, /*limit_bytes=*/1 << 20, kHostBytes));
+  EXPECT_OK(CheckHostCanHoldBlocks(trace, UINT64_MAX, /*host_bytes=*/1 << 20));
 }
 
 TEST(Cli, OutputThatCannotBeWrittenIsAFailure) {

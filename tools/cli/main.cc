@@ -12,6 +12,7 @@
 #include "tools/cli/cli.h"
 
 int main(int argc, char** argv) {
+  sluice::cli::ExitWhenHostMemoryRunsOut();
   // Keeps the Runtime's warnings off standard error. `doctor` lists them itself.
   absl::InitializeLog();
   // `bazel run` starts a program in its runfiles, and says here where the user was.
