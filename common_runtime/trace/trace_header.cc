@@ -65,6 +65,7 @@ absl::StatusOr<TraceHeader> PlaceColumns(LineReader& lines, TraceHeader header, 
   if (!header.is_rmm) {
     header.tag_index = Find(row, "tag");
     header.tag_escaped_index = Find(row, "tag_escaped");
+    if (!header.tag_escaped_index.has_value()) header.tag_escaped_index = Find(row, "tag escaped");
   }
   return header;
 }

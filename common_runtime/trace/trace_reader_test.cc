@@ -72,7 +72,7 @@ TEST(TraceReader, EscapedTagsReadTheSameInEveryRelease) {
 TEST(TraceReader, AnApostropheIsPartOfATagThatIsNotMarkedAsEscaped) {
   ASSERT_OK_AND_ASSIGN(Trace trace, ReadText("op,id,bytes,stream,tag\nalloc,0,8,0,\"'=1\"\n"));
   EXPECT_THAT(trace.tags, testing::ElementsAre("", "'=1"));
-  ASSERT_OK_AND_ASSIGN(trace, ReadText("Tag_Escaped;op;id;bytes;stream;tag\n"
+  ASSERT_OK_AND_ASSIGN(trace, ReadText("Tag Escaped;op;id;bytes;stream;tag\n"
                                        ";alloc;0;8;0;'=1\n0;alloc;1;8;0;'=2\n"
                                        "1.0;alloc;2;8;0;'=3\n1;alloc;3;8;0;=4\n"));
   EXPECT_THAT(trace.tags, testing::ElementsAre("", "'=1", "'=2", "=3", "=4"));
