@@ -111,7 +111,6 @@ cc_library(
         ":schema",
         "//common_runtime/runtime:options_cc_proto",
         "//stream_executor/internal:messages",
-        "//stream_executor/internal:utf8",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/status",

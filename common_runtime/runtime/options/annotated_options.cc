@@ -16,7 +16,6 @@
 #include "common_runtime/runtime/options.pb.h"
 #include "common_runtime/runtime/options/schema.h"
 #include "stream_executor/internal/messages.h"
-#include "stream_executor/internal/utf8.h"
 
 namespace sluice::internal {
 
@@ -57,7 +56,7 @@ std::string AnnotatedOptions::Cite(absl::string_view path) const {
   constexpr size_t kShown = 120;
   for (const Setting& setting : SettingsOf(proto_)) {
     if (setting.path != path) continue;
-    return absl::StrCat(path, ": ", Utf8Prefix(setting.value, kShown),
+    return absl::StrCat(path, ": ", setting.value.substr(0, kShown),
                         setting.value.size() > kShown ? "..." : "", " (from ",
                         OriginOf(setting.path, setting.value), ")");
   }
