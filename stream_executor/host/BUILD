@@ -16,6 +16,7 @@ cc_library(
         "//stream_executor:collectives_backend",
         "//stream_executor:device_description",
         "//stream_executor:platform",
+        "//stream_executor/internal:physical_memory",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
@@ -60,7 +61,11 @@ cc_library(
     srcs = ["host_memory.cc"],
     hdrs = ["host_memory.h"],
     deps = [
+        ":mapping_quota",
         "//stream_executor:memory_kind",
+        "//stream_executor:status_macros",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/types:span",
     ],
 )
@@ -114,6 +119,7 @@ cc_library(
     srcs = ["host_virtual_memory.cc"],
     hdrs = ["host_virtual_memory.h"],
     deps = [
+        ":mapping_quota",
         ":memory_budget",
         "//stream_executor:status_macros",
         "//stream_executor:virtual_memory",
@@ -137,6 +143,16 @@ cc_library(
 )
 
 cc_library(
+    name = "mapping_quota",
+    srcs = ["mapping_quota.cc"],
+    hdrs = ["mapping_quota.h"],
+    deps = [
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+cc_library(
     name = "memory_budget",
     hdrs = ["memory_budget.h"],
     deps = [
@@ -154,6 +170,7 @@ cc_library(
     linkopts = ["-pthread"],
     deps = [
         "//stream_executor/internal:mutex",
+        "//stream_executor/internal:utf8",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/functional:any_invocable",
         "@abseil-cpp//absl/memory",
@@ -183,10 +200,14 @@ cc_test(
     size = "small",
     srcs = ["host_virtual_memory_test.cc"],
     deps = [
+        ":host_memory",
         ":host_virtual_memory",
+        ":mapping_quota",
         ":memory_budget",
         "//stream_executor:virtual_memory",
         "//stream_executor/testing:status_matchers",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],
