@@ -29,3 +29,41 @@ cc_library(
         "@abseil-cpp//absl/time",
     ],
 )
+
+cc_library(
+    name = "outcomes",
+    hdrs = ["outcomes.h"],
+    deps = [
+        ":first_failure",
+        "@abseil-cpp//absl/status",
+    ],
+)
+
+cc_library(
+    name = "stream_errors",
+    srcs = ["stream_errors.cc"],
+    hdrs = ["stream_errors.h"],
+    deps = [
+        ":outcomes",
+        ":prerequisites",
+        "//stream_executor:observer",
+        "//stream_executor:status_macros",
+        "//stream_executor/internal:mutex",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status",
+    ],
+)
+
+cc_library(
+    name = "prerequisites",
+    srcs = ["prerequisites.cc"],
+    hdrs = ["prerequisites.h"],
+    deps = [
+        ":outcomes",
+        "//stream_executor/internal:messages",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/status",
+    ],
+)

@@ -1,0 +1,79 @@
+#include "stream_executor/internal/collectives/prerequisites.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/status/status.h"
+#include "stream_executor/internal/collectives/outcomes.h"
+#include "stream_executor/internal/messages.h"
+
+namespace sluice::internal {
+namespace {
+
+template <typename T, typename Predicate>
+void EraseIf(std::vector<T>& values, Predicate predicate) {
+  values.erase(std::remove_if(values.begin(), values.end(), predicate), values.end());
+}
+
+}  // namespace
+
+Prerequisites::Prerequisites(std::shared_ptr<Outcomes> outcomes, uint64_t operation)
+    : entries_{{std::move(outcomes), operation}} {}
+
+absl::Status Prerequisites::Entry::status() const {
+  // In this order, since the operation may be noted a success just before a later one fails.
+  const absl::Status failure = outcomes->failure().status();
+  return outcomes->IsKnownToHaveSucceeded(operation) ? absl::OkStatus() : failure;
+}
+
+bool Prerequisites::HaveSucceeded() const {
+  return absl::c_all_of(entries_, [](const Entry& entry) { return entry.status().ok(); });
+}
+
+absl::Status Prerequisites::Check() const {
+  absl::Status first;
+  for (const Entry& entry : entries_) {
+    const absl::Status failure = entry.status();
+    if (!failure.ok()) entry.outcomes->NoteReported();
+    first.Update(failure);
+  }
+  return WithContext("an earlier collective has failed", first);
+}
+
+absl::Status Prerequisites::CheckAfterTimedWait() const {
+  const absl::Status status = Check();
+  return absl::IsDeadlineExceeded(status) ? absl::AbortedError(status.message()) : status;
+}
+
+void Prerequisites::Add(const Prerequisites& others) {
+  for (const Entry& other : others.entries_) {
+    const auto known = absl::c_find_if(
+        entries_, [&](const Entry& entry) { return entry.outcomes == other.outcomes; });
+    if (known == entries_.end()) {
+      entries_.push_back(other);
+    } else {
+      known->operation = std::max(known->operation, other.operation);
+    }
+  }
+}
+
+void Prerequisites::Remove(const Prerequisites& others) {
+  for (const Entry& other : others.entries_) {
+    EraseIf(entries_, [&](const Entry& entry) {
+      return entry.outcomes == other.outcomes && entry.operation <= other.operation;
+    });
+  }
+}
+
+void Prerequisites::Prune() {
+  EraseIf(entries_, [](const Entry& entry) {
+    return entry.outcomes->IsKnownToHaveSucceeded(entry.operation) ||
+           entry.outcomes->is_dismissed();
+  });
+}
+
+}  // namespace sluice::internal

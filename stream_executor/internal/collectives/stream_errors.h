@@ -1,0 +1,78 @@
+// How a failed collective reaches whoever waits for it. A device does not know of such a failure,
+// and its streams go on, so the host keeps track of which collectives each piece of work follows:
+//
+//  1. A collective becomes a prerequisite of its stream's later work.
+//  2. An event, and a stream that waits, take over the prerequisites of what they stand for.
+//  3. A wait copies the prerequisites before it begins, and checks them once it has ended.
+//
+// Launches and timelines take no part, so a failure never keeps memory from being reused.
+
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "stream_executor/internal/collectives/outcomes.h"
+#include "stream_executor/internal/collectives/prerequisites.h"
+#include "stream_executor/internal/mutex.h"
+#include "stream_executor/observer.h"
+
+namespace sluice::internal {
+
+// The prerequisites of each of a device's streams, by the id that Streams on one native stream
+// share. While there are none, a call costs one load. Thread-safe, and makes no driver call.
+class StreamErrors {
+ public:
+  // Notes a new communicator of the device. Making one is how a program recovers, so this dismisses
+  // the earlier ones' failures that it knows of.
+  void AddCommunicator(const std::shared_ptr<Outcomes>& outcomes);
+
+  Prerequisites Of(StreamId stream);
+  void Add(StreamId stream, const Prerequisites& prerequisites);
+  void Remove(StreamId stream, const Prerequisites& prerequisites);
+  // For a destroyed Stream. Its prerequisites stay until a wait for the device has checked them.
+  void Close(StreamId stream);
+
+  Prerequisites OfEveryStream();
+  // Follows a wait for the device that has checked `prerequisites`. If they have not all succeeded,
+  // the open streams keep them.
+  void Settle(const Prerequisites& prerequisites, bool have_succeeded);
+
+ private:
+  struct Entry {
+    Prerequisites prerequisites;
+    bool is_closed = false;
+  };
+
+  void Prune() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  // Written under `mutex_`.
+  std::atomic<bool> is_empty_{true};
+  Mutex mutex_;
+  absl::flat_hash_map<StreamId, Entry> streams_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::weak_ptr<Outcomes>> communicators_ ABSL_GUARDED_BY(mutex_);
+};
+
+// The prerequisites of each launch of one graph, for its host tasks. Launches run in order, so a
+// task knows which one it is in by counting its own runs. Thread-safe, and makes no driver call.
+class LaunchErrors {
+ public:
+  // Calls `enqueue`, which adds one launch unless it fails. One thread at a time may call this.
+  absl::Status Launch(Prerequisites prerequisites, absl::FunctionRef<absl::Status()> enqueue);
+  // For a task in the launch that has this many before it.
+  bool MayRun(uint64_t launch);
+
+ private:
+  uint64_t launch_count_ = 0;
+  Mutex mutex_;
+  std::map<uint64_t, Prerequisites> launches_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace sluice::internal
