@@ -16,6 +16,7 @@
 #include "stream_executor/buffer.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/internal/capture_memory.h"
+#include "stream_executor/internal/collectives/stream_errors.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/graph_contents.h"
 #include "stream_executor/internal/timeline.h"
@@ -70,6 +71,7 @@ class Capture {
                                              CaptureMemory::Source allocate);
   // For as long as the graph lives.
   void Keep(std::shared_ptr<const void> object) { contents_.objects.insert(std::move(object)); }
+  std::shared_ptr<LaunchErrors>& launch_errors() { return contents_.launch_errors; }
 
   // Takes the work that must really run: see Timeline::BeginStandIn.
   StreamBackend& StandInFor(const Timeline& stream) { return *members_[IndexOf(stream)].stand_in; }

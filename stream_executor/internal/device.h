@@ -16,6 +16,7 @@
 #include "stream_executor/internal/block.h"
 #include "stream_executor/internal/block_table.h"
 #include "stream_executor/internal/caller.h"
+#include "stream_executor/internal/collectives/stream_errors.h"
 #include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/health.h"
@@ -65,6 +66,7 @@ class Device {
   ObserverList& observers() { return observers_; }
   BlockTable& blocks() { return blocks_; }
   Health& health() { return health_; }
+  StreamErrors& stream_errors() { return stream_errors_; }
 
   // The first step of a call that needs the device: CheckCaller, and that it has not failed.
   absl::Status CheckUsable(absl::string_view operation) const {
@@ -111,6 +113,7 @@ class Device {
   // Each member below may use those above it while it is destroyed.
   Health health_;
   ObserverList observers_;
+  StreamErrors stream_errors_;
   const std::unique_ptr<ExecutorBackend> backend_;
   TimelinePool timelines_;
   Reclaimer reclaimer_;
