@@ -164,6 +164,7 @@ TEST_F(CudaRuntimeTest, AResetIsAFailureAndNotACrash) {
       ASSERT_EQ(RUNTIME(cudaDeviceReset)(), cudaSuccess);
       EXPECT_THAT(RuntimeRead(RuntimeMemory('g')), Each('g'));
       if (asks_first) {
+        EXPECT_ERROR(worker->stream->Launch(worker->kernel, {1, 1}), kInternal, "cudaDeviceReset");
         for (const absl::Status& status : worker->TryEverything())
           EXPECT_ERROR(status, kInternal, "cudaDeviceReset");
       }

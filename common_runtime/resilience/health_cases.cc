@@ -5,20 +5,24 @@
 #include <functional>
 #include <future>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "common_runtime/resilience/worker.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "stream_executor/cuda/activation.h"
 #include "stream_executor/cuda/test_fatbin.h"
 #include "stream_executor/testing/device_fixture.h"
 #include "stream_executor/testing/gate.h"
 #include "stream_executor/testing/own_process.h"
+#include "stream_executor/testing/reset_context.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice::test {
@@ -42,6 +46,22 @@ class HealthTest : public DeviceTest {
     stream_.reset();
     other_stream_.reset();
     platform_.reset();
+  }
+
+  // Expects `call`, as the first after a reset, to give the failure, and destructors to return.
+  void ExpectToNoticeAReset(absl::FunctionRef<absl::Status(Worker&)> call, const char* options = "",
+                            bool in_scope = false) {
+    ExpectCleanExit([&] {
+      ASSERT_OK_AND_ASSIGN(auto worker, Worker::Create(*platform_, options));
+      ASSERT_OK(executor_->Synchronize());
+      {
+        std::optional<cuda::ScopedActivation> scope;
+        if (in_scope) scope.emplace(*executor_);
+        ResetContext(*executor_);
+        EXPECT_ERROR(call(*worker), kInternal, "cudaDeviceReset");
+      }
+      worker.reset();
+    });
   }
 
   Kernel<> fault_;
@@ -190,6 +210,46 @@ TEST_F(HealthTest, BlasAndACaptureNameTheFaultAndNotTheirOwnSymptom) {
       worker.reset();
       DestroyEverything();
     });
+  }
+}
+
+absl::Status Launch(Worker& w) { return w.stream->Launch(w.kernel, {1, 1}); }
+
+absl::Status Multiply(Worker& w) {
+  const auto input = RowMajor(w.input, Worker::kSide, Worker::kSide);
+  return w.blas->Gemm(*w.stream, input, input, RowMajor(w.output, Worker::kSide, Worker::kSide));
+}
+
+TEST_F(HealthTest, EveryEnqueueNoticesAReset) {
+  ExpectToNoticeAReset(Launch);
+  ExpectToNoticeAReset(Multiply);
+  ExpectToNoticeAReset([](Worker& w) { return w.stream->Copy(w.input, w.pinned); });
+  ExpectToNoticeAReset([](Worker& w) { return w.stream->Fill(w.input, 1); });
+  ExpectToNoticeAReset([](Worker& w) { return w.stream->Record(*w.event); });
+  ExpectToNoticeAReset([](Worker& w) { return w.stream->WaitFor(*w.event); });
+  ExpectToNoticeAReset([](Worker& w) { return w.stream->AddHostTask([] {}); });
+  ExpectToNoticeAReset([](Worker& w) { return w.graph->Launch(*w.stream); });
+}
+
+TEST_F(HealthTest, AResetIsNoticedInsideAScopeAndUnderEveryPolicy) {
+  using cuda::ActivationPolicy;
+  ExpectToNoticeAReset(Multiply, "", /*in_scope=*/true);
+  for (const auto policy :
+       {ActivationPolicy::kExclusive, ActivationPolicy::kVerify, ActivationPolicy::kShared}) {
+    ASSERT_OK(cuda::SetThreadActivationPolicy(policy));
+    ExpectToNoticeAReset(Launch, "", /*in_scope=*/policy == ActivationPolicy::kShared);
+  }
+}
+
+TEST_F(HealthTest, FreesMayBeTheFirstCallsAfterAReset) {
+  for (const char* options : kEveryAllocator) {
+    ExpectToNoticeAReset(
+        [](Worker& w) {
+          w.graph.reset();
+          for (Buffer<float>* buffer : {&w.pinned, &w.input, &w.unpooled}) buffer->Reset();
+          return Launch(w);
+        },
+        options);
   }
 }
 

@@ -382,6 +382,7 @@ cc_test(
         ":activation",
         "//stream_executor/host",
         "//stream_executor/testing:fake_fixture",
+        "//stream_executor/testing:reset_context",
         "//stream_executor/testing:status_matchers",
         "@abseil-cpp//absl/log:log_entry",
         "@abseil-cpp//absl/log:log_sink",

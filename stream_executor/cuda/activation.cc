@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "cuda.h"
 #include "stream_executor/cuda/context.h"
+#include "stream_executor/cuda/cuda_executor.h"
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/caller.h"
@@ -62,7 +63,8 @@ absl::Status SetThreadActivationPolicy(ActivationPolicy policy) {
 ActivationPolicy GetThreadActivationPolicy() { return this_thread.policy; }
 
 // The common cases, with the context current already, stay inline and touch no status.
-ABSL_ATTRIBUTE_ALWAYS_INLINE inline void ScopedActivation::Enter(const Context& context) {
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline void ScopedActivation::Enter(const Context& context,
+                                                                 bool checks_for_reset) {
   ThreadRecord& thread = this_thread;
   const uint64_t id = context.id();
   outer_ = thread.innermost;
@@ -70,6 +72,8 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline void ScopedActivation::Enter(const Context& 
   if (!internal::MayCallDriver() ||
       ABSL_PREDICT_FALSE(thread.policy == ActivationPolicy::kVerify || context.is_verified())) {
     if (!EnterWithChecks(context)) return;
+  } else if (checks_for_reset && !context.IsIntact(status_)) {
+    return;
   } else if (exit_id_ != id) {
     if (outer_ != nullptr) {
       exit_context_ = outer_->context_->handle();
@@ -102,10 +106,15 @@ ABSL_ATTRIBUTE_COLD bool ScopedActivation::EnterWithChecks(const Context& contex
   return !restore_ || Succeeded(context, driver.CtxSetCurrent, context.handle(), status_);
 }
 
+ScopedActivation::ScopedActivation(const CudaExecutor& executor, SourceLocation location)
+    : location_(location) {
+  Enter(*executor.context_, /*checks_for_reset=*/false);
+}
+
 ScopedActivation::ScopedActivation(const Executor& executor, SourceLocation location)
     : location_(location) {
   if (const Context* context = ContextOwner::ContextOf(executor)) {
-    Enter(*context);
+    Enter(*context, /*checks_for_reset=*/false);
   } else {
     status_ = NotCudaError(executor);
   }
@@ -113,7 +122,7 @@ ScopedActivation::ScopedActivation(const Executor& executor, SourceLocation loca
 
 ScopedActivation::ScopedActivation(const Context& context, SourceLocation location)
     : location_(location) {
-  Enter(context);
+  Enter(context, /*checks_for_reset=*/true);
 }
 
 ScopedActivation::~ScopedActivation() {

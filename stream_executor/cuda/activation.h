@@ -37,12 +37,12 @@ ActivationPolicy GetThreadActivationPolicy();
 class ScopedActivation {
  public:
   explicit ScopedActivation(const CudaExecutor& executor,
-                            SourceLocation location = SourceLocation::Current())
-      : ScopedActivation(*executor.context_, location) {}
+                            SourceLocation location = SourceLocation::Current());
   // The status is InvalidArgument if `executor` is not CUDA's.
   explicit ScopedActivation(const Executor& executor,
                             SourceLocation location = SourceLocation::Current());
-  // For the back end.
+  // For the back end, before it hands the driver or a library a handle. At every depth and under
+  // every policy it also makes Context::CheckNotReset, which is one driver call.
   explicit ScopedActivation(const Context& context,
                             SourceLocation location = SourceLocation::Current());
 
@@ -54,7 +54,7 @@ class ScopedActivation {
   const absl::Status& status() const { return status_; }
 
  private:
-  void Enter(const Context& context);
+  void Enter(const Context& context, bool checks_for_reset);
   bool EnterWithChecks(const Context& context);
   void VerifyAtExit();
   void RestoreAgain() const;

@@ -12,6 +12,7 @@
 #include "gtest/gtest.h"
 #include "stream_executor/host/host_platform.h"
 #include "stream_executor/testing/fake_fixture.h"
+#include "stream_executor/testing/reset_context.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice::cuda {
@@ -202,6 +203,25 @@ TEST_F(ActivationTest, AFailedRestoreDoesNotSendLaterWorkToTheWrongDevice) {
   EXPECT_OK(ScopedActivation(*second_).status());
   const ScopedActivation again(*first_);
   EXPECT_EQ(Current(), ContextOf(first_));
+}
+
+TEST_F(ActivationTest, AnEnqueueAsksOnceWhetherTheContextHasBeenReset) {
+  ASSERT_OK_AND_ASSIGN(const auto event, first_->CreateEvent());
+  ForeignSwitchTo(ContextOf(first_));
+  ASSERT_OK(stream_->Record(*event));
+  EXPECT_EQ(fake_->CallCount("cuCtxGetId"), 1);
+  EXPECT_EQ(fake_->CallCount(), 3);
+}
+
+TEST_F(ActivationTest, AWaitForTheEventOfAContextThatHasBeenResetIsRefused) {
+  {
+    ASSERT_OK_AND_ASSIGN(const auto event, second_->CreateEvent());
+    test::ResetContext(*second_);
+    EXPECT_ERROR(stream_->WaitFor(*event), kInternal, "cudaDeviceReset");
+  }
+  EXPECT_EQ(fake_->CallCount("cuStreamWaitEvent"), 0);
+  EXPECT_OK(stream_->Synchronize());
+  EXPECT_ERROR(Finish(), kFailedPrecondition, "leaked 1 events");
 }
 
 TEST_F(ActivationTest, RefusesAnExecutorThatIsNotCudas) {

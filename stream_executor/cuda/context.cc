@@ -2,7 +2,6 @@
 
 #include <memory>
 
-#include "absl/base/optimization.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -33,13 +32,18 @@ Context::~Context() {
 }
 
 absl::Status Context::CheckNotReset() const {
-  auto id = driver_id_;
-  const CUresult result = driver_.CtxGetId.call(handle_, &id);
-  if (ABSL_PREDICT_TRUE(result != CUDA_ERROR_CONTEXT_IS_DESTROYED && id == driver_id_)) {
-    return driver_.ToStatus(result, driver_.CtxGetId.name);
+  absl::Status status;
+  IsIntact(status);
+  return status;
+}
+
+void Context::Diagnose(CUresult result, absl::Status& status) const {
+  if (result != CUDA_SUCCESS && result != CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+    status = driver_.ToStatus(result, driver_.CtxGetId.name);
+    return;
   }
   ++verifiers_;
-  return driver_.device->Fail(
+  status = driver_.device->Fail(
       "another library has reset its context, as cudaDeviceReset does. Destroy the platform before "
       "such a call.");
 }

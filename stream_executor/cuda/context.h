@@ -5,6 +5,8 @@
 #include <memory>
 #include <utility>
 
+#include "absl/base/attributes.h"
+#include "absl/base/optimization.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "cuda.h"
@@ -35,14 +37,28 @@ class Context {
   bool is_verified() const { return verifiers_.load(std::memory_order_relaxed) != 0; }
 
   // Fails the device if another library has reset the context, as cudaDeviceReset does. Its handles
-  // then dangle, and the driver crashes on them, so from then on every scope makes this check. It
-  // costs half a cuCtxSetCurrent, which is too much for launches and copies.
+  // then dangle, and the driver crashes on them. The back end's scopes make this check, and after a
+  // reset every scope does.
   absl::Status CheckNotReset() const;
+  // The same for a launch's path: it sets `status` only if the result is false.
+  //
+  // It names the context, though cuCtxGetId of a null one could replace cuCtxGetCurrent too. That
+  // form is no quicker than the two calls together, and takes a microsecond when none is current.
+  bool IsIntact(absl::Status& status) const {
+    auto id = driver_id_;
+    const CUresult result = driver_.CtxGetId.call(handle_, &id);
+    if (ABSL_PREDICT_TRUE(result == CUDA_SUCCESS && id == driver_id_)) return true;
+    Diagnose(result, status);
+    return false;
+  }
 
  private:
   friend class ContextOwner;
 
   Context(const Driver& driver, CUdevice device, CUcontext handle);
+
+  // For a cuCtxGetId that has failed, or has given another id.
+  ABSL_ATTRIBUTE_COLD void Diagnose(CUresult result, absl::Status& status) const;
 
   Driver driver_;
   const CUdevice device_;

@@ -41,6 +41,9 @@ class CudaEvent final : public EventBackend {
   ~CudaEvent() override { LogCleanupError(GiveBack(context_, &Driver::EventDestroy, event_)); }
 
   static CUevent HandleOf(EventBackend& event) { return static_cast<CudaEvent&>(event).event_; }
+  static const Context& ContextOf(EventBackend& event) {
+    return static_cast<CudaEvent&>(event).context_;
+  }
 
   absl::StatusOr<bool> IsComplete() override {
     return Ask<RelaxedScope>(context_, CUDA_ERROR_NOT_READY, &Driver::EventQuery, event_);
@@ -123,10 +126,12 @@ class CudaStream final : public StreamBackend {
       return absl::FailedPreconditionError(
           "a graph cannot hold a copy between cards without Executor::EnablePeerAccess");
     }
+    const Context& to = static_cast<ContextOwner&>(destination_owner).context();
+    const Context& from = static_cast<ContextOwner&>(source_owner).context();
+    SLUICE_RETURN_IF_ERROR(CheckPeer(to));
+    SLUICE_RETURN_IF_ERROR(CheckPeer(from));
     return Call(context_, &Driver::MemcpyPeerAsync, reinterpret_cast<CUdeviceptr>(destination),
-                static_cast<ContextOwner&>(destination_owner).context().handle(),
-                reinterpret_cast<CUdeviceptr>(source),
-                static_cast<ContextOwner&>(source_owner).context().handle(), bytes, stream_);
+                to.handle(), reinterpret_cast<CUdeviceptr>(source), from.handle(), bytes, stream_);
   }
 
   absl::Status Fill(void* destination, MemoryKind kind, absl::Span<const std::byte> pattern,
@@ -172,6 +177,7 @@ class CudaStream final : public StreamBackend {
   }
 
   absl::Status WaitFor(EventBackend& event) override {
+    SLUICE_RETURN_IF_ERROR(CheckPeer(CudaEvent::ContextOf(event)));
     return Call(context_, &Driver::StreamWaitEvent, stream_, CudaEvent::HandleOf(event), 0);
   }
 
@@ -196,6 +202,11 @@ class CudaStream final : public StreamBackend {
  private:
   CudaStream(const Context& context, CUstream stream, bool owned)
       : context_(context), stream_(stream), owned_(owned) {}
+
+  // A call checks only its own context for a reset, so this goes before one that uses another's.
+  absl::Status CheckPeer(const Context& peer) const {
+    return &peer == &context_ ? absl::OkStatus() : peer.CheckNotReset();
+  }
 
   bool IsCapturing() const {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -11,14 +11,10 @@ namespace sluice::cuda {
 
 // A ScopedActivation that also puts the thread in the relaxed capture mode. In any other mode, a
 // query, a wait, an allocation or a free is refused while another library captures a graph, and
-// ruins that capture. Launches, copies and records do not need it. Since the calls that do are slow
-// anyway, it also makes Context::CheckNotReset.
+// ruins that capture. Launches, copies and records do not need it.
 class RelaxedScope {
  public:
-  explicit RelaxedScope(const Context& context)
-      : activation_(context),
-        driver_(context.driver()),
-        status_(activation_.status().ok() ? context.CheckNotReset() : activation_.status()) {
+  explicit RelaxedScope(const Context& context) : activation_(context), driver_(context.driver()) {
     // If this fails, the call that follows is still made, and reports what is wrong.
     if (status().ok() && driver_.ThreadExchangeStreamCaptureMode.call(&mode_) != CUDA_SUCCESS) {
       mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -34,12 +30,11 @@ class RelaxedScope {
         Insist([&] { return driver_.Call(&Driver::ThreadExchangeStreamCaptureMode, &mode_); }));
   }
 
-  const absl::Status& status() const { return status_; }
+  const absl::Status& status() const { return activation_.status(); }
 
  private:
   const ScopedActivation activation_;
   const Driver& driver_;
-  const absl::Status status_;
   // The mode to restore.
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };

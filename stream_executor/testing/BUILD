@@ -174,3 +174,33 @@ cc_library(
         "@googletest//:gtest",
     ],
 )
+
+cc_library(
+    name = "every_wait",
+    srcs = ["every_wait.cc"],
+    hdrs = ["every_wait.h"],
+    deps = [
+        ":status_matchers",
+        "//stream_executor:buffer",
+        "//stream_executor:event",
+        "//stream_executor:executor",
+        "//stream_executor:graph",
+        "//stream_executor:stream",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/time",
+        "@abseil-cpp//absl/types:span",
+        "@googletest//:gtest",
+    ],
+)
+
+cc_library(
+    name = "reset_context",
+    hdrs = ["reset_context.h"],
+    deps = [
+        "//stream_executor:executor",
+        "//stream_executor/cuda:context",
+        "//stream_executor/cuda:driver",
+        "//third_party/cuda:headers",
+        "@googletest//:gtest",
+    ],
+)
