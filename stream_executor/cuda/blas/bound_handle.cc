@@ -123,7 +123,7 @@ absl::Status BoundHandle::AttemptInCapture(const Needs& needs, Body body, bool& 
 
 absl::Status BoundHandle::RunLocked(const Needs& needs, absl::Span<std::byte> workspace, Body body,
                                     bool& body_ran) {
-  const ScopedActivation scope(executor_);
+  const ScopedActivation scope(*ContextOwner::ContextOf(executor_));
   SLUICE_RETURN_IF_ERROR(scope.status());
   if (!is_bound_) SLUICE_RETURN_IF_ERROR(BindStream(workspace));
   SLUICE_RETURN_IF_ERROR(SetModes(needs));
