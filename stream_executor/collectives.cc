@@ -1,5 +1,6 @@
 #include "stream_executor/collectives.h"
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <utility>
@@ -13,6 +14,8 @@
 #include "stream_executor/collectives_options.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/collectives/outcomes.h"
+#include "stream_executor/internal/collectives/prerequisites.h"
 #include "stream_executor/internal/collectives/rules.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/fork.h"
@@ -58,12 +61,20 @@ Communicator::Communicator(Executor& executor, const CommunicatorOptions& option
     : executor_(executor),
       rank_(options.rank),
       rank_count_(options.rank_count),
-      backend_(std::move(backend)) {}
+      backend_(backend.release(),
+               [](CommunicatorBackend* last) {
+                 if (!internal::InForkedChild()) delete last;
+               }),
+      outcomes_(backend_->outcomes()),
+      backend_notes_outcomes_(outcomes_ != nullptr) {
+  if (!backend_notes_outcomes_) outcomes_ = std::make_shared<internal::Outcomes>();
+  internal::DeviceOf(executor).stream_errors().AddCommunicator(outcomes_);
+}
 
-Communicator::~Communicator() { internal::LeakIfForked(backend_); }
+Communicator::~Communicator() = default;
 
 absl::Status Communicator::Synchronize(Stream& stream, SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(stream.Synchronize(location));
+  SLUICE_RETURN_IF_ERROR(stream.SynchronizeAndClearError(location));
   return status();
 }
 
@@ -71,6 +82,7 @@ absl::Status Communicator::status() const {
   SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("Communicator::status"));
   const absl::Status failure = backend_->status();
   if (failure.ok()) return absl::OkStatus();
+  outcomes_->NoteReported();
   return internal::WithContext(
       absl::StrCat("the communicator of rank ", rank_, " of ", rank_count_, " has failed"),
       failure);
@@ -78,6 +90,7 @@ absl::Status Communicator::status() const {
 
 void Communicator::Abort() {
   if (internal::InForkedChild()) return;
+  outcomes_->NoteReported();
   backend_->Abort(absl::AbortedError(absl::StrCat("rank ", rank_, " called Abort")));
 }
 
@@ -98,12 +111,32 @@ absl::Status Communicator::Run(Stream& stream, CollectiveCall call, const intern
   SLUICE_RETURN_IF_ERROR(stream.Prepare(name, location, operands, Stream::Reach::kPeers));
   SLUICE_RETURN_IF_ERROR(stream.Explain(name, status()));
   if (call.input_bytes == 0 && call.output_bytes == 0) return absl::OkStatus();
-  {
-    const internal::MutexLock lock(enqueue_mutex_);
-    SLUICE_RETURN_IF_ERROR(stream.Explain(name, backend_->Enqueue(stream, call)));
-  }
+  SLUICE_RETURN_IF_ERROR(stream.Explain(name, Enqueue(stream, call)));
   stream.Notify(OperationKind::kCollective, name, location, operands);
   return absl::OkStatus();
+}
+
+absl::Status Communicator::Enqueue(Stream& stream, const CollectiveCall& call) {
+  const internal::MutexLock lock(enqueue_mutex_);
+  absl::Status enqueued = backend_->Enqueue(stream, call);
+  // A call that has failed the communicator may have written some of its output.
+  if (!enqueued.ok() && status().ok()) return enqueued;
+  const uint64_t operation = ++operation_count_;
+  if (!backend_notes_outcomes_) enqueued.Update(EnqueueOutcomeCheck(stream, operation));
+  stream.AddPrerequisites({outcomes_, operation});
+  return enqueued;
+}
+
+absl::Status Communicator::EnqueueOutcomeCheck(Stream& stream, uint64_t operation) {
+  absl::Status enqueued = stream.EnqueueCallback(
+      [backend = backend_, outcomes = outcomes_, operation](const absl::Status& device_status) {
+        outcomes->Note(operation, device_status.ok() ? backend->status() : device_status);
+      });
+  if (enqueued.ok()) return absl::OkStatus();
+  // Nobody could tell whether the operation has succeeded.
+  backend_->Abort(enqueued);
+  outcomes_->Note(operation, status());
+  return enqueued;
 }
 
 }  // namespace sluice

@@ -1,15 +1,18 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <type_traits>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/collectives_backend.h"
 #include "stream_executor/collectives_options.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/internal/collectives/outcomes.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/observer.h"
 #include "stream_executor/source_location.h"
@@ -26,11 +29,13 @@ namespace sluice {
 // nothing. One with empty views does nothing.
 //
 // When a peer dies or an operation times out, the communicator fails for good: its pending
-// operations end with their outputs undefined, and their streams go on. A stream does not know of
-// the failure, so trust an output only after this class's `Synchronize` or `status` has said OK.
+// operations end with their outputs undefined, and their streams go on but carry the error (see
+// Stream). To recover, create new communicators: once the program has been given the error, or has
+// called Abort, the next `Create` on this device takes it off every stream.
 //
-// Thread-safe. It may be destroyed with work pending, which still runs, and in a host callback. On
-// CUDA, if the device is idle, the destructor waits up to 5 seconds for NCCL to shut down.
+// Thread-safe. It may be destroyed with work pending, which still runs and whose failure its
+// stream reports, and in a host callback. On CUDA, if the device is idle, the destructor waits up
+// to 5 seconds for NCCL to shut down.
 class Communicator {
   // Takes a const or a mutable view, and stays out of type deduction.
   template <typename T>
@@ -124,7 +129,7 @@ class Communicator {
     return Run(stream, call, Read(input), Write(output), location);
   }
 
-  // Stream::Synchronize, and then `status`.
+  // Stream::SynchronizeAndClearError, and then `status`.
   absl::Status Synchronize(Stream& stream, SourceLocation location = SourceLocation::Current());
 
   // The next two may be called in a host callback.
@@ -153,12 +158,19 @@ class Communicator {
   // Completes `call` from the operands, checks it and enqueues it.
   absl::Status Run(Stream& stream, CollectiveCall call, const internal::Operand& input,
                    const internal::Operand& output, SourceLocation location);
+  absl::Status Enqueue(Stream& stream, const CollectiveCall& call);
+  // Stands in for CommunicatorBackend::outcomes.
+  absl::Status EnqueueOutcomeCheck(Stream& stream, uint64_t operation);
 
   Executor& executor_;
   const int rank_;
   const int rank_count_;
-  std::unique_ptr<CommunicatorBackend> backend_;
+  // Pending outcome checks share it.
+  std::shared_ptr<CommunicatorBackend> backend_;
+  std::shared_ptr<internal::Outcomes> outcomes_;
+  const bool backend_notes_outcomes_;
   internal::Mutex enqueue_mutex_;
+  uint64_t operation_count_ ABSL_GUARDED_BY(enqueue_mutex_) = 0;
 };
 
 }  // namespace sluice

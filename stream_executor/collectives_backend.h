@@ -14,6 +14,7 @@
 #include "absl/strings/string_view.h"
 #include "stream_executor/collectives_options.h"
 #include "stream_executor/float16.h"
+#include "stream_executor/internal/collectives/outcomes.h"
 #include "stream_executor/stream.h"
 
 namespace sluice {
@@ -89,6 +90,10 @@ class CommunicatorBackend {
   virtual absl::Status status() = 0;
   // Fails with `reason`, which is an error, and makes pending operations end.
   virtual void Abort(const absl::Status& reason) = 0;
+
+  // For Sluice's own plugins, which note how each call of Enqueue ends. For any other, Communicator
+  // finds out by following each operation with a host callback that asks for `status`.
+  virtual std::shared_ptr<internal::Outcomes> outcomes() { return nullptr; }
 };
 
 // The plugin, for one device. What it makes may outlive it.

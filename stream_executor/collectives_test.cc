@@ -2,14 +2,19 @@
 
 #include "stream_executor/collectives.h"
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "stream_executor/collectives_backend.h"
 #include "stream_executor/collectives_options.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/graph.h"
@@ -17,7 +22,10 @@
 #include "stream_executor/host/host_platform.h"
 #include "stream_executor/observer.h"
 #include "stream_executor/platform.h"
+#include "stream_executor/stream_point.h"
 #include "stream_executor/testing/collectives_fixture.h"
+#include "stream_executor/testing/every_wait.h"
+#include "stream_executor/testing/gate.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice::test {
@@ -46,6 +54,12 @@ class CommunicatorTest : public CollectivesTest {
     for (const Rank& rank : ranks_) EXPECT_OK(rank.AllReduce());
     EXPECT_OK(ranks_[1].Synchronize());
     EXPECT_THAT(ranks_[1].Download(), Each(3));
+  }
+
+  // Leaves rank 1's stream with an operation that fails, which only rank 0 knows of.
+  void FailAnOperation() {
+    ASSERT_OK(ranks_[1].AllReduce());
+    ranks_[0].comm->Abort();
   }
 
   const std::unique_ptr<Platform> platform_ = host::CreatePlatform({.device_count = 2});
@@ -157,6 +171,104 @@ TEST_F(CommunicatorTest, ABufferThatIsDroppedLastsUntilItsOperationHasRun) {
   ASSERT_OK(other_stream->Synchronize());
   ASSERT_OK(ranks_[0].AllReduce());
   EXPECT_THAT(ranks_[0].Download(), Each(3));
+}
+
+TEST_F(CommunicatorTest, WorkBeforeAFailedOperationIsGood) {
+  ASSERT_OK_AND_ASSIGN(const auto before, comm().executor().CreateEvent());
+  for (const Rank& rank : ranks_) ASSERT_OK(rank.AllReduce());
+  ASSERT_OK(stream().Record(*before));
+  ASSERT_OK(ranks_[0].Synchronize());
+  FailAnOperation();
+  EXPECT_ERROR(stream().Synchronize(), kAborted, "an earlier collective has failed");
+  EXPECT_OK(before->Synchronize());
+  EXPECT_OK(ranks_[0].stream->Synchronize());
+}
+
+TEST_F(CommunicatorTest, SynchronizeClearsTheErrorOfItsOwnStreamOnly) {
+  FailAnOperation();
+  Stream& follower = *ranks_[0].stream;
+  ASSERT_OK(follower.WaitFor(stream()));
+  EXPECT_ERROR(comm().status(), kAborted, "rank 0 called Abort");
+  EXPECT_ERROR(ranks_[1].Synchronize(), kAborted, "rank 0 called Abort");
+  ExpectEveryWaitToGive(stream(), absl::StatusCode::kOk);
+  ExpectEveryWaitToGive(follower, absl::StatusCode::kAborted);
+}
+
+TEST_F(CommunicatorTest, NewCommunicatorsLeaveAnErrorThatNobodyHasBeenGiven) {
+  FailAnOperation();
+  ASSERT_OK(stream().Now().Wait());
+  Rejoin(absl::Seconds(20));
+  EXPECT_ERROR(stream().Synchronize(), kAborted, "rank 0 called Abort");
+  Rejoin(absl::Seconds(20));
+  ExpectStillInStep();
+}
+
+TEST_F(CommunicatorTest, AnEventAndACallbackFromBeforeRecoveryKeepTheError) {
+  ASSERT_OK_AND_ASSIGN(const auto event, comm().executor().CreateEvent());
+  Gate gate(stream());
+  ASSERT_OK(ranks_[1].AllReduce());
+  absl::Status told;
+  ASSERT_OK(stream().AddCallback([&](const absl::Status& status) { told = status; }));
+  ASSERT_OK(stream().Record(*event));
+  comm().Abort();
+  Rejoin(absl::Seconds(20));
+  gate.Open();
+  EXPECT_ERROR(event->Synchronize(), kAborted, "rank 1 called Abort");
+  EXPECT_ERROR(told, kAborted, "rank 1 called Abort");
+  ASSERT_OK(stream().WaitFor(*event));
+  ExpectStillInStep();
+  ASSERT_OK(stream().Record(*event));
+  EXPECT_OK(event->Synchronize());
+}
+
+TEST_F(CommunicatorTest, TheExecutorReportsForADestroyedStreamOnce) {
+  FailAnOperation();
+  ranks_[1].stream.reset();
+  EXPECT_ERROR(comm().executor().Synchronize(), kAborted, "rank 0 called Abort");
+  EXPECT_OK(comm().executor().Synchronize());
+}
+
+// Has only what a plugin must have. Its second operation fails.
+class MinimalPlugin final : public CollectivesBackend {
+ public:
+  absl::StatusOr<std::string> CreateId() override { return "id"; }
+  absl::StatusOr<std::unique_ptr<CommunicatorBackend>> Join(const CommunicatorOptions&) override {
+    return std::make_unique<Member>();
+  }
+
+ private:
+  class Member final : public CommunicatorBackend {
+   public:
+    absl::Status Enqueue(Stream& stream, const CollectiveCall&) override {
+      return stream.backend().AddCallback([runs = runs_](const absl::Status&) { ++*runs; });
+    }
+    absl::Status status() override {
+      return *runs_ < 2 ? absl::OkStatus() : absl::UnavailableError("the link is down");
+    }
+    void Abort(const absl::Status&) override { *runs_ = 2; }
+
+   private:
+    const std::shared_ptr<std::atomic<int>> runs_ = std::make_shared<std::atomic<int>>(0);
+  };
+};
+
+TEST_F(CollectivesTest, AStreamCarriesTheErrorOfAnyPlugin) {
+  const auto platform = host::CreatePlatform();
+  ASSERT_OK(platform->plugins().Register<CollectivesBackend>(
+      "minimal", [](Executor&, const CollectivesBackend::Options&) {
+        return std::make_unique<MinimalPlugin>();
+      }));
+  Join(*platform, 1, absl::Seconds(20));
+  Rank rank = std::move(ranks_[0]);
+  ASSERT_OK_AND_ASSIGN(const auto between, rank.executor->CreateEvent());
+  Gate gate(*rank.stream);
+  ASSERT_OK(rank.AllReduce());
+  ASSERT_OK(rank.stream->Record(*between));
+  ASSERT_OK(rank.AllReduce());
+  rank.comm.reset();
+  gate.Open();
+  ExpectEveryWaitToGive(*rank.stream, absl::StatusCode::kUnavailable);
+  EXPECT_OK(between->Synchronize());
 }
 
 TEST_F(CommunicatorTest, ObserversHearOfEachAccess) {

@@ -9,9 +9,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/internal/collectives/prerequisites.h"
 #include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/fork.h"
+#include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/poll.h"
 #include "stream_executor/internal/unique_id.h"
 #include "stream_executor/observer.h"
@@ -33,27 +35,34 @@ Event::~Event() {
 absl::StatusOr<bool> Event::IsComplete(SourceLocation location) const {
   SLUICE_RETURN_IF_ERROR(CheckUsable("Event::IsComplete"));
   Notify(OperationKind::kBeginSynchronize, "IsComplete", location);
+  const internal::Prerequisites awaited = prerequisites();
   SLUICE_ASSIGN_OR_RETURN(const bool complete, backend_->IsComplete());
-  if (complete) Notify(OperationKind::kSynchronizeEvent, "IsComplete", location);
-  return complete;
+  if (!complete) return false;
+  Notify(OperationKind::kSynchronizeEvent, "IsComplete", location);
+  SLUICE_RETURN_IF_ERROR(awaited.Check());
+  return true;
 }
 
 absl::Status Event::Synchronize(SourceLocation location) const {
   SLUICE_RETURN_IF_ERROR(CheckUsable("Event::Synchronize"));
   Notify(OperationKind::kBeginSynchronize, "Synchronize", location);
+  const internal::Prerequisites awaited = prerequisites();
   SLUICE_RETURN_IF_ERROR(backend_->Synchronize());
   Notify(OperationKind::kSynchronizeEvent, "Synchronize", location);
-  return absl::OkStatus();
+  return awaited.Check();
 }
 
 absl::Status Event::Synchronize(absl::Time deadline, SourceLocation location) const {
   if (deadline == absl::InfiniteFuture()) return Synchronize(location);
   SLUICE_RETURN_IF_ERROR(CheckUsable("Event::Synchronize"));
   Notify(OperationKind::kBeginSynchronize, "Synchronize", location);
-  SLUICE_RETURN_IF_ERROR(
-      internal::PollUntil(internal::Deadline(deadline), [&] { return backend_->IsComplete(); }));
+  internal::Prerequisites awaited;
+  SLUICE_RETURN_IF_ERROR(internal::PollUntil(internal::Deadline(deadline), [&] {
+    awaited = prerequisites();
+    return backend_->IsComplete();
+  }));
   Notify(OperationKind::kSynchronizeEvent, "Synchronize", location);
-  return absl::OkStatus();
+  return awaited.CheckAfterTimedWait();
 }
 
 absl::Status Event::CheckUsable(const char* name) const {
@@ -68,6 +77,16 @@ void Event::Notify(OperationKind kind, const char* name, SourceLocation location
   Operation operation{kind, name, location};
   operation.event = id_;
   device_.observers().Notify(operation);
+}
+
+internal::Prerequisites Event::prerequisites() const {
+  const internal::MutexLock lock(mutex_);
+  return prerequisites_;
+}
+
+void Event::set_prerequisites(internal::Prerequisites prerequisites) {
+  const internal::MutexLock lock(mutex_);
+  prerequisites_ = std::move(prerequisites);
 }
 
 }  // namespace sluice

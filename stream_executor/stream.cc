@@ -23,6 +23,8 @@
 #include "stream_executor/internal/block.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/capture.h"
+#include "stream_executor/internal/collectives/prerequisites.h"
+#include "stream_executor/internal/collectives/stream_errors.h"
 #include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/fork.h"
@@ -43,6 +45,7 @@ namespace {
 
 using internal::Capture;
 using internal::Operand;
+using internal::Prerequisites;
 
 const std::atomic<Capture*> kNoCapture{nullptr};
 
@@ -170,6 +173,7 @@ Stream::Stream(const Stream& capturing, StreamBackend& stand_in)
 
 Stream::~Stream() {
   if (&capture_ == &kNoCapture || internal::InForkedChild()) return;
+  device_.stream_errors().Close(observed_id_);
   if (!is_adopted_) device_.ForgetNativeStream(native_handle(), observed_id_);
   device_.reclaimer().RunOutsideCallback([&timeline = timeline_] { timeline.Close(); });
 }
@@ -185,6 +189,12 @@ absl::Status Stream::AddCallback(absl::AnyInvocable<void(const absl::Status&) &&
                                  SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(RefuseInCapture("AddCallback"));
   if (callback == nullptr) return absl::InvalidArgumentError("AddCallback: the callback is empty");
+  if (Prerequisites awaited = prerequisites(); !awaited.empty()) {
+    callback = [awaited = std::move(awaited),
+                inner = std::move(callback)](const absl::Status& status) mutable {
+      std::move(inner)(status.ok() ? awaited.Check() : status);
+    };
+  }
   // Nothing here may follow the callback, which may own this Stream.
   Notify(OperationKind::kCallback, "AddCallback", location);
   return internal::WithContext("AddCallback", EnqueueCallback(std::move(callback)));
@@ -194,7 +204,23 @@ absl::Status Stream::AddHostTask(absl::AnyInvocable<void()> task, SourceLocation
   SLUICE_RETURN_IF_ERROR(device_.CheckUsable("AddHostTask"));
   if (task == nullptr) return absl::InvalidArgumentError("AddHostTask: the task is empty");
   Notify(OperationKind::kCallback, "AddHostTask", location);
-  return internal::WithContext("AddHostTask", internal::EnqueueHostTask(*this, std::move(task)));
+  return internal::WithContext("AddHostTask",
+                               internal::EnqueueHostTask(*this, SkipAfterFailure(std::move(task))));
+}
+
+absl::AnyInvocable<void()> Stream::SkipAfterFailure(absl::AnyInvocable<void()> task) {
+  if (Capture* const capture = internal::CaptureOf(*this).value_or(nullptr)) {
+    std::shared_ptr<internal::LaunchErrors>& errors = capture->launch_errors();
+    if (errors == nullptr) errors = std::make_shared<internal::LaunchErrors>();
+    return [errors, runs = uint64_t{0}, task = std::move(task)]() mutable {
+      if (errors->MayRun(runs++)) task();
+    };
+  }
+  Prerequisites awaited = prerequisites();
+  if (awaited.empty()) return task;
+  return [awaited = std::move(awaited), task = std::move(task)]() mutable {
+    if (awaited.HaveSucceeded()) task();
+  };
 }
 
 absl::Status Stream::EnqueueCallback(absl::AnyInvocable<void(const absl::Status&) &&> callback) {
@@ -211,9 +237,11 @@ absl::Status Stream::Record(Event& event, SourceLocation location) {
                                  absl::StrCat("the event belongs to ", event.device_.label())));
   }
   SLUICE_ASSIGN_OR_RETURN(Capture* const capture, internal::CaptureOf(*this));
+  Prerequisites recorded = prerequisites();
   SLUICE_RETURN_IF_ERROR(Explain("Record", capture != nullptr
                                                ? capture->Record(timeline_, event.id())
                                                : backend_.Record(*event.backend_)));
+  event.set_prerequisites(std::move(recorded));
   event.captured_in_.store(capture != nullptr ? capture->id() : GraphId{},
                            std::memory_order_relaxed);
   Notify({.kind = OperationKind::kRecordEvent,
@@ -234,8 +262,10 @@ absl::Status Stream::WaitFor(const Event& event, SourceLocation location) {
         Explain("WaitFor", capture->WaitFor({device_, timeline_, backend_, name_}, event.id())));
   } else {
     SLUICE_RETURN_IF_ERROR(event.CheckUsable("WaitFor"));
+    const Prerequisites awaited = event.prerequisites();
     SLUICE_RETURN_IF_ERROR(Explain(
         "WaitFor", is_capturing() ? OutsideCaptureError() : backend_.WaitFor(*event.backend_)));
+    AddPrerequisites(awaited);
   }
   Notify({.kind = OperationKind::kWaitForEvent,
           .name = "WaitFor",
@@ -252,8 +282,10 @@ absl::Status Stream::WaitFor(const Stream& other, SourceLocation location) {
     SLUICE_RETURN_IF_ERROR(Explain(
         "WaitFor", capture->WaitFor({device_, timeline_, backend_, name_}, other.timeline_)));
   } else {
+    const Prerequisites awaited = other.prerequisites();
     SLUICE_RETURN_IF_ERROR(is_capturing() ? Explain("WaitFor", OutsideCaptureError())
                                           : OrderAfter(other.Now()));
+    AddPrerequisites(awaited);
   }
   Notify({.kind = OperationKind::kWaitForStream,
           .name = "WaitFor",
@@ -274,8 +306,34 @@ absl::Status Stream::OrderAfter(StreamPoint point) {
   return Explain("WaitFor", timeline_.Checkpoint());
 }
 
+Prerequisites Stream::prerequisites() const { return device_.stream_errors().Of(observed_id_); }
+
+void Stream::AddPrerequisites(const Prerequisites& added) {
+  device_.stream_errors().Add(observed_id_, added);
+}
+
+absl::Status Stream::Settle(absl::string_view name, const Prerequisites& awaited,
+                            const absl::Status& failure) {
+  if (failure.ok()) device_.stream_errors().Remove(observed_id_, awaited);
+  return Explain(name, failure);
+}
+
 absl::Status Stream::Synchronize(SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(RefuseInCapture("Synchronize"));
+  const Prerequisites awaited = prerequisites();
+  SLUICE_RETURN_IF_ERROR(Drain(location));
+  return Settle("Synchronize", awaited, awaited.Check());
+}
+
+absl::Status Stream::SynchronizeAndClearError(SourceLocation location) {
+  SLUICE_RETURN_IF_ERROR(RefuseInCapture("Synchronize"));
+  const Prerequisites awaited = prerequisites();
+  SLUICE_RETURN_IF_ERROR(Drain(location));
+  device_.stream_errors().Remove(observed_id_, awaited);
+  return Explain("Synchronize", awaited.Check());
+}
+
+absl::Status Stream::Drain(SourceLocation location) {
   Notify(OperationKind::kBeginSynchronize, "Synchronize", location);
   SLUICE_RETURN_IF_ERROR(Explain("Synchronize", timeline_.Synchronize(backend_)));
   Notify(OperationKind::kSynchronizeStream, "Synchronize", location);
@@ -287,20 +345,24 @@ absl::Status Stream::Synchronize(absl::Time deadline, SourceLocation location) {
   if (deadline == absl::InfiniteFuture()) return Synchronize(location);
   SLUICE_RETURN_IF_ERROR(RefuseInCapture("Synchronize"));
   Notify(OperationKind::kBeginSynchronize, "Synchronize", location);
+  const Prerequisites awaited = prerequisites();
   SLUICE_RETURN_IF_ERROR(
       Explain("Synchronize", timeline_.Wait(timeline_.Now(), internal::Deadline(deadline))));
   Notify(OperationKind::kSynchronizeStream, "Synchronize", location);
   // No Poll: freeing waits for other libraries' work too, however long that takes.
-  return absl::OkStatus();
+  return Settle("Synchronize", awaited, awaited.CheckAfterTimedWait());
 }
 
 absl::StatusOr<bool> Stream::IsIdle(SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(RefuseInCapture("IsIdle"));
   Notify(OperationKind::kBeginSynchronize, "IsIdle", location);
-  absl::StatusOr<bool> idle = backend_.IsIdle();
+  const Prerequisites awaited = prerequisites();
+  const absl::StatusOr<bool> idle = backend_.IsIdle();
   if (!idle.ok()) return Explain("IsIdle", idle.status());
-  if (*idle) Notify(OperationKind::kSynchronizeStream, "IsIdle", location);
-  return idle;
+  if (!*idle) return false;
+  Notify(OperationKind::kSynchronizeStream, "IsIdle", location);
+  SLUICE_RETURN_IF_ERROR(Settle("IsIdle", awaited, awaited.Check()));
+  return true;
 }
 
 StreamPoint Stream::Now() const { return StreamPoint(&timeline_, timeline_.Now()); }
@@ -408,9 +470,11 @@ absl::Status Stream::CopyFromPageable(MemoryAccess source, const Operand& destin
 absl::Status Stream::CopyToPageable(const Operand& source, MemoryAccess destination,
                                     SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(RefuseInCapture("CopyToHost"));
+  const Prerequisites awaited = prerequisites();
   SLUICE_RETURN_IF_ERROR(CopyBytes("CopyToHost", source, Pageable(destination, "destination"),
                                    location, &ExecutorBackend::CopyToPageable));
-  return Synchronize(location);
+  SLUICE_RETURN_IF_ERROR(Drain(location));
+  return Settle("CopyToHost", awaited, awaited.Check());
 }
 
 absl::Status Stream::FillBytes(const Operand& destination, absl::Span<const std::byte> pattern,

@@ -17,6 +17,7 @@
 #include "stream_executor/backend.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/event.h"
+#include "stream_executor/internal/collectives/prerequisites.h"
 #include "stream_executor/kernel.h"
 #include "stream_executor/launch_config.h"
 #include "stream_executor/observer.h"
@@ -48,6 +49,11 @@ void NotifyOfReuse(Stream& stream, const DeviceMemory<std::byte>& memory, absl::
 
 // A queue of work for one device. Work runs in the order it was enqueued, and in no particular
 // order against other streams. A call returns without waiting for its work unless it says so.
+//
+// A stream carries the error of a collective that has failed on it, or on what it has waited for.
+// Its work goes on, over undefined data, but Synchronize, IsIdle, CopyToHost, callbacks and events
+// give the error once that work has finished. It does so until SynchronizeAndClearError, or until
+// the program recovers as Communicator describes.
 //
 // Thread-safe. A refused call enqueues nothing and leaves the stream usable. Every method that
 // returns a status is FailedPrecondition in a host callback or a forked child. The destructor does
@@ -130,13 +136,13 @@ class Stream {
   }
 
   // Runs `callback` on another thread, after earlier work and before later work. It gets the error
-  // if the device has failed. It may destroy Sluice's objects, but may not otherwise use a device,
-  // and should be brief: CUDA may run all streams' callbacks on one thread.
+  // if the device or an earlier collective has failed. It may destroy Sluice's objects, but may not
+  // otherwise use a device, and should be brief: CUDA may run all streams' callbacks on one thread.
   absl::Status AddCallback(absl::AnyInvocable<void(const absl::Status&) &&> callback,
                            SourceLocation location = SourceLocation::Current());
 
   // As AddCallback, but it can be captured, and then runs in each launch of the graph. It does not
-  // run if the device has failed. A graph's tasks may be destroyed in a host callback.
+  // run where a callback would get an error. A graph's tasks may be destroyed in a host callback.
   absl::Status AddHostTask(absl::AnyInvocable<void()> task,
                            SourceLocation location = SourceLocation::Current());
 
@@ -163,9 +169,13 @@ class Stream {
   // Blocks until the work enqueued so far has finished, or the device has failed. In that case,
   // callbacks may still be running or to come.
   absl::Status Synchronize(SourceLocation location = SourceLocation::Current());
-  // The same, but DeadlineExceeded if the work has not finished by then. It goes on running.
+  // The same, but DeadlineExceeded if the work has not finished by then. It goes on running. A
+  // collective's timeout is Aborted here.
   absl::Status Synchronize(absl::Time deadline,
                            SourceLocation location = SourceLocation::Current());
+  // As Synchronize, and the stream then stops carrying the error that this returns. Other streams,
+  // events, and waits that have begun keep it.
+  absl::Status SynchronizeAndClearError(SourceLocation location = SourceLocation::Current());
   absl::StatusOr<bool> IsIdle(SourceLocation location = SourceLocation::Current());
 
   // For allocators: the point after the work enqueued so far. Captured work is not enqueued.
@@ -208,7 +218,18 @@ class Stream {
   // Adds what this stream knows to `operation`.
   void Notify(Operation operation);
 
-  // A wait that observers do not hear of.
+  // Those of the work enqueued so far. Take them before the wait or the record that they are for.
+  internal::Prerequisites prerequisites() const;
+  void AddPrerequisites(const internal::Prerequisites& added);
+  // Blocks until the work has finished, whatever its collectives' outcomes.
+  absl::Status Drain(SourceLocation location);
+  // Ends a wait that has found `failure`, if any, in `awaited`.
+  absl::Status Settle(absl::string_view name, const internal::Prerequisites& awaited,
+                      const absl::Status& failure);
+  // Makes `task` do nothing where it follows a collective that has failed.
+  absl::AnyInvocable<void()> SkipAfterFailure(absl::AnyInvocable<void()> task);
+
+  // A wait that observers do not hear of, and that passes no error on.
   absl::Status OrderAfter(StreamPoint point);
   absl::Status EnqueueCallback(absl::AnyInvocable<void(const absl::Status&) &&> callback);
   absl::Status AddUser(const internal::Origin& origin, Reach reach);

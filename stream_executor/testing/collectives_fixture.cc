@@ -21,15 +21,22 @@ std::vector<float> CollectivesTest::Rank::Download() const {
 
 void CollectivesTest::Join(Platform& platform, int rank_count, absl::Duration operation_timeout) {
   ranks_ = std::vector<Rank>(rank_count);
-  ASSERT_OK_AND_ASSIGN(Executor* const first, platform.GetExecutor(0));
-  ASSERT_OK_AND_ASSIGN(const std::string id, Communicator::CreateId(*first));
-  OnEveryRank([&](int index) {
+  for (int index = 0; index < rank_count; ++index) {
     Rank& rank = ranks_[index];
     ASSERT_OK_AND_ASSIGN(rank.executor, platform.GetExecutor(index));
     ASSERT_OK_AND_ASSIGN(rank.stream, rank.executor->CreateStream());
     ASSERT_OK_AND_ASSIGN(rank.data, rank.executor->Allocate<float>(4));
     ASSERT_OK(rank.stream->Fill(rank.data, static_cast<float>(index + 1)));
     ASSERT_OK(rank.stream->Synchronize());
+  }
+  Rejoin(operation_timeout);
+}
+
+void CollectivesTest::Rejoin(absl::Duration operation_timeout) {
+  const int rank_count = static_cast<int>(ranks_.size());
+  ASSERT_OK_AND_ASSIGN(const std::string id, Communicator::CreateId(*ranks_[0].executor));
+  OnEveryRank([&](int index) {
+    Rank& rank = ranks_[index];
     ASSERT_OK_AND_ASSIGN(
         rank.comm, Communicator::Create(*rank.executor, {.id = id,
                                                          .rank = index,

@@ -36,6 +36,8 @@ class CollectivesTest : public testing::Test {
 
   // Replaces `ranks_`.
   void Join(Platform& platform, int rank_count, absl::Duration operation_timeout);
+  // Gives each rank a new communicator, and keeps its stream and its data.
+  void Rejoin(absl::Duration operation_timeout);
   // Runs `function` on a thread for each rank, and waits for them.
   void OnEveryRank(absl::FunctionRef<void(int)> function) const;
 

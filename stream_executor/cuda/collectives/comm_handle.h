@@ -37,6 +37,8 @@ class CommHandle {
   absl::Status Close(absl::FunctionRef<absl::Status()> keep_waiting);
   // First makes the communicator's kernels return.
   absl::Status Abort();
+  // In place of those two once the context has been reset, when NCCL would crash. It leaks.
+  void Abandon() { Take(); }
 
  private:
   absl::Status WithComm(absl::FunctionRef<absl::Status(Comm*)> function);

@@ -109,7 +109,8 @@ struct Kernel {
     const auto kernel = absl::WrapUnique(static_cast<Kernel*>(data));
     Comm& comm = *kernel->request.comm;
     host::Group& group = comm.clique->group;
-    group.Run(comm.rank, kernel->turn, kernel->request.call, absl::InfiniteDuration());
+    group.Run(comm.rank, kernel->turn, kernel->request.call, absl::InfiniteDuration())
+        .IgnoreError();
     MutexLock lock(state->mutex);
     while (!group.status().ok() && !comm.is_aborted) lock.Wait(state->changed);
     --comm.running;

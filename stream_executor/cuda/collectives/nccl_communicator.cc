@@ -19,6 +19,7 @@
 #include "stream_executor/cuda/relaxed_scope.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/caller.h"
+#include "stream_executor/internal/collectives/outcomes.h"
 #include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/status_macros.h"
@@ -67,10 +68,11 @@ class NcclCommunicator final : public CommunicatorBackend {
   }
 
   void Abort(const absl::Status& reason) override { watchdog_->Fail(reason).IgnoreError(); }
+  std::shared_ptr<internal::Outcomes> outcomes() override { return watchdog_->outcomes(); }
 
  private:
   absl::Status Launch(Stream& stream, const CollectiveCall& call) {
-    const ScopedActivation activation(executor_);
+    const ScopedActivation activation(*ContextOwner::ContextOf(executor_));
     SLUICE_RETURN_IF_ERROR(activation.status());
     SLUICE_RETURN_IF_ERROR(watchdog_->pending().Begin(stream, call.kind));
     watchdog_->Wake();

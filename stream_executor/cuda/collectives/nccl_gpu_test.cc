@@ -42,6 +42,8 @@
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/testing/collective_values.h"
+#include "stream_executor/testing/every_wait.h"
+#include "stream_executor/testing/reset_context.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice::cuda {
@@ -107,6 +109,48 @@ class Rank {
       EXPECT_EQ(read(kPeerSocket, &none, 1), 0);
     }
     absl::IgnoreLeak(comm.release());
+  }
+
+  // Rank 0 exits after a send that has finished, and with work pending. Rank 1 receives later than
+  // an exit waits for such work alone.
+  void CheckSendBeforeTheExit() {
+    ASSERT_OK_AND_ASSIGN(auto comm, Join(kLongTimeout));
+    std::vector<float> values(256 * 1024);
+    ASSERT_OK_AND_ASSIGN(const auto message, executor_->Allocate<float>(values.size()));
+    auto transfer = [&] {
+      return rank_ == 0 ? comm->Send(*stream_, message, 1) : comm->Receive(*stream_, message, 0);
+    };
+    // These two make the connections, for which a call waits.
+    ASSERT_OK(transfer());
+    ASSERT_OK(AllReduce(*comm));
+    ASSERT_OK(stream_->Fill(message, rank_ == 0 ? 7 : 0));
+    if (rank_ == 1) absl::SleepFor(absl::Seconds(8));
+    ASSERT_OK(transfer());
+    ASSERT_OK(stream_->CopyToHost(message, absl::MakeSpan(values)));
+    EXPECT_TRUE(values == std::vector<float>(values.size(), 7));
+    EXPECT_OK(rank_ == 0 ? comm->AllReduce(*stream_, data_, data_) : AllReduce(*comm));
+    absl::IgnoreLeak(comm.release());
+  }
+
+  void CheckEveryWaitAndRecovery() {
+    ASSERT_OK_AND_ASSIGN(auto comm, Join(kShortTimeout));
+    ASSERT_OK(AllReduce(*comm));
+    if (rank_ == 0) {
+      ASSERT_OK(comm->AllReduce(*stream_, data_, data_));
+      test::ExpectEveryWaitToGive(*stream_, absl::StatusCode::kDeadlineExceeded);
+    }
+    MeetPeer();
+    ASSERT_OK_AND_ASSIGN(comm, Join(kLongTimeout));
+    ASSERT_OK(comm->AllReduce(*stream_, data_, data_));
+    test::ExpectEveryWaitToGive(*stream_, absl::StatusCode::kOk);
+    MeetPeer();
+  }
+
+  void CheckReset() {
+    ASSERT_OK_AND_ASSIGN(const auto comm, Join(kLongTimeout));
+    MeetPeer();
+    test::ResetContext(*executor_);
+    EXPECT_ERROR(AllReduce(*comm), kInternal, "cudaDeviceReset");
   }
 
   void CheckSilentPeer() {
@@ -326,6 +370,16 @@ void RunOnTwoRanks(std::initializer_list<void (Rank::*)()> steps,
 TEST(NcclGpuTest, TwoProcessesGetTheRightValues) { RunOnTwoRanks({&Rank::CheckValues}); }
 
 TEST(NcclGpuTest, AProcessMayExitWithWorkPending) { RunOnTwoRanks({&Rank::LeaveWorkToTheExit}); }
+
+TEST(NcclGpuTest, ASendThatHasFinishedOutlivesItsProcess) {
+  RunOnTwoRanks({&Rank::CheckSendBeforeTheExit});
+}
+
+TEST(NcclGpuTest, AStreamCarriesATimeoutUntilRecovery) {
+  RunOnTwoRanks({&Rank::CheckEveryWaitAndRecovery});
+}
+
+TEST(NcclGpuTest, AResetIsAFailureAndNotACrash) { RunOnTwoRanks({&Rank::CheckReset}); }
 
 TEST(NcclGpuTest, ARankOutlivesASilentADeadAndAnAbsentPeer) {
   RunOnTwoRanks({&Rank::CheckSilentPeer, &Rank::CheckKilledPeer, &Rank::CheckRankThatNeverJoins},

@@ -16,6 +16,7 @@
 #include "stream_executor/cuda/collectives/nccl_abi.h"
 #include "stream_executor/cuda/collectives/nccl_communicator.h"
 #include "stream_executor/cuda/collectives/nccl_library.h"
+#include "stream_executor/cuda/context.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/platform.h"
 #include "stream_executor/status_macros.h"
@@ -28,7 +29,7 @@ class NcclPlugin final : public CollectivesBackend {
   NcclPlugin(const Library& library, Executor& executor) : library_(library), executor_(executor) {}
 
   absl::StatusOr<std::string> CreateId() override {
-    const ScopedActivation activation(executor_);
+    const ScopedActivation activation(*ContextOwner::ContextOf(executor_));
     SLUICE_RETURN_IF_ERROR(activation.status());
     UniqueId id;
     SLUICE_RETURN_IF_ERROR(library_.ToStatus(library_.GetUniqueId(&id), "ncclGetUniqueId"));

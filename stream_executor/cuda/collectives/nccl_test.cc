@@ -28,6 +28,8 @@
 #include "stream_executor/host/host_platform.h"
 #include "stream_executor/testing/collective_values.h"
 #include "stream_executor/testing/collectives_fixture.h"
+#include "stream_executor/testing/every_wait.h"
+#include "stream_executor/testing/reset_context.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice::cuda::nccl {
@@ -157,11 +159,34 @@ TEST_F(NcclTest, ASilentPeerTimesOutAndTheStreamGoesOn) {
   EXPECT_EQ(nccl_->CallCount("ncclAllReduce"), 1);
 }
 
+TEST_F(NcclTest, EveryWaitGivesATimeoutUntilThereAreNewCommunicators) {
+  Start(2, kShort);
+  ASSERT_OK(ranks_[0].AllReduce());
+  test::ExpectEveryWaitToGive(*ranks_[0].stream, absl::StatusCode::kDeadlineExceeded);
+  Rejoin(absl::Seconds(20));
+  for (const Rank& rank : ranks_) {
+    ASSERT_OK(rank.stream->Fill(rank.data, 2));
+    ASSERT_OK(rank.stream->Synchronize());
+  }
+  for (const Rank& rank : ranks_) ASSERT_OK(rank.AllReduce());
+  test::ExpectEveryWaitToGive(*ranks_[0].stream, absl::StatusCode::kOk);
+  EXPECT_THAT(ranks_[0].Download(), Each(4));
+}
+
+TEST_F(NcclTest, AnAbortLeavesWorkThatWasSeenToFinishGood) {
+  Start(1);
+  ASSERT_OK(ranks_[0].AllReduce());
+  ASSERT_OK(ranks_[0].stream->Synchronize());
+  ranks_[0].comm->Abort();
+  test::ExpectEveryWaitToGive(*ranks_[0].stream, absl::StatusCode::kOk);
+}
+
 TEST_F(NcclTest, APeerThatNeverConnectsTimesOutInTheCall) {
   Start(2, kShort);
   nccl_->Stall("ncclGroupEnd");
   EXPECT_ERROR(ranks_[0].comm->Send(*ranks_[0].stream, ranks_[0].data, 1), kDeadlineExceeded,
                "Send did not finish");
+  EXPECT_ERROR(ranks_[0].stream->Synchronize(), kDeadlineExceeded, "Send did not finish");
   EXPECT_TRUE(IsSoonCalled("ncclCommAbort"));
 }
 
@@ -192,7 +217,7 @@ TEST_F(NcclTest, AnErrorInTheBackgroundEndsABlockedSynchronize) {
   Start(2);
   ASSERT_OK(ranks_[0].AllReduce());
   nccl_->FailInBackground(Result::kRemoteError);
-  EXPECT_OK(ranks_[0].stream->Synchronize());
+  EXPECT_ERROR(ranks_[0].stream->Synchronize(), kUnavailable, "remote process exited");
   EXPECT_ERROR(ranks_[0].comm->status(), kUnavailable, "remote process exited");
   // With nothing pending, no poll has seen it.
   EXPECT_ERROR(ranks_[1].comm->status(), kUnavailable, "remote process exited");
@@ -239,7 +264,7 @@ TEST_F(NcclTest, TheTimeoutOutlivesTheCommunicator) {
   Start(2, kShort);
   ASSERT_OK(ranks_[0].AllReduce());
   ranks_[0].comm.reset();
-  EXPECT_OK(ranks_[0].stream->Synchronize());
+  EXPECT_ERROR(ranks_[0].stream->Synchronize(), kDeadlineExceeded, "AllReduce did not finish");
   EXPECT_EQ(nccl_->CallCount("ncclCommAbort"), 1);
 }
 
@@ -288,6 +313,39 @@ TEST_F(NcclDeathTest, ExitEndsLiveAndDestroyedCommunicatorsBeforeNcclGoes) {
     std::exit(1);
   };
   EXPECT_EXIT(run(), testing::ExitedWithCode(0), "2 destroyed, 0 aborted");
+}
+
+TEST_F(NcclDeathTest, ExitWaitsUntilASendThatHasFinishedIsDelivered) {
+  auto run = [&] {
+    ReportAtExit();
+    Start(2);
+    ASSERT_OK(ranks_[0].comm->Send(*ranks_[0].stream, ranks_[0].data, 1));
+    ASSERT_OK(ranks_[1].comm->Receive(*ranks_[1].stream, ranks_[1].data, 0));
+    ASSERT_OK(ranks_[0].Synchronize());
+    // Neither can end until the exit has given up on the receiver.
+    nccl_->Stall("ncclCommFinalize");
+    std::thread([this] {
+      while (!IsSoonCalled("ncclCommAbort")) {
+      }
+      nccl_->Stall("ncclCommFinalize", false);
+    }).detach();
+    std::exit(1);
+  };
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "1 destroyed, 1 aborted");
+}
+
+TEST_F(NcclDeathTest, NcclIsLeftAloneOnceTheContextHasBeenReset) {
+  auto run = [&] {
+    ReportAtExit();
+    Start(1);
+    test::ResetContext(*executor_);
+    const absl::Status status = ranks_[0].AllReduce();
+    absl::FPrintF(stderr, "%s; %d calls, ", status.message(), nccl_->CallCount("ncclAllReduce"));
+    ranks_.clear();
+    std::exit(1);
+  };
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0),
+              "cudaDeviceReset.*; 0 calls, 0 destroyed, 0 aborted");
 }
 
 TEST_F(NcclDeathTest, ExitAbortsAJoinOnAnotherThread) {

@@ -35,6 +35,7 @@ absl::Status PendingOperations::Poll() {
     Operation& oldest = operations_.front();
     SLUICE_ASSIGN_OR_RETURN(const bool has_finished, oldest.finish->IsComplete());
     if (!has_finished) break;
+    NoteFinished(oldest.kind);
     spare_events_.push_back(std::move(oldest.start));
     spare_events_.push_back(std::move(oldest.finish));
     operations_.pop_front();
@@ -51,6 +52,25 @@ absl::Status PendingOperations::Poll() {
         absl::FormatDuration(timeout_), ": a peer is dead, is late, or made another call"));
   }
   return absl::OkStatus();
+}
+
+void PendingOperations::NoteFinished(CollectiveKind kind) {
+  outcomes_.Note(++finished_count_, absl::OkStatus());
+  switch (kind) {
+    case CollectiveKind::kBroadcast:
+    case CollectiveKind::kSend:
+    case CollectiveKind::kSendAndReceive:
+      may_hold_sent_data_ = true;
+      break;
+    case CollectiveKind::kAllGather:
+    case CollectiveKind::kAllReduce:
+    case CollectiveKind::kReduceScatter:
+      // Every peer has got this far, and so has taken all that was sent earlier.
+      may_hold_sent_data_ = false;
+      break;
+    case CollectiveKind::kReceive:
+      break;
+  }
 }
 
 bool PendingOperations::empty() {

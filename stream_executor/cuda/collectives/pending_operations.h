@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -11,6 +13,7 @@
 #include "absl/time/time.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/collectives_backend.h"
+#include "stream_executor/internal/collectives/outcomes.h"
 #include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/stream.h"
@@ -25,18 +28,22 @@ namespace sluice::cuda::nccl {
 // an event, which blocks when a stuck operation has filled the stream's queue.
 class PendingOperations {
  public:
-  PendingOperations(ExecutorBackend& device, absl::Duration timeout)
-      : device_(device), timeout_(timeout) {}
+  PendingOperations(ExecutorBackend& device, absl::Duration timeout, internal::Outcomes& outcomes)
+      : device_(device), timeout_(timeout), outcomes_(outcomes) {}
 
   // Before and after the operation is put on the stream. The clock may run in between, when the
   // launch waits for a peer to connect.
   absl::Status Begin(Stream& stream, CollectiveKind kind);
   absl::Status End(Stream& stream);
 
-  // Forgets the operations that have finished. DeadlineExceeded if the next has run out of time.
+  // Notes the operations that have finished as successes, so it must not follow an abort.
+  // DeadlineExceeded if the next has run out of time.
   absl::Status Poll();
 
   bool empty();
+  // Whether an operation that has finished may have left data for a peer in this rank's buffers.
+  // Only NCCL's orderly end delivers that. It takes no lock.
+  bool may_hold_sent_data() const { return may_hold_sent_data_; }
   // Forgets everything, and destroys the events.
   void Clear();
 
@@ -51,10 +58,14 @@ class PendingOperations {
   };
 
   absl::StatusOr<EventPointer> RecordEvent(Stream& stream);
+  void NoteFinished(CollectiveKind kind) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   ExecutorBackend& device_;
   const absl::Duration timeout_;
+  internal::Outcomes& outcomes_;
+  std::atomic<bool> may_hold_sent_data_{false};
   internal::Mutex mutex_;
+  uint64_t finished_count_ ABSL_GUARDED_BY(mutex_) = 0;
   std::deque<Operation> operations_ ABSL_GUARDED_BY(mutex_);
   std::vector<EventPointer> spare_events_ ABSL_GUARDED_BY(mutex_);
 };

@@ -56,14 +56,21 @@ void AwaitAll(const Watchdogs& watchdogs) {
   for (const auto& watchdog : watchdogs) watchdog->AwaitEndUntil(deadline);
 }
 
+void Abort(Watchdog& watchdog) {
+  watchdog.Fail(absl::AbortedError("the process is exiting")).IgnoreError();
+}
+
 // Each step is taken by all before any is waited for, because one's end may wait for another's.
 void EndAll() {
   const Watchdogs watchdogs = Registry::Get().TakeLiving();
   for (const auto& watchdog : watchdogs) watchdog->Close();
   AwaitAll(watchdogs);
+  // A stuck kernel of one that has nothing to deliver would hold up the others' ends.
   for (const auto& watchdog : watchdogs) {
-    watchdog->Fail(absl::AbortedError("the process is exiting")).IgnoreError();
+    if (!watchdog->pending().may_hold_sent_data()) Abort(*watchdog);
   }
+  for (const auto& watchdog : watchdogs) watchdog->AwaitDelivery();
+  for (const auto& watchdog : watchdogs) Abort(*watchdog);
   AwaitAll(watchdogs);
 }
 

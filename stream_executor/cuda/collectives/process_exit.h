@@ -11,7 +11,8 @@ namespace sluice::cuda::nccl {
 // join, by when NCCL has registered them.
 //
 // The exit gives pending work Watchdog::kLongestWaitForEnd to finish, then aborts it and waits as
-// long again.
+// long again. Before the abort, a communicator that may hold sent data gets its operation timeout
+// as well.
 void EndAtExit(const std::shared_ptr<Watchdog>& watchdog);
 
 }  // namespace sluice::cuda::nccl

@@ -13,6 +13,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/host/work_queue.h"
 #include "stream_executor/internal/deadline.h"
+#include "stream_executor/internal/health.h"
 #include "stream_executor/internal/messages.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/status_macros.h"
@@ -38,7 +39,7 @@ absl::StatusOr<std::shared_ptr<Watchdog>> Watchdog::Start(const Library& library
 Watchdog::Watchdog(const Library& library, Executor& executor, absl::Duration operation_timeout)
     : operation_timeout_(operation_timeout),
       comm_(library),
-      pending_(executor.backend(), operation_timeout) {}
+      pending_(executor.backend(), operation_timeout, *outcomes_) {}
 
 void Watchdog::NoteJoined() {
   const MutexLock lock(mutex_);
@@ -80,6 +81,15 @@ void Watchdog::AwaitEndUntil(const internal::Deadline& deadline) {
   }
 }
 
+void Watchdog::AwaitDelivery() {
+  const internal::Deadline deadline(operation_timeout_);
+  MutexLock lock(mutex_);
+  while (phase_ < Phase::kEnded && failure_.ok() && pending_.may_hold_sent_data() &&
+         !deadline.HasPassed()) {
+    lock.WaitFor(changed_, kPollInterval);
+  }
+}
+
 void Watchdog::Run(const Executor& executor) {
   // For the life of the thread. A ScopedActivation must not outlive the platform.
   const Context& context = *ContextOwner::ContextOf(executor);
@@ -91,9 +101,16 @@ void Watchdog::Run(const Executor& executor) {
     failure_.Update(comm_.IsReady().status());
     if (failure_.ok()) failure_.Update(pending_.Poll());
   }
+  // An abort does not spoil the operations that have finished since the last poll.
+  if (!failure_.ok() && comm_.IsReady().ok()) pending_.Poll().IgnoreError();
+  const bool was_reset = internal::IsDeviceFailure(context.CheckNotReset());
   Enter(Phase::kEnding);
-  internal::LogIfError("cannot end an NCCL communicator cleanly",
-                       failure_.ok() ? CloseComm() : comm_.Abort());
+  if (was_reset) {
+    comm_.Abandon();
+  } else {
+    internal::LogIfError("cannot end an NCCL communicator cleanly",
+                         failure_.ok() ? CloseComm() : comm_.Abort());
+  }
   Enter(Phase::kEnded);
 }
 

@@ -13,6 +13,7 @@
 #include "stream_executor/cuda/collectives/pending_operations.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/collectives/first_failure.h"
+#include "stream_executor/internal/collectives/outcomes.h"
 #include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/mutex.h"
 
@@ -34,6 +35,7 @@ class Watchdog {
 
   CommHandle& comm() { return comm_; }
   PendingOperations& pending() { return pending_; }
+  const std::shared_ptr<internal::Outcomes>& outcomes() const { return outcomes_; }
   absl::Status failure() const { return failure_.status(); }
 
   // The next three make no driver call.
@@ -52,6 +54,9 @@ class Watchdog {
   void AwaitEnd();
   // Waits for NCCL to end the communicator, but no longer than `deadline` in any case.
   void AwaitEndUntil(const internal::Deadline& deadline);
+  // After Close: waits for the end for as long as an earlier one could lose data that has been
+  // sent, but no longer than the operation timeout.
+  void AwaitDelivery();
 
  private:
   enum class Phase : uint8_t { kIdle, kWatching, kEnding, kEnded };
@@ -65,9 +70,10 @@ class Watchdog {
   void Enter(Phase phase);
 
   const absl::Duration operation_timeout_;
+  const std::shared_ptr<internal::Outcomes> outcomes_ = std::make_shared<internal::Outcomes>();
+  internal::FirstFailure& failure_ = outcomes_->failure();
   CommHandle comm_;
   PendingOperations pending_;
-  internal::FirstFailure failure_;
   internal::Mutex mutex_;
   std::condition_variable changed_;
   Phase phase_ ABSL_GUARDED_BY(mutex_) = Phase::kIdle;

@@ -79,11 +79,12 @@ void Group::Leave(int rank) {
   changed_.notify_all();
 }
 
-void Group::Run(int rank, uint64_t turn, const CollectiveCall& call, absl::Duration timeout) {
+absl::Status Group::Run(int rank, uint64_t turn, const CollectiveCall& call,
+                        absl::Duration timeout) {
   MutexLock lock(mutex_);
   Member& member = members_[rank];
   while (failure_.ok() && member.turn != turn) lock.Wait(changed_);
-  if (!failure_.ok()) return;
+  if (!failure_.ok()) return status();
 
   member.call = call;
   Advance(rank);
@@ -101,6 +102,7 @@ void Group::Run(int rank, uint64_t turn, const CollectiveCall& call, absl::Durat
   }
   ++member.turn;
   changed_.notify_all();
+  return member.call.has_value() ? status() : absl::OkStatus();
 }
 
 void Group::Fail(const absl::Status& reason) {

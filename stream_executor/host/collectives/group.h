@@ -29,9 +29,9 @@ class Group {
   // Says that `rank` will run nothing more, so that nobody waits for it.
   void Leave(int rank);
 
-  // Returns once the call is done or the group has failed. `turn` counts the rank's earlier calls,
-  // which run first. The timeout starts after them.
-  void Run(int rank, uint64_t turn, const CollectiveCall& call, absl::Duration timeout);
+  // Returns once the call is done, or with the group's failure. `turn` counts the rank's earlier
+  // calls, which run first. The timeout starts after them.
+  absl::Status Run(int rank, uint64_t turn, const CollectiveCall& call, absl::Duration timeout);
 
   void Fail(const absl::Status& reason);
   // Does not wait for work in progress.

@@ -18,6 +18,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/host/collectives/group.h"
 #include "stream_executor/host/host_platform.h"
+#include "stream_executor/internal/collectives/outcomes.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/unique_id.h"
 #include "stream_executor/platform.h"
@@ -63,20 +64,24 @@ class HostCommunicator final : public CommunicatorBackend {
 
   absl::Status Enqueue(Stream& stream, const CollectiveCall& call) override {
     SLUICE_RETURN_IF_ERROR(stream.backend().AddCallback(
-        [group = group_, rank = rank_, turn = turn_, call, timeout = timeout_](
-            const absl::Status& /*always_ok*/) { group->Run(rank, turn, call, timeout); }));
+        [group = group_, outcomes = outcomes_, rank = rank_, turn = turn_, call,
+         timeout = timeout_](const absl::Status& /*always_ok*/) {
+          outcomes->Note(turn + 1, group->Run(rank, turn, call, timeout));
+        }));
     ++turn_;
     return absl::OkStatus();
   }
 
   absl::Status status() override { return group_->status(); }
   void Abort(const absl::Status& reason) override { group_->Fail(reason); }
+  std::shared_ptr<internal::Outcomes> outcomes() override { return outcomes_; }
 
  private:
   const int rank_;
   const absl::Duration timeout_;
   // Pending operations share it, and the rank leaves the group when the last copy goes.
   const std::shared_ptr<Group> group_;
+  const std::shared_ptr<internal::Outcomes> outcomes_ = std::make_shared<internal::Outcomes>();
   uint64_t turn_ = 0;
 };
 

@@ -20,6 +20,7 @@
 #include "stream_executor/platform.h"
 #include "stream_executor/testing/collective_values.h"
 #include "stream_executor/testing/collectives_fixture.h"
+#include "stream_executor/testing/every_wait.h"
 #include "stream_executor/testing/gate.h"
 #include "stream_executor/testing/status_matchers.h"
 
@@ -162,11 +163,44 @@ TEST_F(HostCollectivesTest, ASilentPeerTimesOutAndTheStreamGoesOn) {
   Start(2, kShort);
   const absl::Time start = absl::Now();
   ASSERT_OK(ranks_[0].AllReduce());
-  EXPECT_OK(ranks_[0].stream->Synchronize());
+  EXPECT_ERROR(ranks_[0].stream->Synchronize(), kDeadlineExceeded, "rank 1 has not arrived");
   EXPECT_GE(absl::Now() - start, kShort);
   EXPECT_ERROR(ranks_[0].comm->status(), kDeadlineExceeded, "rank 1 has not arrived");
   EXPECT_ERROR(ranks_[0].AllReduce(), kDeadlineExceeded, "operation timeout of 50ms");
   EXPECT_ERROR(ranks_[1].AllReduce(), kDeadlineExceeded, "rank 1 of 2 has failed");
+}
+
+TEST_F(HostCollectivesTest, EveryWaitGivesATimeoutUntilThereAreNewCommunicators) {
+  Start(2, kShort);
+  ASSERT_OK(ranks_[0].AllReduce());
+  ExpectEveryWaitToGive(*ranks_[0].stream, absl::StatusCode::kDeadlineExceeded);
+  Rejoin(absl::Seconds(20));
+  for (const Rank& rank : ranks_) {
+    ASSERT_OK(rank.stream->Fill(rank.data, 2));
+    ASSERT_OK(rank.stream->Synchronize());
+  }
+  for (const Rank& rank : ranks_) ASSERT_OK(rank.AllReduce());
+  ExpectEveryWaitToGive(*ranks_[0].stream, absl::StatusCode::kOk);
+  EXPECT_THAT(ranks_[0].Download(), Each(4));
+}
+
+TEST_F(HostCollectivesTest, TheStreamReportsForADestroyedCommunicator) {
+  Start(2);
+  ASSERT_OK(ranks_[0].AllReduce());
+  for (Rank& rank : ranks_) rank.comm.reset();
+  ExpectEveryWaitToGive(*ranks_[0].stream, absl::StatusCode::kUnavailable);
+  EXPECT_ERROR(ranks_[0].stream->SynchronizeAndClearError(), kUnavailable, "rank 1 has left");
+  ExpectEveryWaitToGive(*ranks_[0].stream, absl::StatusCode::kOk);
+}
+
+TEST_F(HostCollectivesTest, ASendThatHasFinishedOutlivesTheEndOfItsRank) {
+  Start(2);
+  ASSERT_OK(ranks_[0].comm->Send(*ranks_[0].stream, ranks_[0].data, 1));
+  ASSERT_OK(ranks_[1].comm->Receive(*ranks_[1].stream, ranks_[1].data, 0));
+  ASSERT_OK(ranks_[0].Synchronize());
+  ranks_[0].comm->Abort();
+  ranks_[0].comm.reset();
+  EXPECT_THAT(ranks_[1].Download(), Each(1));
 }
 
 TEST_F(HostCollectivesTest, EarlierWorkDoesNotCountAgainstTheTimeout) {
