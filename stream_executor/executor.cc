@@ -18,6 +18,7 @@
 #include "stream_executor/failure_listener.h"
 #include "stream_executor/internal/block.h"
 #include "stream_executor/internal/caller.h"
+#include "stream_executor/internal/collectives/prerequisites.h"
 #include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/fork.h"
@@ -204,13 +205,18 @@ absl::Status Executor::Synchronize(absl::Time deadline, SourceLocation location)
     if (device_->observers().active()) device_->observers().Notify({kind, "Synchronize", location});
   };
   notify(OperationKind::kBeginSynchronize);
+  const internal::Prerequisites prerequisites = device_->stream_errors().OfEveryStream();
   const absl::Status waited = has_deadline ? device_->WaitForStreams(internal::Deadline(deadline))
                                            : device_->WaitForStreams();
   if (!waited.ok())
     return internal::WithContext(absl::StrCat("Synchronize on ", device_->label()), waited);
   notify(OperationKind::kSynchronizeDevice);
   if (!has_deadline) device_->reclaimer().Poll();
-  return absl::OkStatus();
+  const absl::Status failure =
+      has_deadline ? prerequisites.CheckAfterTimedWait() : prerequisites.Check();
+  device_->stream_errors().Settle(prerequisites, failure.ok());
+  if (failure.ok()) return absl::OkStatus();
+  return internal::WithContext(absl::StrCat("Synchronize on ", device_->label()), failure);
 }
 
 void Executor::AddObserver(std::shared_ptr<Observer> observer) {

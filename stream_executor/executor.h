@@ -99,7 +99,8 @@ class Executor {
   absl::Status EnablePeerAccess(Executor& peer);
 
   // Blocks until the work on all of this executor's streams, destroyed ones too, has finished.
-  // Other libraries' streams are not waited for.
+  // Other libraries' streams are not waited for. It returns the error that any stream carries (see
+  // Stream), but that of a destroyed one only once.
   absl::Status Synchronize(SourceLocation location = SourceLocation::Current());
   // The same, but DeadlineExceeded if the work has not finished by then. It goes on running.
   absl::Status Synchronize(absl::Time deadline,

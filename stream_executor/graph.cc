@@ -171,7 +171,12 @@ absl::Status Graph::Launch(Stream& stream, SourceLocation location) {
     if (ABSL_PREDICT_FALSE(!version.HasUser(stream.timeline_))) {
       SLUICE_RETURN_IF_ERROR(version.AddUser(stream, stream.timeline_));
     }
-    SLUICE_RETURN_IF_ERROR(stream.Explain(kName, state_->backend->Launch(stream.backend_)));
+    auto enqueue = [&backend = *state_->backend, &stream] {
+      return backend.Launch(stream.backend_);
+    };
+    const auto& errors = version.contents().launch_errors;
+    SLUICE_RETURN_IF_ERROR(stream.Explain(
+        kName, errors == nullptr ? enqueue() : errors->Launch(stream.prerequisites(), enqueue)));
     if (stream.device_.observers().active()) observed = state_->version;
   }
   if (observed != nullptr) {
