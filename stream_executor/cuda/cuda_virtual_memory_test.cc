@@ -58,9 +58,10 @@ class CudaVirtualMemoryTest : public test::FakeCudaTest {
 TEST_F(CudaVirtualMemoryTest, AMapActivatesOnceAndSetsAccessOnce) {
   ASSERT_OK(memory_->Map(base_, {page_, page_, page_}));
   EXPECT_EQ(fake_->CallCount("cuCtxGetCurrent"), 1);
+  EXPECT_EQ(fake_->CallCount("cuCtxGetId"), 1);
   EXPECT_EQ(fake_->CallCount("cuMemMap"), 3);
   EXPECT_EQ(fake_->CallCount("cuMemSetAccess"), 1);
-  EXPECT_EQ(fake_->CallCount() - fake_->CallCount("cuCtxSetCurrent"), 5);
+  EXPECT_EQ(fake_->CallCount() - fake_->CallCount("cuCtxSetCurrent"), 6);
   EXPECT_OK(memory_->Unmap(base_, 3 * kUnit));
 }
 

@@ -29,7 +29,7 @@ TEST_F(CudaBackendTest, ALaunchIsOneDriverCallBesideActivation) {
   fake_->ResetCallCounts();
   ASSERT_OK(stream_->Launch(store, {1, 1}, value, 5));
   EXPECT_EQ(fake_->CallCount() - fake_->CallCount("cuCtxGetCurrent") -
-                fake_->CallCount("cuCtxSetCurrent"),
+                fake_->CallCount("cuCtxSetCurrent") - fake_->CallCount("cuCtxGetId"),
             1);
   EXPECT_ERROR(stream_->Launch(store, {{1, 70'000}, 1}, value, 5), kInvalidArgument, "1x70000x1");
   EXPECT_ERROR(stream_->Launch(*module.GetKernel<int*>("Store"), {1, 1}, value), kInvalidArgument,

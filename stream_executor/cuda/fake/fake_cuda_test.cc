@@ -104,7 +104,7 @@ TEST_F(FakeTest, FailsTheNthCallOnly) {
   EXPECT_OK(stream_->Synchronize());
   EXPECT_EQ(fake_->CallCount("cuStreamSynchronize"), 3);
   fake_->FailCall("", 1, CUDA_ERROR_UNKNOWN);
-  EXPECT_ERROR(stream_->Synchronize(), kInternal, "cuCtxGetCurrent");
+  EXPECT_ERROR(stream_->Synchronize(), kInternal, "cuCtxGetId");
 }
 
 TEST_F(FakeTest, AFatalCodeFailsOneDeviceForGoodAndCleanUpStillFrees) {
