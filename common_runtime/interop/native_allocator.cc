@@ -85,7 +85,8 @@ auto NativeAllocator::WithLaneOf(CUstream handle, Call call)
 }
 
 absl::StatusOr<void*> NativeAllocator::Allocate(uint64_t bytes, CUstream handle) {
-  const cuda::ScopedActivation scope(context_);
+  // This scope does not check for a reset. After one, every stream is new, and adopting it does.
+  const cuda::ScopedActivation scope(executor_);
   SLUICE_RETURN_IF_ERROR(scope.status());
   SLUICE_ASSIGN_OR_RETURN(const bool in_capture, IsInCapture(context_.driver(), handle));
   if (ABSL_PREDICT_FALSE(in_capture)) return AllocateInCapture(bytes, handle);
@@ -98,7 +99,6 @@ absl::Status NativeAllocator::Free(void* address, CUstream handle) {
   auto attempt = [&]() -> absl::Status {
     const cuda::ScopedActivation scope(context_);
     SLUICE_RETURN_IF_ERROR(scope.status());
-    SLUICE_RETURN_IF_ERROR(context_.CheckNotReset());
     SLUICE_ASSIGN_OR_RETURN(has_begun, IsInCapture(context_.driver(), handle));
     if (ABSL_PREDICT_FALSE(has_begun)) return FreeInCapture(address, handle);
     return WithLaneOf(handle, [&](Stream& stream) {
