@@ -168,10 +168,6 @@ absl::StatusOr<Buffer<std::byte>> internal::BufferFromRaw(Allocator& allocator, 
   return allocator.TakeAsBuffer(address);
 }
 
-uint64_t internal::PendingBytes(Allocator& allocator) {
-  return allocator.GetShortage().pending_bytes;
-}
-
 absl::StatusOr<Buffer<std::byte>> Allocator::TakeAsBuffer(void* address) {
   SLUICE_RETURN_IF_ERROR(CheckShared(*this));
   uint64_t bytes = ledger_.Transfer(address, Holder::kRaw, Holder::kBuffer).bytes;

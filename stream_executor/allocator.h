@@ -32,8 +32,6 @@ namespace internal {
 // Makes a live block from AllocateRaw a Buffer that no stream has used yet. Errors are those of
 // DeallocateRaw.
 absl::StatusOr<Buffer<std::byte>> BufferFromRaw(Allocator& allocator, void* address);
-// The memory that it has had back, and that work may still be using.
-uint64_t PendingBytes(Allocator& allocator);
 }  // namespace internal
 
 // Sizes are those of the blocks handed out, which may exceed the requests.
@@ -194,7 +192,6 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   friend class AllocatorAdaptor;
   friend absl::StatusOr<Buffer<std::byte>> internal::BufferFromRaw(Allocator& allocator,
                                                                    void* address);
-  friend uint64_t internal::PendingBytes(Allocator& allocator);
   using Holder = internal::Ledger::Holder;
 
   bool HasFastPathFor(const Stream& stream) const {

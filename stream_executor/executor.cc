@@ -138,9 +138,9 @@ absl::StatusOr<internal::UntypedBuffer> Executor::AllocateUntyped(uint64_t bytes
   SLUICE_ASSIGN_OR_RETURN(void* address, allocated);
 
   auto release = [this, kind, bytes](void* region, const StreamPoints& last_uses) {
-    device_->reclaimer().RunAfter(last_uses, bytes, [this, kind, region, bytes] {
-      device_->regions().Recycle(kind, region, bytes);
-    });
+    device_->reclaimer().RunAfter(
+        last_uses, bytes,
+        [this, kind, region, bytes] { device_->regions().Recycle(kind, region, bytes); }, kind);
   };
   internal::BlockContents contents{address, bytes, StreamId{}, location, {}, release, kind};
   device_->NotifyOfBlock(OperationKind::kAllocate, "Allocate", contents);

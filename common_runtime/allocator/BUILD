@@ -516,6 +516,7 @@ cc_test(
         "//stream_executor:executor",
         "//stream_executor:stream",
         "//stream_executor/cuda/fake",
+        "//stream_executor/testing:gate",
         "//stream_executor/testing:status_matchers",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/log:log_entry",

@@ -153,12 +153,14 @@ BfcAllocator::Impl::~Impl() {
   // be in use on other devices' too.
   StreamPoints uses = stats_.bytes_in_use > 0 ? device().timelines().Now() : StreamPoints();
   for (const StreamPoint use : busy_.Take({0, UINT64_MAX})) internal::KeepLatest(uses, use);
-  device().reclaimer().RunAfter(std::move(uses), stats_.pool_bytes,
-                                [source = sub_allocator_, regions = chunks_.regions()] {
-                                  for (const auto& [start, bytes] : regions) {
-                                    SubAllocator::Abandon(source, ToPointer(start), bytes);
-                                  }
-                                });
+  device().reclaimer().RunAfter(
+      std::move(uses), stats_.pool_bytes,
+      [source = sub_allocator_, regions = chunks_.regions()] {
+        for (const auto& [start, bytes] : regions) {
+          SubAllocator::Abandon(source, ToPointer(start), bytes);
+        }
+      },
+      kind());
 }
 
 absl::StatusOr<Allocator::Allocation> BfcAllocator::Impl::DoAllocate(const Request& request,

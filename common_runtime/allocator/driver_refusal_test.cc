@@ -20,6 +20,7 @@
 #include "stream_executor/cuda/fake/fake_cuda.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/stream.h"
+#include "stream_executor/testing/gate.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice {
@@ -70,6 +71,23 @@ TEST_F(DriverRefusalTest, PagedReservesLessAndThenMoreAsItNeeds) {
   ASSERT_OK_AND_ASSIGN(const auto large, paged->Allocate<char>(62 * kMiB, *stream_));
   EXPECT_OK(stream_->Fill(large, 1));
   EXPECT_EQ(paged->stats().address_space_bytes, 128 * kMiB);
+}
+
+TEST_F(DriverRefusalTest, DroppingABufferBehindAStalledStreamCostsTheSameHoweverManyWait) {
+  Start({});
+  {
+    constexpr int kBuffers = 200;
+    const test::Gate gate(*stream_);
+    fake_->ResetCallCounts();
+    for (int i = 0; i < kBuffers; ++i) {
+      ASSERT_OK_AND_ASSIGN(const auto buffer, executor_->Allocate<char>(1));
+      ASSERT_OK(stream_->RecordUse(buffer));
+    }
+    EXPECT_LT(fake_->CallCount("cuEventQuery"), 4 * kBuffers);
+  }
+  ASSERT_OK(executor_->Synchronize());
+  EXPECT_EQ(fake_->resources().allocations, 0);
+  Finish();
 }
 
 TEST_F(DriverRefusalTest, PagedFallsBackToRegionsAndSaysSo) {

@@ -20,7 +20,9 @@
 #include "gtest/gtest.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/internal/messages.h"
+#include "stream_executor/memory_kind.h"
 #include "stream_executor/out_of_memory.h"
+#include "stream_executor/testing/gate.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice::test {
@@ -109,7 +111,7 @@ TEST_F(OutOfMemoryTest, ARequestWaitsForPinnedOrUnifiedMemoryThatIsOnlyPending) 
   }
 }
 
-TEST_F(OutOfMemoryTest, SoDoesOneToThePassthroughAllocator) {
+TEST_F(OutOfMemoryTest, APassthroughRequestWaitsForPendingMemory) {
   ASSERT_OK_AND_ASSIGN(allocator_,
                        CreatePassthroughAllocator(*executor_, {.limit_bytes = 4 * kMiB}));
   FreeUnderAStalledReader(*other_stream_, 4 * kMiB);
@@ -117,7 +119,7 @@ TEST_F(OutOfMemoryTest, SoDoesOneToThePassthroughAllocator) {
   ExpectTheReaderSawOnes();
 }
 
-TEST_F(OutOfMemoryTest, AndOneForMemoryThatADestroyedPoolStillHolds) {
+TEST_F(OutOfMemoryTest, ARequestWaitsForMemoryThatADestroyedPoolStillHolds) {
   // Leaves the pools 64 MiB, without filling the card.
   const uint64_t headroom = executor_->GetMemoryInfo()->free_bytes - 64 * kMiB;
   ASSERT_OK_AND_ASSIGN(allocator_, CreatePagedAllocator(*executor_, {.headroom_bytes = headroom}));
@@ -148,6 +150,22 @@ TEST_F(OutOfMemoryTest, ARequestDoesNotWaitForPendingMemoryThatCannotServeIt) {
   Refusal(2 * kMiB);
   EXPECT_EQ(Refusal(4 * kMiB).cause, OutOfMemoryCause::kLimit);
   ExpectTheReaderSawOnes();
+}
+
+TEST_F(OutOfMemoryTest, ARequestDoesNotWaitForDroppedBuffersThatCannotServeIt) {
+  ASSERT_OK_AND_ASSIGN(auto small, executor_->Allocate<uint8_t>(kKiB));
+  ASSERT_OK_AND_ASSIGN(auto pinned, executor_->Allocate<uint8_t>(32 * kMiB, MemoryKind::kPinned));
+  const uint64_t headroom = executor_->GetMemoryInfo()->free_bytes - 17 * kMiB;
+  ASSERT_OK_AND_ASSIGN(allocator_, CreatePagedAllocator(*executor_, {.headroom_bytes = headroom}));
+  std::vector<Buffer<uint8_t>> blocks(16);
+  for (auto& block : blocks) block = Bytes(kMiB);
+  for (int i = 0; i < 16; i += 2) blocks[i].Reset();
+  const Gate gate(*other_stream_);
+  for (Buffer<uint8_t>* dropped : {&small, &pinned}) {
+    ASSERT_OK(other_stream_->RecordUse(*dropped));
+    dropped->Reset();
+  }
+  Refusal(6 * kMiB);
 }
 
 TEST_F(OutOfMemoryTest, PaddingForAlignmentCountsAgainstTheLimit) {

@@ -31,6 +31,8 @@ std::shared_ptr<Allocator> internal::NewPinnedPool(std::unique_ptr<SubAllocator>
                  {.name = "the pinned allocator", .kind = MemoryKind::kPinned});
 }
 
+uint64_t internal::FreeRegionBytes(Allocator& pinned_pool) { return FreeUnitBytes(pinned_pool); }
+
 absl::StatusOr<std::shared_ptr<Allocator>> CreatePinnedAllocator(Executor& executor,
                                                                  PinnedOptions options) {
   SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("CreatePinnedAllocator"));

@@ -16,9 +16,9 @@ struct PinnedOptions {
   RegionVisitors visitors;
 };
 
-// Pools pinned host memory, for asynchronous copies. A large request pins at most 2 MiB more than
-// it asks for. A freed block is reused only once its uses have finished. At the limit, a request
-// waits for that if it makes room. On CUDA, Trim waits for the device if it has
+// Pools pinned host memory, for asynchronous copies. A large request takes at most 2 MiB more of
+// the limit than it asks for. A freed block is reused only once its uses have finished. At the
+// limit, a request waits for that if it makes room. On CUDA, Trim waits for the device if it has
 // anything to unpin, and so does a request that has to unpin idle regions to fit under the limit.
 absl::StatusOr<std::shared_ptr<Allocator>> CreatePinnedAllocator(Executor& executor,
                                                                  PinnedOptions options = {});
@@ -27,6 +27,8 @@ namespace internal {
 uint64_t DefaultPinnedLimitBytes();
 std::shared_ptr<Allocator> NewPinnedPool(std::unique_ptr<SubAllocator> regions,
                                          uint64_t limit_bytes);
+// Of the regions of such a pool in which nothing is live, whether or not work still uses them.
+uint64_t FreeRegionBytes(Allocator& pinned_pool);
 }  // namespace internal
 
 }  // namespace sluice

@@ -169,7 +169,6 @@ cc_library(
         "//stream_executor/internal:diagnosis",
         "//stream_executor/internal:fork",
         "//stream_executor/internal:mutex",
-        "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/status",

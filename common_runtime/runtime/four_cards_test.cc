@@ -165,6 +165,18 @@ TEST_F(FourCardsTest, APinnedRequestWaitsForWhatAnotherCardHasFreed) {
   opener.join();
 }
 
+TEST_F(FourCardsTest, APinnedRequestDoesNotWaitForPartOfAnotherCardsRegion) {
+  ASSERT_OK(Start("experimental { gpu_host_mem_limit_in_mb: 16 }"));
+  ASSERT_OK_AND_ASSIGN(const auto first, device(0).GetPinnedAllocator());
+  ASSERT_OK_AND_ASSIGN(const auto second, device(1).GetPinnedAllocator());
+  ASSERT_OK(first->Allocate<std::byte>(12 * kMiB, stream(0)));
+  ASSERT_OK_AND_ASSIGN(const auto live, first->Allocate<std::byte>(kMiB, stream(0)));
+  ASSERT_OK_AND_ASSIGN(auto freed, first->Allocate<std::byte>(8 * kMiB, stream(0)));
+  const Gate gate(stream(0));
+  freed.Reset();
+  EXPECT_ERROR(second->AllocateRaw(8 * kMiB, stream(1)), kResourceExhausted, "cannot allocate");
+}
+
 TEST_F(FourCardsTest, ContextVerificationCoversEveryThreadWhileTheRuntimeLives) {
   ASSERT_OK(Start("debug { verify_context: true }"));
   ASSERT_OK_AND_ASSIGN(const auto own, device(1).CreateStream());

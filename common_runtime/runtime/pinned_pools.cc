@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/algorithm/container.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -82,16 +81,16 @@ class PinnedPools::Member final : public AllocatorAdaptor {
     allocation = AllocatorAdaptor::DoAllocate(request, stream);
     if (!absl::IsResourceExhausted(allocation.status())) return allocation;
     // Without the pool's own report, which knows nothing of the other cards.
-    const bool will_fit =
-        IsPendingMemoryError(allocation.status()) || absl::c_any_of(Pools(), [&](const auto& pool) {
-          return &pool->executor() != &executor() && PendingBytes(*pool) > 0;
-        });
+    const uint64_t pending = GetShortage().pending_bytes;
+    const uint64_t room = all.limit_bytes - GetStats().pool_bytes;
+    const bool will_fit = IsPendingMemoryError(allocation.status()) ||
+                          (pending > 0 && room + pending >= request.bytes);
     return will_fit ? PendingMemoryError() : absl::ResourceExhaustedError("nothing fits");
   }
 
   Shortage GetShortage() override {
     Shortage shortage;
-    for (const auto& pool : Pools()) shortage.pending_bytes += PendingBytes(*pool);
+    for (const auto& pool : Pools()) shortage.pending_bytes += FreeRegionBytes(*pool);
     return shortage;
   }
 

@@ -48,7 +48,8 @@ def install(*, limit_bytes: int = 0) -> None:
     """Makes PyTorch take its CUDA memory from Sluice, for the rest of the process.
 
     It does not start CUDA, so a process may still fork. Calling it again with the same limit does
-    nothing. Only PyTorch may capture an `ExternalStream` on which tensors are allocated.
+    nothing. An `ExternalStream` must outlive the tensors that are allocated or recorded on it, and
+    only PyTorch may capture one on which they are allocated.
 
     Args:
         limit_bytes: The most to hold on each device. Zero means the whole card.

@@ -130,7 +130,9 @@ cc_library(
     deps = [
         ":caller",
         ":mutex",
+        ":timeline",
         ":timeline_pool",
+        "//stream_executor:memory_kind",
         "//stream_executor:stream_point",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",

@@ -1,8 +1,8 @@
 #include "stream_executor/internal/reclaimer.h"
 
 #include <cstdint>
-#include <functional>
 #include <initializer_list>
+#include <iterator>
 #include <map>
 #include <memory>
 #include <utility>
@@ -11,6 +11,8 @@
 #include "absl/algorithm/container.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/mutex.h"
+#include "stream_executor/internal/timeline.h"
+#include "stream_executor/memory_kind.h"
 #include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
@@ -19,6 +21,18 @@ namespace {
 bool HasPassed(StreamPoint point) { return point.HasPassed(); }
 
 uintptr_t ToKey(const void* type) { return reinterpret_cast<uintptr_t>(type); }
+
+// The timeline and position of a use that is not known to have passed, or zeros.
+std::pair<uintptr_t, uint64_t> BlockerOf(const StreamPoints& uses) {
+  for (const StreamPoint use : uses) {
+    if (!use.IsKnownToHavePassed()) return {ToKey(TimelineOf(use)), PositionOf(use)};
+  }
+  return {};
+}
+
+StreamPoint ToPoint(std::pair<uintptr_t, uint64_t> blocker) {
+  return PointOn(reinterpret_cast<Timeline*>(blocker.first), blocker.second);
+}
 
 }  // namespace
 
@@ -29,8 +43,12 @@ void Reclaimer::RunOutsideCallback(Task task) {
   has_deferred_ = true;
 }
 
-void Reclaimer::RunAfter(StreamPoints last_uses, uint64_t bytes, Task task) {
-  Add(after_uses_, {}, {std::move(last_uses), bytes, bytes == 0, std::move(task), nullptr});
+void Reclaimer::RunAfter(StreamPoints last_uses, uint64_t bytes, Task task, MemoryKind kind) {
+  const Key blocker = BlockerOf(last_uses);
+  const uint64_t card_bytes = kind == MemoryKind::kDevice ? bytes : 0;
+  awaited_card_bytes_ += card_bytes;
+  Add(after_uses_, blocker,
+      {std::move(last_uses), bytes, bytes == 0, std::move(task), nullptr, card_bytes});
 }
 
 void Reclaimer::Retire(StreamPoints last_uses, uint64_t bytes, Task task) {
@@ -73,37 +91,32 @@ uint64_t Reclaimer::SpareBytes(const void* type) {
 
 void Reclaimer::Poll() {
   RunDeferred();
-  ReleaseIf(after_uses_, HasPassed);
+  RunUnblocked();
   if ((retired_.has_entries || spares_.has_entries) && timelines_.AllIdle()) {
     ReleaseIf(retired_, HasPassed);
-    ReleaseSpares();
+    ReleaseIf(spares_, HasPassed);
   }
 }
 
 void Reclaimer::ReleaseRetired() {
   RunDeferred();
-  ReleaseIf(after_uses_, HasPassed);
+  RunUnblocked();
   ReleaseIf(retired_, HasPassed);
 }
 
 void Reclaimer::ReleasePassed() {
   ReleaseRetired();
-  ReleaseSpares();
+  ReleaseIf(spares_, HasPassed);
 }
 
-void Reclaimer::ReleaseSpares() { ReleaseIf(spares_, HasPassed); }
-
-uint64_t Reclaimer::BusyBytes() {
-  uint64_t bytes = 0;
-  MutexLock lock(mutex_);
-  for (const Queue* queue : {&after_uses_, &retired_, &spares_}) {
-    for (const auto& [key, pending] : queue->entries) {
-      if (!absl::c_all_of(pending.last_uses, std::mem_fn(&StreamPoint::IsKnownToHavePassed))) {
-        bytes += pending.bytes;
-      }
-    }
-  }
-  return bytes;
+void Reclaimer::ReleaseSpares(const void* type) {
+  ReleaseIf(spares_, HasPassed, [&](Entries& entries) {
+    Entries taken;
+    auto it = entries.lower_bound({ToKey(type), 0});
+    while (it != entries.end() && it->first.first == ToKey(type))
+      taken.insert(entries.extract(it++));
+    return taken;
+  });
 }
 
 void Reclaimer::ReleaseMemory() {
@@ -126,7 +139,7 @@ void Reclaimer::ReleaseMemory() {
   ReleaseRetired();
   // Or it may be running them, which makes spares.
   AwaitOtherReleases();
-  ReleaseSpares();
+  ReleaseIf(spares_, HasPassed);
   AwaitOtherReleases();
 }
 
@@ -164,13 +177,42 @@ void Reclaimer::RunDeferredSlow() {
   for (Task& task : tasks) std::exchange(task, nullptr)();
 }
 
-bool Reclaimer::ReleaseIf(Queue& queue, IsOver is_over) {
-  if (!queue.has_entries) return false;
-  std::multimap<Key, Pending> candidates;
+void Reclaimer::RunUnblocked() {
+  if (!after_uses_.has_entries) return;
+  StreamPoints latest_blockers;
   {
     MutexLock lock(mutex_);
-    candidates.swap(queue.entries);
-    queue.has_entries = false;
+    const Entries& entries = after_uses_.entries;
+    for (auto it = entries.begin(); it != entries.end();) {
+      it = entries.upper_bound({it->first.first, UINT64_MAX});
+      latest_blockers.push_back(ToPoint(std::prev(it)->first));
+    }
+  }
+  for (const StreamPoint blocker : latest_blockers) blocker.HasPassed();
+  ReleaseIf(after_uses_, HasPassed, [](Entries& entries) {
+    Entries unblocked;
+    for (auto it = entries.begin(); it != entries.end();) {
+      if (ToPoint(it->first).IsKnownToHavePassed()) {
+        unblocked.insert(entries.extract(it++));
+      } else {
+        it = entries.upper_bound({it->first.first, UINT64_MAX});
+      }
+    }
+    return unblocked;
+  });
+}
+
+bool Reclaimer::ReleaseIf(Queue& queue, IsOver is_over) {
+  return ReleaseIf(queue, is_over, [](Entries& entries) { return std::exchange(entries, {}); });
+}
+
+bool Reclaimer::ReleaseIf(Queue& queue, IsOver is_over, absl::FunctionRef<Entries(Entries&)> take) {
+  if (!queue.has_entries) return false;
+  Entries candidates;
+  {
+    MutexLock lock(mutex_);
+    candidates = take(queue.entries);
+    queue.has_entries = !queue.entries.empty();
     ++releasing_;
   }
   bool released = false;
@@ -183,8 +225,10 @@ bool Reclaimer::ReleaseIf(Queue& queue, IsOver is_over) {
       candidate.spare.reset();
       released_bytes_ += candidate.bytes;
       pending_bytes_ -= candidate.bytes;
+      awaited_card_bytes_ -= candidate.awaited_card_bytes;
       released = true;
     } else {
+      if (&queue == &after_uses_) node.key() = BlockerOf(candidate.last_uses);
       MutexLock lock(mutex_);
       queue.entries.insert(std::move(node));
       queue.has_entries = true;

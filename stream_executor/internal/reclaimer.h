@@ -14,6 +14,7 @@
 #include "absl/functional/function_ref.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/internal/timeline_pool.h"
+#include "stream_executor/memory_kind.h"
 #include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
@@ -59,7 +60,8 @@ class Reclaimer {
   // These four are safe in a host callback; the rest are not. `bytes` is the memory that `task`
   // frees, if that is its purpose.
   void RunOutsideCallback(Task task);
-  void RunAfter(StreamPoints last_uses, uint64_t bytes, Task task);
+  void RunAfter(StreamPoints last_uses, uint64_t bytes, Task task,
+                MemoryKind kind = MemoryKind::kDevice);
   void Retire(StreamPoints last_uses, uint64_t bytes, Task task);
   void KeepSpare(std::unique_ptr<Spare> spare, SpareLabel label);
 
@@ -81,8 +83,8 @@ class Reclaimer {
   void ReleaseRetired();
   // Also destroys the spares whose uses have passed.
   void ReleasePassed();
-  // Destroys those spares, and runs no task.
-  void ReleaseSpares();
+  // Destroys those of one type, and runs no task.
+  void ReleaseSpares(const void* type);
   // Waits for the threads that are running tasks or destroying spares now.
   void AwaitOtherReleases();
   // Waits until the memory that is pending now has been freed, by this thread or another.
@@ -95,11 +97,11 @@ class Reclaimer {
   // even if the device has failed. Returns whether there was any.
   bool Drain();
 
-  // The part of `pending_bytes` whose uses are not known to have passed.
-  uint64_t BusyBytes();
   // Of the spares and the tasks that have not finished, and of all those that have gone.
   uint64_t pending_bytes() const { return pending_bytes_; }
   uint64_t released_bytes() const { return released_bytes_; }
+  // The device memory of RunAfter's tasks, which waits for nothing but its uses.
+  uint64_t awaited_card_bytes() const { return awaited_card_bytes_; }
 
  private:
   using IsOver = absl::FunctionRef<bool(StreamPoint)>;
@@ -111,14 +113,17 @@ class Reclaimer {
     bool ruins_captures = false;
     Task task;
     std::unique_ptr<Spare> spare;
+    uint64_t awaited_card_bytes = 0;
   };
 
-  // A spare's type and size. Tasks all have the same key, and so stay in order.
+  // A spare's type and size. For RunAfter's tasks it is the timeline and position of one use that
+  // holds the task back, so that finding those which can run costs nothing for those which cannot.
   using Key = std::pair<uintptr_t, uint64_t>;
+  using Entries = std::multimap<Key, Pending>;
 
   struct Queue {
     // Guarded by `mutex_`.
-    std::multimap<Key, Pending> entries;
+    Entries entries;
     std::atomic<bool> has_entries{false};
   };
 
@@ -126,13 +131,17 @@ class Reclaimer {
   void Add(Queue& queue, Key key, Pending pending);
   std::unique_ptr<Spare> TakeUntypedSpare(const void* type, uint64_t least_bytes,
                                           uint64_t most_bytes);
+  void RunUnblocked();
   bool ReleaseIf(Queue& queue, IsOver is_over);
+  // The same for the entries that `take`, which runs under the lock, moves out of the queue's.
+  bool ReleaseIf(Queue& queue, IsOver is_over, absl::FunctionRef<Entries(Entries&)> take);
 
   TimelinePool& timelines_;
   std::atomic<bool> has_deferred_{false};
   std::atomic<int> captures_{0};
   std::atomic<uint64_t> pending_bytes_{0};
   std::atomic<uint64_t> released_bytes_{0};
+  std::atomic<uint64_t> awaited_card_bytes_{0};
   Mutex mutex_;
   // Threads that have taken entries out of a queue, to release them or put them back.
   int releasing_ ABSL_GUARDED_BY(mutex_) = 0;

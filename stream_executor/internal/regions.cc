@@ -72,7 +72,7 @@ absl::StatusOr<void*> Regions::Allocate(MemoryKind kind, uint64_t bytes, Fit fit
   Reclaimer& reclaimer = device_.reclaimer();
   if (void* spare = TakeSpare(kind, bytes, fit)) return spare;
   if (reclaimer.pending_bytes() > kMostSpareBytes && SpareBytes(kind) > kMostSpareBytes) {
-    reclaimer.ReleaseSpares();
+    reclaimer.ReleaseSpares(SpareTypeOf(kind));
   }
   return TakeFromDriver(kind, bytes, fit);
 }

@@ -8,7 +8,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/algorithm/container.h"
 #include "absl/base/attributes.h"
 #include "absl/base/optimization.h"
 #include "absl/container/inlined_vector.h"
@@ -173,11 +172,6 @@ uint64_t Lane::BusyBytes() {
     if (chunk.is_free()) bytes += chunk.bytes - IdlePart(chunk).bytes;
   });
   return bytes;
-}
-
-bool Lane::AwaitsDeviceWait() {
-  return absl::c_any_of(ParkedUses(), NeedsDeviceWait) ||
-         (home()->covers_whole_device() && BusyBytes() > 0);
 }
 
 void Lane::Withdraw(Chunk& chunk, Lane& taker, Stock& stock) {

@@ -97,8 +97,6 @@ class Lane final : public BlockOwner {
   StreamPoint LatestFree() const { return PointOn(home(), home()->Now()); }
   // Parked, or free but not known to be finished with.
   uint64_t BusyBytes();
-  // Whether a wait for the whole device would let any of that go to other lanes.
-  bool AwaitsDeviceWait();
 
   // These move memory into `stock`. What is known to be finished with is labelled for `taker`, and
   // with `idle_only` nothing else counts.

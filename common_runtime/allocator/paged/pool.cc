@@ -57,8 +57,11 @@ uint64_t PeakDemand(const Lane::Counters& counters, uint64_t request_bytes) {
 
 // What Buffers need, and so what outlives the allocator while there are any.
 struct Memory {
-  Memory(Device& owner, MemoryKind kind, std::unique_ptr<Backing> source)
-      : device(owner), lanes(owner, kind != MemoryKind::kDevice), backing(std::move(source)) {}
+  Memory(Device& owner, MemoryKind memory_kind, std::unique_ptr<Backing> source)
+      : device(owner),
+        kind(memory_kind),
+        lanes(owner, kind != MemoryKind::kDevice),
+        backing(std::move(source)) {}
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;
 
@@ -72,11 +75,12 @@ struct Memory {
       for (const StreamPoint use : lane->ParkedUses()) KeepLatest(uses, use);
     }
     const uint64_t bytes = backing->held_bytes();
-    device.reclaimer().RunAfter(std::move(uses), bytes,
-                                [held = std::move(backing)]() mutable { held.reset(); });
+    device.reclaimer().RunAfter(
+        std::move(uses), bytes, [held = std::move(backing)]() mutable { held.reset(); }, kind);
   }
 
   Device& device;
+  const MemoryKind kind;
   Lanes lanes;
   std::unique_ptr<Backing> backing;
 };
@@ -104,14 +108,17 @@ class Pool final : public Allocator {
     LogIfError("Trimming a pool", ReleaseIdleUnits());
   }
 
+  uint64_t FreeUnitBytes();
+
  private:
   // Whether the memory that has been freed serves a request that was just refused: now, because
   // streams have caught up since, or later, when they do.
   enum class Outlook : uint8_t { kNoFit, kFitsNow, kFitsLater };
+  enum class DeviceWait : uint8_t { kNever, kIfNeeded };
 
   absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& stream) override;
   absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override;
-  absl::Status DoTrim() override;
+  absl::Status DoTrim() override { return ReleaseIdleUnits(DeviceWait::kIfNeeded); }
   AllocatorStats GetStats() override;
   Shortage GetShortage() override;
 
@@ -120,24 +127,25 @@ class Pool final : public Allocator {
     return backing_.held_bytes() + request_bytes >
            2 * PeakDemand(counters, request_bytes) + kToleratedWasteBytes;
   }
-  bool IsWithinLimit(Need need) {
-    return need.bytes <= backing_.limits().limit_bytes - lanes_.ReadCounters().bytes_in_use;
+  bool IsWithinLimit(Need need, const Lane::Counters& counters) const {
+    return need.bytes + counters.bytes_in_use <= backing_.limits().limit_bytes;
   }
-  // Whether waiting for the whole device would let freed memory go to other lanes, or the driver.
-  bool AwaitsDeviceWait();
-  // Whether so much waits for that, unused by any lane, that the pool should not grow around it.
-  bool HasTooMuchStuck() const;
-  absl::Status WaitForDevice();
+  // Waits for the whole device if so much that no lane can use is waiting for that, that the pool
+  // should not grow around it.
+  absl::Status BoundWhatIsStuck();
   // Sends the driver what could make room for `need`, and waits for other threads doing so.
   absl::Status MakeRoomFor(Need need);
-  // Whether `dropped_bytes` more on the card would let the pool grow enough, given `room` now.
-  bool DroppedMemoryHelps(Need need, uint64_t room, uint64_t dropped_bytes);
-  absl::StatusOr<Outlook> OutlookFor(Need need);
-  Outlook OutlookInRegions(Need need, uint64_t room);
+  // `dropped_bytes` of the card, which others have let go of, wait only for their uses.
+  absl::StatusOr<Outlook> OutlookFor(Need need, uint64_t dropped_bytes);
+  // Shows `visit` all the free memory that could serve `need`, or make up a unit.
+  void WithAllFreeMemory(Need need, absl::FunctionRef<void(const Stock&)> visit);
+  std::vector<AddressRange> RunsIn(const Stock& stock, Stock::Filter accepts) const {
+    return stock.Runs(accepts, [&](uint64_t address) { return backing_.Joins(address); });
+  }
   absl::Status ReleaseSmallIslands();
   // Releases the idle runs that `select` allows, but none unless that comes to `least_bytes`.
   absl::Status ReleaseIdleUnits(
-      uint64_t least_bytes = 0,
+      DeviceWait wait = DeviceWait::kNever, uint64_t least_bytes = 0,
       absl::FunctionRef<bool(AddressRange)> select = [](AddressRange) { return true; });
 
   const bool prefers_waiting_;
@@ -146,8 +154,8 @@ class Pool final : public Allocator {
   Backing& backing_;
   Reclaimer& reclaimer_;
 
-  // Guards the backing, and makes threads refill one at a time. No free takes it, and it is never
-  // held over a call that may wait for the device.
+  // Guards the backing, and makes threads refill one at a time. No free takes it. It is held over a
+  // wait for the device only where other refills would fail or wait without that memory anyway.
   Mutex mutex_;
   Sharing sharing_ ABSL_GUARDED_BY(mutex_);
   int threads_releasing_ ABSL_GUARDED_BY(mutex_) = 0;
@@ -167,7 +175,7 @@ absl::StatusOr<Allocator::Allocation> Pool::DoAllocate(const Request& request, S
     PollParked(lane);
     taken = lane.Take(need);
   }
-  if (!taken.has_value() && HasTooMuchStuck()) SLUICE_RETURN_IF_ERROR(WaitForDevice());
+  if (!taken.has_value()) SLUICE_RETURN_IF_ERROR(BoundWhatIsStuck());
   // Tries again for as long as memory goes back to the driver, whichever thread sends it.
   auto released = [&] { return released_bytes_ + reclaimer_.released_bytes(); };
   for (int attempts_left = 4; !taken.has_value(); --attempts_left) {
@@ -179,13 +187,13 @@ absl::StatusOr<Allocator::Allocation> Pool::DoAllocate(const Request& request, S
     }
     const uint64_t released_before = released();
     SLUICE_ASSIGN_OR_RETURN(taken, TakeAfterRefill(need, lane, stream));
-    if (!taken.has_value() && IsWithinLimit(need) && AwaitsDeviceWait()) {
-      SLUICE_RETURN_IF_ERROR(WaitForDevice());
-      SLUICE_ASSIGN_OR_RETURN(taken, TakeAfterRefill(need, lane, stream));
-    }
     if (taken.has_value()) break;
+    if (!IsWithinLimit(need, lanes_.ReadCounters()))
+      return absl::ResourceExhaustedError("over the limit");
+    // Read first, since they may go back at any moment.
+    const uint64_t dropped_bytes = reclaimer_.awaited_card_bytes();
     SLUICE_RETURN_IF_ERROR(MakeRoomFor(need));
-    SLUICE_ASSIGN_OR_RETURN(const Outlook outlook, OutlookFor(need));
+    SLUICE_ASSIGN_OR_RETURN(const Outlook outlook, OutlookFor(need, dropped_bytes));
     const bool may_fit_now = outlook == Outlook::kFitsNow || released() != released_before;
     if (may_fit_now && attempts_left > 1) continue;
     return outlook == Outlook::kFitsLater ? PendingMemoryError()
@@ -218,6 +226,7 @@ absl::StatusOr<std::optional<Lane::Taken>> Pool::TakeAfterRefill(Need need, Lane
                        .may_compact = backing_.can_move() && IsWasteful(counters, need.bytes),
                        .may_grow_for_speed =
                            !prefers_waiting_ && backing_.held_bytes() + need.bytes <= modest_bytes,
+                       .may_wait_for_device = IsWithinLimit(need, counters),
                        .wait_for = wait_for})
                    .Run();
   if (backing_.moved_bytes() != moved_before) {
@@ -226,56 +235,69 @@ absl::StatusOr<std::optional<Lane::Taken>> Pool::TakeAfterRefill(Need need, Lane
   return taken;
 }
 
-bool Pool::AwaitsDeviceWait() {
-  return absl::c_any_of(lanes_.All(), std::mem_fn(&Lane::AwaitsDeviceWait));
-}
-
-bool Pool::HasTooMuchStuck() const {
+absl::Status Pool::BoundWhatIsStuck() {
   const uint64_t held = backing_.held_bytes();
-  return lanes_.stuck_bytes() > std::max(kToleratedWasteBytes, held / kToleratedStuckShare) ||
-         backing_.stuck_mapping_bytes() > held;
-}
-
-absl::Status Pool::WaitForDevice() {
+  if (lanes_.stuck_bytes() <= std::max(kToleratedWasteBytes, held / kToleratedStuckShare) &&
+      backing_.stuck_mapping_bytes() <= held) {
+    return absl::OkStatus();
+  }
   SLUICE_RETURN_IF_ERROR(memory_->device.timelines().WaitForWholeDevice());
   for (Lane* lane : lanes_.All()) PollParked(*lane);
   return absl::OkStatus();
 }
 
-absl::Status Pool::DoTrim() {
-  if (AwaitsDeviceWait()) SLUICE_RETURN_IF_ERROR(WaitForDevice());
-  return ReleaseIdleUnits();
-}
-
 absl::Status Pool::MakeRoomFor(Need need) {
-  if (!IsWithinLimit(need)) return absl::OkStatus();
   // Freeing a region or a dropped buffer waits for the device, so it is done only if it could help.
   SLUICE_ASSIGN_OR_RETURN(const uint64_t room, backing_.Room());
   const uint64_t shortfall = need.bytes - std::min(need.bytes, room);
-  if (!backing_.can_move()) SLUICE_RETURN_IF_ERROR(ReleaseIdleUnits(shortfall));
-  if (DroppedMemoryHelps(need, room, reclaimer_.pending_bytes())) reclaimer_.ReleasePassed();
+  if (!backing_.can_move()) SLUICE_RETURN_IF_ERROR(ReleaseIdleUnits(DeviceWait::kNever, shortfall));
+  const uint64_t dropped = reclaimer_.pending_bytes();
+  const AllocatorStats now = GetStats();
+  if (dropped > 0 && room < now.limit_bytes - now.pool_bytes &&
+      dropped + now.pool_bytes >= now.bytes_in_use + shortfall) {
+    reclaimer_.ReleasePassed();
+  }
   MutexLock lock(mutex_);
   while (threads_releasing_ > 0) lock.Wait(released_);
   return absl::OkStatus();
 }
 
-bool Pool::DroppedMemoryHelps(Need need, uint64_t room, uint64_t dropped_bytes) {
-  const AllocatorStats now = GetStats();
-  return dropped_bytes > 0 && room < now.limit_bytes - now.pool_bytes &&
-         dropped_bytes + room + now.pool_bytes >= now.bytes_in_use + need.bytes;
-}
-
-absl::StatusOr<Pool::Outlook> Pool::OutlookFor(Need need) {
-  if (!IsWithinLimit(need)) return Outlook::kNoFit;
+absl::StatusOr<Pool::Outlook> Pool::OutlookFor(Need need, uint64_t dropped_bytes) {
+  // The pool's own pages were within reach even while they were busy.
+  if (backing_.can_move() && dropped_bytes == 0) return Outlook::kNoFit;
   SLUICE_ASSIGN_OR_RETURN(const uint64_t room, backing_.Room());
-  // Pages are within reach even while they are busy.
-  const Outlook own = backing_.can_move() ? Outlook::kNoFit : OutlookInRegions(need, room);
-  if (own != Outlook::kNoFit) return own;
-  return DroppedMemoryHelps(need, room, reclaimer_.BusyBytes()) ? Outlook::kFitsLater
-                                                                : Outlook::kNoFit;
+  Outlook outlook = Outlook::kNoFit;
+  WithAllFreeMemory(need, [&](const Stock& stock) {
+    const uint64_t later_room =
+        std::min(room + dropped_bytes, backing_.limits().limit_bytes - backing_.held_bytes());
+    // Either a hole fits, or whole units and the driver's memory make up the request.
+    auto fits = [&](Stock::Filter accepts, uint64_t new_bytes) {
+      const std::vector<AddressRange> runs = RunsIn(stock, accepts);
+      const uint64_t unit_bytes = backing_.UnitBytesIn(runs);
+      // With nothing that the refill lacked, the driver would only refuse again.
+      const bool has_more = new_bytes > room || (unit_bytes > 0 && !backing_.can_move());
+      return BestFit(runs, need).has_value() ||
+             (has_more &&
+              new_bytes + unit_bytes >= Aligner::PaddedBytes(need.bytes, need.alignment));
+    };
+    if (fits([](StreamPoint use) { return use.IsKnownToHavePassed(); }, room)) {
+      outlook = Outlook::kFitsNow;
+    } else if (fits([](StreamPoint) { return true; }, later_room)) {
+      outlook = Outlook::kFitsLater;
+    }
+  });
+  return outlook;
 }
 
-Pool::Outlook Pool::OutlookInRegions(Need need, uint64_t room) {
+uint64_t Pool::FreeUnitBytes() {
+  uint64_t bytes = 0;
+  WithAllFreeMemory({backing_.smallest_unit_bytes(), kChunkUnit}, [&](const Stock& stock) {
+    bytes = backing_.UnitBytesIn(RunsIn(stock, [](StreamPoint) { return true; }));
+  });
+  return bytes;
+}
+
+void Pool::WithAllFreeMemory(Need need, absl::FunctionRef<void(const Stock&)> visit) {
   MutexLock lock(mutex_);
   Stock stock;
   for (Lane* lane : lanes_.All()) {
@@ -284,22 +306,8 @@ Pool::Outlook Pool::OutlookInRegions(Need need, uint64_t room) {
     lane->WithdrawPages(backing_.smallest_unit_bytes(), stock);
     lane->WithdrawFit(need, SIZE_MAX, /*idle_only=*/false, *lane, stock);
   }
-  // Either a hole fits, or enough whole regions can go back to make room for a new one.
-  auto fits = [&](Stock::Filter accepts) {
-    const std::vector<AddressRange> runs =
-        stock.Runs(accepts, [&](uint64_t address) { return backing_.Joins(address); });
-    const uint64_t spare = backing_.UnitBytesIn(runs);
-    return BestFit(runs, need).has_value() ||
-           (spare > 0 && room + spare >= Aligner::PaddedBytes(need.bytes, need.alignment));
-  };
-  Outlook outlook = Outlook::kNoFit;
-  if (fits([](StreamPoint use) { return use.IsKnownToHavePassed(); })) {
-    outlook = Outlook::kFitsNow;
-  } else if (fits([](StreamPoint) { return true; })) {
-    outlook = Outlook::kFitsLater;
-  }
+  visit(stock);
   ReturnToLanes(stock, backing_);
-  return outlook;
 }
 
 // Moves leave islands of pages behind. Best fit would fill the small ones first, with the
@@ -307,11 +315,12 @@ Pool::Outlook Pool::OutlookInRegions(Need need, uint64_t room) {
 // add more.
 absl::Status Pool::ReleaseSmallIslands() {
   const uint64_t small_bytes = backing_.held_bytes() / kSmallIslandShare;
-  return ReleaseIdleUnits(
-      0, [&](AddressRange run) { return run.bytes < small_bytes && backing_.IsIsland(run); });
+  return ReleaseIdleUnits(DeviceWait::kNever, 0, [&](AddressRange run) {
+    return run.bytes < small_bytes && backing_.IsIsland(run);
+  });
 }
 
-absl::Status Pool::ReleaseIdleUnits(uint64_t least_bytes,
+absl::Status Pool::ReleaseIdleUnits(DeviceWait wait, uint64_t least_bytes,
                                     absl::FunctionRef<bool(AddressRange)> select) {
   absl::Status status;
   std::vector<Backing::Unit> units;
@@ -320,12 +329,14 @@ absl::Status Pool::ReleaseIdleUnits(uint64_t least_bytes,
     Stock stock;
     for (Lane* lane : lanes_.All()) {
       Poll(*lane);
+      if (wait == DeviceWait::kIfNeeded) lane->WithdrawParked(stock);
       lane->WithdrawPages(backing_.smallest_unit_bytes(), stock);
     }
-    status = backing_.Tidy();
+    if (wait == DeviceWait::kIfNeeded)
+      status = WaitForDeviceIfNeeded(stock, memory_->device).status();
+    status.Update(backing_.Tidy());
     std::vector<AddressRange> runs =
-        stock.Runs([](StreamPoint use) { return use.IsKnownToHavePassed(); },
-                   [&](uint64_t address) { return backing_.Joins(address); });
+        RunsIn(stock, [](StreamPoint use) { return use.IsKnownToHavePassed(); });
     runs.erase(std::remove_if(runs.begin(), runs.end(), std::not_fn(select)), runs.end());
     if (backing_.UnitBytesIn(runs) >= least_bytes) {
       for (const AddressRange run : runs) {
@@ -378,6 +389,8 @@ Allocator::Shortage Pool::GetShortage() {
 }
 
 }  // namespace
+
+uint64_t FreeUnitBytes(Allocator& pool) { return static_cast<Pool&>(pool).FreeUnitBytes(); }
 
 std::shared_ptr<Allocator> NewPool(Executor& executor, std::unique_ptr<Backing> backing,
                                    PoolOptions options) {

@@ -23,6 +23,10 @@ struct PoolOptions {
 std::shared_ptr<Allocator> NewPool(Executor& executor, std::unique_ptr<Backing> backing,
                                    PoolOptions options);
 
+// Of the pages or regions in which nothing is live, whether or not work still uses them. `pool` is
+// from NewPool.
+uint64_t FreeUnitBytes(Allocator& pool);
+
 // The most that a pool can hold.
 inline constexpr uint64_t kLargestPoolBytes = uint64_t{1} << 46;
 

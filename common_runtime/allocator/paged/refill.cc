@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/address_range.h"
@@ -15,6 +16,7 @@
 #include "common_runtime/allocator/paged/lane.h"
 #include "common_runtime/allocator/paged/lanes.h"
 #include "common_runtime/allocator/paged/stock.h"
+#include "stream_executor/internal/device.h"
 #include "stream_executor/internal/timeline.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream_point.h"
@@ -42,6 +44,14 @@ void PollParked(Lane& lane) {
 void Poll(Lane& lane) {
   lane.LatestFree().HasPassed();
   PollParked(lane);
+}
+
+absl::StatusOr<bool> WaitForDeviceIfNeeded(const Stock& stock, Device& device) {
+  const StreamPoints uses = stock.Uses();
+  if (absl::c_none_of(uses, NeedsDeviceWait)) return false;
+  SLUICE_RETURN_IF_ERROR(device.timelines().WaitForWholeDevice());
+  for (const StreamPoint use : uses) use.HasPassed();
+  return true;
 }
 
 void ReturnToLanes(const Stock& stock, const Backing& backing) {
@@ -74,7 +84,7 @@ Refill::Found Refill::Search() {
   for (const auto source :
        {&Refill::GrowForSpeed, &Refill::TakeFromQuietLanes, &Refill::TakeBusyIfPreferred,
         &Refill::Compact, &Refill::Grow, &Refill::MoveReadyPages, &Refill::TakeBusy,
-        &Refill::MoveBusyPages, &Refill::SearchEveryHole}) {
+        &Refill::MoveBusyPages, &Refill::SearchEveryHole, &Refill::WaitForDevice}) {
     if (Found block = (this->*source)(); !block.ok() || block->has_value()) return block;
   }
   return std::nullopt;
@@ -133,10 +143,7 @@ Refill::Found Refill::Grow() { return Extend(Reach::kReady, Moves::kNever); }
 
 Refill::Found Refill::MoveReadyPages() {
   WithdrawFree();
-  if (const auto block = Fit(Reach::kReady); block.has_value() || !backing_.can_move()) {
-    return block;
-  }
-  return Extend(Reach::kReady, Moves::kIfNeeded);
+  return FitOrMove(Reach::kReady);
 }
 
 Refill::Found Refill::TakeBusy() {
@@ -155,10 +162,7 @@ Refill::Found Refill::MoveBusyPages() {
     lane->WithdrawParked(stock_);
     lane->WithdrawPages(backing_.smallest_unit_bytes(), stock_);
   }
-  if (const auto block = Fit(Reach::kBusyToo); block.has_value() || !backing_.can_move()) {
-    return block;
-  }
-  return Extend(Reach::kBusyToo, Moves::kIfNeeded);
+  return FitOrMove(Reach::kBusyToo);
 }
 
 Refill::Found Refill::SearchEveryHole() {
@@ -166,6 +170,14 @@ Refill::Found Refill::SearchEveryHole() {
     lane->WithdrawFit(need_, SIZE_MAX, /*idle_only=*/false, *lane, stock_);
   }
   return Fit(options_.may_wait ? Reach::kBusyToo : Reach::kReady);
+}
+
+Refill::Found Refill::WaitForDevice() {
+  if (!options_.may_wait_for_device) return std::nullopt;
+  SLUICE_ASSIGN_OR_RETURN(const bool waited, WaitForDeviceIfNeeded(stock_, lane_.device()));
+  if (!waited) return std::nullopt;
+  SLUICE_RETURN_IF_ERROR(backing_.Tidy());
+  return FitOrMove(Reach::kBusyToo);
 }
 
 void Refill::WithdrawFree() {
@@ -183,6 +195,11 @@ std::vector<AddressRange> Refill::Runs(Reach reach) const {
            (reach == Reach::kBusyToo && !NeedsDeviceWait(use));
   };
   return stock_.Runs(accepts, [&](uint64_t address) { return backing_.Joins(address); });
+}
+
+Refill::Found Refill::FitOrMove(Reach reach) {
+  if (const auto block = Fit(reach); block.has_value() || !backing_.can_move()) return block;
+  return Extend(reach, Moves::kIfNeeded);
 }
 
 Refill::Found Refill::Extend(Reach reach, Backing::Moves moves) {

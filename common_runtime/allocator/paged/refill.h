@@ -13,6 +13,7 @@
 #include "common_runtime/allocator/paged/lanes.h"
 #include "common_runtime/allocator/paged/sharing.h"
 #include "common_runtime/allocator/paged/stock.h"
+#include "stream_executor/internal/device.h"
 #include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
@@ -22,11 +23,16 @@ void PollParked(Lane& lane);
 // The same, and asks the lane's own stream about its free memory.
 void Poll(Lane& lane);
 
+// Waits for the whole device if any use in `stock` needs that, and returns whether it did. The
+// memory is in stock meanwhile, because in its lane it would join later frees and be busy again.
+absl::StatusOr<bool> WaitForDeviceIfNeeded(const Stock& stock, Device& device);
+
 // Gives each piece in `stock` to its lane.
 void ReturnToLanes(const Stock& stock, const Backing& backing);
 
 // One search for memory for a lane that has none that fits, cheapest source first. It is made under
-// the pool's lock, and never waits for a stream on the host.
+// the pool's lock. It waits on the host only as its last resort, and only for memory that no stream
+// can be ordered after.
 class Refill {
  public:
   struct Options {
@@ -38,6 +44,8 @@ class Refill {
     bool may_compact = false;
     // Whether taking more from the driver is better than sharing without credit.
     bool may_grow_for_speed = false;
+    // Whether the request is small enough for that last resort to have a chance.
+    bool may_wait_for_device = false;
     // Orders the stream after a point.
     absl::FunctionRef<absl::Status(StreamPoint)> wait_for;
   };
@@ -72,11 +80,13 @@ class Refill {
   Found TakeBusy();
   Found MoveBusyPages();
   Found SearchEveryHole();
+  Found WaitForDevice();
 
   Found Search();
   void WithdrawFree();
   std::vector<AddressRange> Runs(Reach reach) const;
   std::optional<AddressRange> Fit(Reach reach) const { return BestFit(Runs(reach), need_); }
+  Found FitOrMove(Reach reach);
   Found Extend(Reach reach, Backing::Moves moves);
 
   const Need need_;

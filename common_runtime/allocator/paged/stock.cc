@@ -54,6 +54,14 @@ std::vector<AddressRange> Stock::Runs(Filter accepts,
   return runs;
 }
 
+StreamPoints Stock::Uses() const {
+  StreamPoints latest;
+  for (const auto& [end, piece] : pieces_) {
+    for (const StreamPoint use : piece.uses) KeepLatest(latest, use);
+  }
+  return latest;
+}
+
 std::optional<AddressRange> BestFit(absl::Span<const AddressRange> runs, Need need) {
   const AddressRange* best = nullptr;
   for (const AddressRange& run : runs) {

@@ -46,6 +46,9 @@ class Stock {
   // and that meet at addresses which `joins` allows.
   std::vector<AddressRange> Runs(Filter accepts, absl::FunctionRef<bool(uint64_t)> joins) const;
 
+  // The latest use of any piece on each stream.
+  StreamPoints Uses() const;
+
   // By the address at which each ends.
   const absl::btree_map<uint64_t, Piece>& pieces() const { return pieces_; }
 

@@ -58,8 +58,9 @@ class TensorAllocatorTest : public test::NativeStreamTest {
   }
 
   // Runs `call` while a stream that the allocator is never told of reads `block`, and expects the
-  // call to wait for that read.
-  void ExpectAWaitForAnUnseenReader(void* block, absl::FunctionRef<void()> call) {
+  // call to wait for that read. Another thread runs `meanwhile` during the wait.
+  void ExpectAWaitForAnUnseenReader(
+      void* block, absl::FunctionRef<void()> call, absl::FunctionRef<void()> meanwhile = [] {}) {
     CUstream unseen = Create();
     std::promise<void> release = Stall(unseen);
     ASSERT_EQ(FAKE_CUDA(MemsetD8Async, 3020)(reinterpret_cast<CUdeviceptr>(block), 1, 1, unseen),
@@ -69,6 +70,7 @@ class TensorAllocatorTest : public test::NativeStreamTest {
     std::thread releaser([&] {
       while (!has_returned && DeviceWaits() == 0) std::this_thread::yield();
       EXPECT_FALSE(has_returned);
+      meanwhile();
       release.set_value();
     });
     call();
@@ -120,7 +122,26 @@ TEST_F(TensorAllocatorTest, AnotherStreamGetsABlockOnlyAfterAllOfTheDevicesWork)
       block, [&] { EXPECT_EQ(allocator_->Allocate(2 * kPage, side_).value(), block); });
 }
 
-TEST_F(TensorAllocatorTest, SoDoesARecordedBlockAndOneThatIsFreedDuringACapture) {
+TEST_F(TensorAllocatorTest, AFreeDuringTheWaitDoesNotMakeItsNeighboursBusyAgain) {
+  for (const bool is_for_empty_cache : {true, false}) {
+    void* const block = Allocate(3 * kPage);
+    void* const above = Allocate();
+    ASSERT_OK(allocator_->Free(block, main_));
+    auto need_the_block = [&] {
+      if (is_for_empty_cache) {
+        EXPECT_OK(allocator_->EmptyCache());
+        EXPECT_EQ(Stats().pool_bytes, kPage);
+      } else {
+        EXPECT_OK(allocator_->Allocate(3 * kPage, side_));
+      }
+    };
+    ExpectAWaitForAnUnseenReader(block, need_the_block,
+                                 [&] { EXPECT_OK(allocator_->Free(above, main_)); });
+    ASSERT_OK(allocator_->EmptyCache());
+  }
+}
+
+TEST_F(TensorAllocatorTest, ARecordedBlockAndOneThatIsFreedDuringACaptureStayOnTheirStream) {
   void* const recorded = Allocate();
   void* const other = Allocate();
   ASSERT_OK(allocator_->RecordStream(recorded, side_));

@@ -31,6 +31,7 @@ class CublasPlugin final : public BlasBackend {
   }
 
   CublasPlugin(Executor& executor, CublasLibrary library, const BlasOptions& options);
+  ~CublasPlugin() override { states_->Clear(); }
 
   absl::Status WarmUp(Stream& stream) override;
   absl::Status Gemm(Stream& stream, const GemmCall& call) override;

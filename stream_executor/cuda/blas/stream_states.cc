@@ -34,6 +34,12 @@ StreamState& StreamStates::For(Stream& stream) {
   return *entries_.back().state;
 }
 
+void StreamStates::Clear() {
+  std::vector<Entry> freed_after_unlocking;
+  internal::MutexLock lock(mutex_);
+  freed_after_unlocking.swap(entries_);
+}
+
 bool StreamStates::CanShrink() {
   internal::MutexLock lock(mutex_);
   return absl::c_any_of(entries_, [](const Entry& entry) { return entry.HasEnded(); });

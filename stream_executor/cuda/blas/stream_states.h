@@ -24,6 +24,10 @@ class StreamStates final : public internal::Cache {
   // Valid for as long as the stream is.
   StreamState& For(Stream& stream);
 
+  // Drops every stream's state. A thread that is asking CanShrink may come to hold this object's
+  // last reference, under the lock of the allocator that the state's memory goes back to.
+  void Clear();
+
   bool CanShrink() override;
   bool Shrink() override;
 
