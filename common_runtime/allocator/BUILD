@@ -162,6 +162,7 @@ cc_library(
         "//stream_executor:memory_kind",
         "//stream_executor:status_macros",
         "//stream_executor/internal:fork",
+        "//stream_executor/internal:physical_memory",
         "@abseil-cpp//absl/status:statusor",
     ],
 )

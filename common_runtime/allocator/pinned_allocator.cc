@@ -1,7 +1,5 @@
 #include "common_runtime/allocator/pinned_allocator.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <memory>
@@ -14,14 +12,13 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/fork.h"
+#include "stream_executor/internal/physical_memory.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
 
 namespace sluice {
 
-uint64_t internal::DefaultPinnedLimitBytes() {
-  return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE) / 4;
-}
+uint64_t internal::DefaultPinnedLimitBytes() { return PhysicalMemoryBytes() / 4; }
 
 std::shared_ptr<Allocator> internal::NewPinnedPool(std::unique_ptr<SubAllocator> regions,
                                                    uint64_t limit_bytes) {

@@ -1,4 +1,5 @@
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load("@rules_cc//cc:cc_test.bzl", "cc_test")
 
 package(default_visibility = ["//:internal"])
 
@@ -269,7 +270,19 @@ cc_library(
 
 cc_library(
     name = "physical_memory",
+    srcs = ["physical_memory.cc"],
     hdrs = ["physical_memory.h"],
+)
+
+cc_test(
+    name = "physical_memory_test",
+    size = "small",
+    srcs = ["physical_memory_test.cc"],
+    deps = [
+        ":physical_memory",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
 )
 
 cc_library(

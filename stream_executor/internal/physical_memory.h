@@ -1,14 +1,12 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <cstdint>
+#include <string>
 
 namespace sluice::internal {
 
-// All of the machine's memory, without swap.
-inline uint64_t PhysicalMemoryBytes() {
-  return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-}
+// The machine's memory, without swap, or the limit of this process's container if that is less.
+// A container sees its own control group at `cgroup_root`.
+uint64_t PhysicalMemoryBytes(const std::string& cgroup_root = "/sys/fs/cgroup");
 
 }  // namespace sluice::internal
