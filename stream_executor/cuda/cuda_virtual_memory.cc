@@ -93,11 +93,9 @@ absl::StatusOr<PhysicalPage> CudaVirtualMemory::CreatePage(uint64_t bytes) {
   if (!reports_rdma_) return RequestPage(bytes, /*for_rdma=*/false);
   absl::StatusOr<PhysicalPage> page = RequestPage(bytes, /*for_rdma=*/true);
   if (page.ok()) has_granted_rdma_ = true;
-  if (has_granted_rdma_ || absl::IsResourceExhausted(page.status()) ||
-      internal::IsDeviceFailure(page.status())) {
-    return page;
-  }
-  // Some drivers and containers report RDMA and still refuse it, and no one error code says so.
+  if (has_granted_rdma_ || internal::IsDeviceFailure(page.status())) return page;
+  // Some drivers and containers report RDMA and still refuse it, with any code, even that for a
+  // lack of memory. The refusal may pass, so the next page asks for RDMA again.
   SLUICE_ASSIGN_OR_RETURN(const PhysicalPage plain, RequestPage(bytes, /*for_rdma=*/false));
   ABSL_LOG_FIRST_N(WARNING, 1) << "The NVIDIA driver refuses pages that can be registered for "
                                   "RDMA, so Sluice uses ones that cannot: "

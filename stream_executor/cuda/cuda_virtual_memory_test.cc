@@ -185,14 +185,14 @@ TEST(CudaVirtualMemoryLimitsTest, ADeviceMayHaveNone) {
 }
 
 TEST(CudaVirtualMemoryLimitsTest, PagesServeRdmaWhereTheDriverAllowsItAndWorkWhereItDoesNot) {
+  constexpr uint64_t kCardBytes = 4 * kUnit;
   for (const FakeRdma rdma :
        {FakeRdma::kSupported, FakeRdma::kUnsupported, FakeRdma::kRefusedForPages}) {
     SCOPED_TRACE(static_cast<int>(rdma));
-    ASSERT_OK_AND_ASSIGN(auto fake, FakeCuda::Create({.rdma = rdma}));
+    ASSERT_OK_AND_ASSIGN(auto fake, FakeCuda::Create({.memory_bytes = kCardBytes, .rdma = rdma}));
     ASSERT_OK_AND_ASSIGN(Executor* const executor, fake->platform().GetExecutor(0));
     ASSERT_OK_AND_ASSIGN(VirtualMemory* const memory, executor->GetVirtualMemory());
-    fake->FailCall("cuMemCreate", 1, CUDA_ERROR_OUT_OF_MEMORY);
-    EXPECT_ERROR(memory->CreatePage(kUnit), kResourceExhausted, "cuMemCreate");
+    EXPECT_ERROR(memory->CreatePage(2 * kCardBytes), kResourceExhausted, "cuMemCreate");
 
     fake->ResetCallCounts();
     ASSERT_OK_AND_ASSIGN(const PhysicalPage page, memory->CreatePage(kUnit));
@@ -208,6 +208,24 @@ TEST(CudaVirtualMemoryLimitsTest, PagesServeRdmaWhereTheDriverAllowsItAndWorkWhe
     EXPECT_OK(memory->Unreserve(base, 2 * kUnit));
     EXPECT_OK(fake->Finish());
   }
+}
+
+TEST(CudaVirtualMemoryLimitsTest, ARefusalOfRdmaMayLookLikeALackOfMemory) {
+  ASSERT_OK_AND_ASSIGN(auto fake, FakeCuda::Create({}));
+  ASSERT_OK_AND_ASSIGN(Executor* const executor, fake->platform().GetExecutor(0));
+  ASSERT_OK_AND_ASSIGN(VirtualMemory* const memory, executor->GetVirtualMemory());
+  ASSERT_OK_AND_ASSIGN(void* const base, memory->Reserve(kUnit));
+  fake->FailCall("cuMemCreate", 1, CUDA_ERROR_OUT_OF_MEMORY);
+  for (const bool expected : {false, true}) {
+    ASSERT_OK_AND_ASSIGN(const PhysicalPage page, memory->CreatePage(kUnit));
+    ASSERT_OK(memory->Map(base, {page}));
+    ASSERT_OK_AND_ASSIGN(const bool capable, IsRdmaCapable(*executor, base));
+    EXPECT_EQ(capable, expected);
+    ASSERT_OK(memory->Unmap(base, kUnit));
+    EXPECT_OK(memory->ReleasePage(page));
+  }
+  EXPECT_OK(memory->Unreserve(base, kUnit));
+  EXPECT_OK(fake->Finish());
 }
 
 TEST(CudaVirtualMemoryLimitsTest, AddressesMayRunOut) {
