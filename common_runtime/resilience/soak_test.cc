@@ -79,6 +79,8 @@ TEST_F(SoakTest, EachKindOfLeakFailsIt) {
   EXPECT_OK(check());
 
   const std::vector<char> on_heap(kLeakBytes);
+  // An optimiser may leave out an allocation whose address goes nowhere.
+  [[maybe_unused]] const char* volatile escaped = on_heap.data();
   EXPECT_ERROR(check(), kInternal, "the heap in use has grown");
   ASSERT_OK_AND_ASSIGN(const auto on_card, first_->Allocate<char>(kLeakBytes));
   EXPECT_ERROR(check(), kInternal, "the card's use has grown");
