@@ -772,6 +772,7 @@ cc_library(
         "//stream_executor/internal:mutex",
         "//stream_executor/internal:timeline",
         "//stream_executor/internal:unique_id",
+        "//stream_executor/internal/collectives:prerequisites",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:inlined_vector",

@@ -71,18 +71,22 @@ Communicator::Communicator(Executor& executor, const CommunicatorOptions& option
   internal::DeviceOf(executor).stream_errors().AddCommunicator(outcomes_);
 }
 
-Communicator::~Communicator() = default;
+Communicator::~Communicator() {
+  if (!internal::InForkedChild()) outcomes_->recovery().NoteGivenUp();
+}
 
 absl::Status Communicator::Synchronize(Stream& stream, SourceLocation location) {
-  SLUICE_RETURN_IF_ERROR(stream.SynchronizeAndClearError(location));
-  return status();
+  absl::Status waited = stream.SynchronizeAndClearError(location);
+  // Even after an error, since `status` notes that this thread has been told.
+  waited.Update(status());
+  return waited;
 }
 
 absl::Status Communicator::status() const {
   SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("Communicator::status"));
   const absl::Status failure = backend_->status();
   if (failure.ok()) return absl::OkStatus();
-  outcomes_->NoteReported();
+  outcomes_->recovery().NoteReportedToThisThread();
   return internal::WithContext(
       absl::StrCat("the communicator of rank ", rank_, " of ", rank_count_, " has failed"),
       failure);
@@ -90,7 +94,8 @@ absl::Status Communicator::status() const {
 
 void Communicator::Abort() {
   if (internal::InForkedChild()) return;
-  outcomes_->NoteReported();
+  outcomes_->recovery().NoteReported();
+  outcomes_->recovery().NoteGivenUp();
   backend_->Abort(absl::AbortedError(absl::StrCat("rank ", rank_, " called Abort")));
 }
 
@@ -123,6 +128,7 @@ absl::Status Communicator::Enqueue(Stream& stream, const CollectiveCall& call) {
   if (!enqueued.ok() && status().ok()) return enqueued;
   const uint64_t operation = ++operation_count_;
   if (!backend_notes_outcomes_) enqueued.Update(EnqueueOutcomeCheck(stream, operation));
+  stream.prerequisites().NoteStreamUsedBy(*outcomes_);
   stream.AddPrerequisites({outcomes_, operation});
   return enqueued;
 }

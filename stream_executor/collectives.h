@@ -30,8 +30,9 @@ namespace sluice {
 //
 // When a peer dies or an operation times out, the communicator fails for good: its pending
 // operations end with their outputs undefined, and their streams go on but carry the error (see
-// Stream). To recover, create new communicators: once the program has been given the error, or has
-// called Abort, the next `Create` on this device takes it off every stream.
+// Stream). To recover, once the program has been given the error or has called Abort, destroy or
+// abort this communicator and create another on its device. That takes the error off every stream.
+// docs/collectives.md gives the other signs of recovery. Another group's `Create` is not one.
 //
 // Thread-safe. It may be destroyed with work pending, which still runs and whose failure its
 // stream reports, and in a host callback. On CUDA, if the device is idle, the destructor waits up

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -60,6 +61,17 @@ class CommunicatorTest : public CollectivesTest {
   void FailAnOperation() {
     ASSERT_OK(ranks_[1].AllReduce());
     ranks_[0].comm->Abort();
+  }
+
+  // A group of one, on rank 1's device.
+  std::unique_ptr<Communicator> NewGroup() {
+    Executor& executor = *ranks_[1].executor;
+    return Communicator::Create(executor, {.id = Communicator::CreateId(executor).value()}).value();
+  }
+
+  void LetAnotherThreadSeeTheFailure() {
+    ASSERT_OK(stream().Now().Wait());
+    std::thread([&] { EXPECT_ERROR(comm().status(), kAborted, "called Abort"); }).join();
   }
 
   const std::unique_ptr<Platform> platform_ = host::CreatePlatform({.device_count = 2});
@@ -226,6 +238,69 @@ TEST_F(CommunicatorTest, TheExecutorReportsForADestroyedStreamOnce) {
   ranks_[1].stream.reset();
   EXPECT_ERROR(comm().executor().Synchronize(), kAborted, "rank 0 called Abort");
   EXPECT_OK(comm().executor().Synchronize());
+}
+
+TEST_F(CommunicatorTest, AStreamKeepsItsErrorWhenAnAliasIsDestroyed) {
+  FailAnOperation();
+  ASSERT_OK(comm().executor().AdoptStream(stream().native_handle()));
+  EXPECT_ERROR(comm().executor().Synchronize(), kAborted, "rank 0 called Abort");
+  ExpectEveryWaitToGive(stream(), absl::StatusCode::kAborted);
+}
+
+TEST_F(CommunicatorTest, ACallbackThatIsGivenTheErrorDoesNotCountAsAReport) {
+  FailAnOperation();
+  ASSERT_OK(stream().AddCallback([](const absl::Status&) {}));
+  ASSERT_OK(stream().Now().Wait());
+  Rejoin(absl::Seconds(20));
+  EXPECT_ERROR(stream().Synchronize(), kAborted, "rank 0 called Abort");
+}
+
+TEST_F(CommunicatorTest, AnotherGroupLeavesTheErrorUntilTheFailedOneIsGivenUp) {
+  FailAnOperation();
+  LetAnotherThreadSeeTheFailure();
+  EXPECT_ERROR(comm().executor().Synchronize(), kAborted, "rank 0 called Abort");
+  std::thread([&] { NewGroup(); }).join();
+  const auto other = NewGroup();
+  ASSERT_OK_AND_ASSIGN(const auto elsewhere, comm().executor().CreateStream());
+  ASSERT_OK(other->Broadcast(*elsewhere, ranks_[1].data, 0));
+  ExpectEveryWaitToGive(stream(), absl::StatusCode::kAborted);
+  ranks_[1].comm.reset();
+  EXPECT_OK(stream().Synchronize());
+}
+
+TEST_F(CommunicatorTest, AThreadThatWasToldRecoversWhileTheFailedCommunicatorLives) {
+  FailAnOperation();
+  ASSERT_OK_AND_ASSIGN(const auto follower, comm().executor().CreateStream());
+  ASSERT_OK(follower->WaitFor(stream()));
+  EXPECT_ERROR(ranks_[1].Synchronize(), kAborted, "rank 0 called Abort");
+  NewGroup();
+  EXPECT_OK(follower->Synchronize());
+}
+
+TEST_F(CommunicatorTest, OnlyACommunicatorMadeAfterTheReportRecoversByUsingTheStream) {
+  const auto earlier = NewGroup();
+  FailAnOperation();
+  LetAnotherThreadSeeTheFailure();
+  const auto later = NewGroup();
+  ASSERT_OK(earlier->Broadcast(stream(), ranks_[1].data, 0));
+  EXPECT_ERROR(stream().Synchronize(), kAborted, "rank 0 called Abort");
+  ASSERT_OK(later->Broadcast(stream(), ranks_[1].data, 0));
+  EXPECT_OK(stream().Synchronize());
+}
+
+TEST_F(CommunicatorTest, AFailureSkipsAGraphsTasksOnlyInTheLaunchThatFollowsIt) {
+  ASSERT_OK_AND_ASSIGN(const auto other, comm().executor().CreateStream());
+  std::atomic<int> runs = 0;
+  ASSERT_OK_AND_ASSIGN(const auto graph, Graph::Capture(*other, [&] {
+                         return other->AddHostTask([&runs] { ++runs; });
+                       }));
+  FailAnOperation();
+  for (int i = 0; i < 100; ++i) {
+    ASSERT_OK(graph->Launch(*other));
+    ASSERT_OK(graph->Launch(stream()));
+  }
+  EXPECT_ERROR(comm().executor().Synchronize(), kAborted, "rank 0 called Abort");
+  EXPECT_EQ(runs, 100);
 }
 
 // Has only what a plugin must have. Its second operation fails.

@@ -19,6 +19,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/internal/caller.h"
 #include "stream_executor/internal/capture.h"
+#include "stream_executor/internal/collectives/prerequisites.h"
 #include "stream_executor/internal/device.h"
 #include "stream_executor/internal/fork.h"
 #include "stream_executor/internal/graph_contents.h"
@@ -122,6 +123,11 @@ absl::Status CheckDevice(const Executor& executor, const Stream& stream) {
 }  // namespace
 
 struct Graph::State {
+  // Launches so that `skips` tells the graph's host tasks whether one of `awaited` has failed.
+  absl::Status LaunchWithTasks(Stream& stream, internal::Prerequisites awaited,
+                               const std::shared_ptr<std::atomic<bool>>& skips)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+
   // See OperationKind::kLaunchGraph.
   const EventId launches{internal::NextId<Event>()};
   std::atomic<uint64_t> allocated_bytes{0};
@@ -129,7 +135,33 @@ struct Graph::State {
   // Null until the first capture has ended.
   std::unique_ptr<GraphBackend> backend ABSL_GUARDED_BY(mutex);
   std::shared_ptr<Version> version ABSL_GUARDED_BY(mutex);
+  // Follows the latest LaunchWithTasks, and is null before the first.
+  std::unique_ptr<EventBackend> launch_end ABSL_GUARDED_BY(mutex);
 };
+
+absl::Status Graph::State::LaunchWithTasks(Stream& stream, internal::Prerequisites awaited,
+                                           const std::shared_ptr<std::atomic<bool>>& skips) {
+  StreamBackend& queue = stream.backend();
+  // The back end orders launches on different streams, but not the callbacks around them.
+  if (launch_end != nullptr) {
+    SLUICE_RETURN_IF_ERROR(queue.WaitFor(*launch_end));
+  } else {
+    SLUICE_ASSIGN_OR_RETURN(launch_end, stream.executor().backend().CreateEvent(/*timing=*/false));
+  }
+  const bool may_skip = !awaited.empty();
+  if (may_skip) {
+    SLUICE_RETURN_IF_ERROR(
+        queue.AddCallback([skips, awaited = std::move(awaited)](const absl::Status& /*status*/) {
+          *skips = !awaited.status().ok();
+        }));
+  }
+  absl::Status status = backend->Launch(queue);
+  if (may_skip) {
+    status.Update(queue.AddCallback([skips](const absl::Status& /*status*/) { *skips = false; }));
+  }
+  status.Update(queue.Record(*launch_end));
+  return status;
+}
 
 Graph::Graph(Executor& executor) : executor_(executor), state_(std::make_unique<State>()) {}
 
@@ -138,7 +170,10 @@ Graph::~Graph() {
   internal::Device& device = internal::DeviceOf(executor_);
   device.NotifyOfDestruction("~Graph", {}, state_->launches);
   device.reclaimer().RunOutsideCallback(
-      [backend = std::move(state_->backend)]() mutable { backend.reset(); });
+      [backend = std::move(state_->backend), launch_end = std::move(state_->launch_end)]() mutable {
+        backend.reset();
+        launch_end.reset();
+      });
 }
 
 absl::StatusOr<std::unique_ptr<Graph>> Graph::Capture(Stream& stream,
@@ -183,12 +218,10 @@ absl::Status Graph::Launch(Stream& stream, SourceLocation location) {
     if (ABSL_PREDICT_FALSE(!version.HasUser(stream.timeline_))) {
       SLUICE_RETURN_IF_ERROR(version.AddUser(stream, stream.timeline_));
     }
-    auto enqueue = [&backend = *state_->backend, &stream] {
-      return backend.Launch(stream.backend_);
-    };
-    const auto& errors = version.contents().launch_errors;
+    const std::shared_ptr<std::atomic<bool>>& skips = version.contents().skips_tasks;
     SLUICE_RETURN_IF_ERROR(stream.Explain(
-        kName, errors == nullptr ? enqueue() : errors->Launch(stream.prerequisites(), enqueue)));
+        kName, skips == nullptr ? state_->backend->Launch(stream.backend_)
+                                : state_->LaunchWithTasks(stream, stream.prerequisites(), skips)));
     if (stream.device_.observers().active()) observed = state_->version;
   }
   if (observed != nullptr) {

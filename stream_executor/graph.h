@@ -59,7 +59,8 @@ class Graph {
 
   // The memory of the Buffers and workspaces that the capture took from allocators.
   uint64_t allocated_bytes() const;
-  // A CUgraphExec on CUDA, until the next Recapture. Sluice does not track launches made with it.
+  // A CUgraphExec on CUDA, until the next Recapture. Sluice does not track launches made with it,
+  // and their host tasks run even after a collective has failed.
   void* native_handle() const;
 
  private:

@@ -173,8 +173,10 @@ Stream::Stream(const Stream& capturing, StreamBackend& stand_in)
 
 Stream::~Stream() {
   if (&capture_ == &kNoCapture || internal::InForkedChild()) return;
-  device_.stream_errors().Close(observed_id_);
-  if (!is_adopted_) device_.ForgetNativeStream(native_handle(), observed_id_);
+  if (!is_adopted_) {
+    device_.stream_errors().Close(observed_id_);
+    device_.ForgetNativeStream(native_handle(), observed_id_);
+  }
   device_.reclaimer().RunOutsideCallback([&timeline = timeline_] { timeline.Close(); });
 }
 
@@ -192,7 +194,7 @@ absl::Status Stream::AddCallback(absl::AnyInvocable<void(const absl::Status&) &&
   if (Prerequisites awaited = prerequisites(); !awaited.empty()) {
     callback = [awaited = std::move(awaited),
                 inner = std::move(callback)](const absl::Status& status) mutable {
-      std::move(inner)(status.ok() ? awaited.Check() : status);
+      std::move(inner)(status.ok() ? awaited.status() : status);
     };
   }
   // Nothing here may follow the callback, which may own this Stream.
@@ -210,16 +212,16 @@ absl::Status Stream::AddHostTask(absl::AnyInvocable<void()> task, SourceLocation
 
 absl::AnyInvocable<void()> Stream::SkipAfterFailure(absl::AnyInvocable<void()> task) {
   if (Capture* const capture = internal::CaptureOf(*this).value_or(nullptr)) {
-    std::shared_ptr<internal::LaunchErrors>& errors = capture->launch_errors();
-    if (errors == nullptr) errors = std::make_shared<internal::LaunchErrors>();
-    return [errors, runs = uint64_t{0}, task = std::move(task)]() mutable {
-      if (errors->MayRun(runs++)) task();
+    std::shared_ptr<std::atomic<bool>>& skips = capture->skips_tasks();
+    if (skips == nullptr) skips = std::make_shared<std::atomic<bool>>(false);
+    return [skips, task = std::move(task)]() mutable {
+      if (!*skips) task();
     };
   }
   Prerequisites awaited = prerequisites();
   if (awaited.empty()) return task;
   return [awaited = std::move(awaited), task = std::move(task)]() mutable {
-    if (awaited.HaveSucceeded()) task();
+    if (awaited.status().ok()) task();
   };
 }
 

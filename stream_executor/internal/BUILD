@@ -375,7 +375,6 @@ cc_library(
         ":block",
         "//stream_executor:observer",
         "//stream_executor:stream_point",
-        "//stream_executor/internal/collectives:stream_errors",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/functional:any_invocable",

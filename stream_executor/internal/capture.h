@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -71,7 +72,7 @@ class Capture {
                                              CaptureMemory::Source allocate);
   // For as long as the graph lives.
   void Keep(std::shared_ptr<const void> object) { contents_.objects.insert(std::move(object)); }
-  std::shared_ptr<LaunchErrors>& launch_errors() { return contents_.launch_errors; }
+  std::shared_ptr<std::atomic<bool>>& skips_tasks() { return contents_.skips_tasks; }
 
   // Takes the work that must really run: see Timeline::BeginStandIn.
   StreamBackend& StandInFor(const Timeline& stream) { return *members_[IndexOf(stream)].stand_in; }

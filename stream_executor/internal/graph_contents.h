@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -8,7 +9,6 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/any_invocable.h"
 #include "stream_executor/internal/block.h"
-#include "stream_executor/internal/collectives/stream_errors.h"
 #include "stream_executor/observer.h"
 #include "stream_executor/stream_point.h"
 
@@ -26,8 +26,9 @@ struct GraphContents {
   absl::flat_hash_set<std::shared_ptr<const void>> objects;
   // These must outlast the launches.
   std::vector<std::unique_ptr<HostTask>> host_tasks;
-  // Null unless a task came from Stream::AddHostTask.
-  std::shared_ptr<LaunchErrors> launch_errors;
+  // True during a launch that follows a failed collective. Null unless a task came from
+  // Stream::AddHostTask.
+  std::shared_ptr<std::atomic<bool>> skips_tasks;
   // Until these have passed, the blocks' previous users may be running.
   StreamPoints ready;
   uint64_t allocated_bytes = 0;

@@ -159,6 +159,7 @@ cc_library(
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/time",
     ],
 )
 
@@ -226,8 +227,11 @@ cc_test(
         ":nccl_abi",
         ":nccl_library",
         ":nccl_plugin",
+        ":process_exit",
         "//stream_executor:collectives",
         "//stream_executor:collectives_options",
+        "//stream_executor:graph",
+        "//stream_executor/cuda:activation",
         "//stream_executor/cuda/fake",
         "//stream_executor/host",
         "//stream_executor/testing:collective_values",

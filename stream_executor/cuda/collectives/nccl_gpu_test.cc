@@ -124,10 +124,14 @@ class Rank {
     ASSERT_OK(transfer());
     ASSERT_OK(AllReduce(*comm));
     ASSERT_OK(stream_->Fill(message, rank_ == 0 ? 7 : 0));
-    if (rank_ == 1) absl::SleepFor(absl::Seconds(8));
+    if (rank_ == 1) {
+      MeetPeer();  // Rank 0 gets there only once its send has finished.
+      absl::SleepFor(absl::Seconds(8));
+    }
     ASSERT_OK(transfer());
     ASSERT_OK(stream_->CopyToHost(message, absl::MakeSpan(values)));
     EXPECT_TRUE(values == std::vector<float>(values.size(), 7));
+    if (rank_ == 0) MeetPeer();
     EXPECT_OK(rank_ == 0 ? comm->AllReduce(*stream_, data_, data_) : AllReduce(*comm));
     absl::IgnoreLeak(comm.release());
   }

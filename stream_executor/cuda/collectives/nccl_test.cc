@@ -2,6 +2,7 @@
 
 #include "stream_executor/cuda/collectives/nccl.h"
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -16,15 +17,19 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "cuda.h"
+#include "cudaTypedefs.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/collectives.h"
 #include "stream_executor/collectives_options.h"
+#include "stream_executor/cuda/activation.h"
 #include "stream_executor/cuda/collectives/fake_nccl.h"
 #include "stream_executor/cuda/collectives/nccl_abi.h"
 #include "stream_executor/cuda/collectives/nccl_library.h"
 #include "stream_executor/cuda/collectives/nccl_plugin.h"
+#include "stream_executor/cuda/collectives/process_exit.h"
 #include "stream_executor/cuda/fake/fake_cuda.h"
+#include "stream_executor/graph.h"
 #include "stream_executor/host/host_platform.h"
 #include "stream_executor/testing/collective_values.h"
 #include "stream_executor/testing/collectives_fixture.h"
@@ -69,10 +74,10 @@ class NcclTest : public test::CollectivesTest {
   std::string NewId() { return Communicator::CreateId(*executor_).value_or(""); }
 
   // For what the watchdog does in its own time.
-  bool IsSoonCalled(absl::string_view function) {
+  bool IsSoonCalled(absl::string_view function, int times = 1) {
     const absl::Time limit = absl::Now() + absl::Seconds(10);
-    while (nccl_->CallCount(function) == 0 && absl::Now() < limit) absl::SleepFor(kShort / 10);
-    return nccl_->CallCount(function) > 0;
+    while (nccl_->CallCount(function) < times && absl::Now() < limit) absl::SleepFor(kShort / 10);
+    return nccl_->CallCount(function) >= times;
   }
 
   std::unique_ptr<FakeCuda> cuda_;
@@ -181,6 +186,56 @@ TEST_F(NcclTest, AnAbortLeavesWorkThatWasSeenToFinishGood) {
   test::ExpectEveryWaitToGive(*ranks_[0].stream, absl::StatusCode::kOk);
 }
 
+TEST_F(NcclTest, AnAbortLeavesAnEventAfterFinishedWorkGood) {
+  Start(1);
+  ASSERT_OK_AND_ASSIGN(const auto event, executor_->CreateEvent());
+  for (int i = 0; i < 10; ++i) {
+    ASSERT_OK(ranks_[0].AllReduce());
+    ASSERT_OK(ranks_[0].stream->Record(*event));
+    ASSERT_OK(ranks_[0].stream->Now().Wait());
+    ranks_[0].comm->Abort();
+    EXPECT_OK(event->Synchronize());
+    Rejoin(absl::InfiniteDuration());
+  }
+}
+
+TEST_F(NcclTest, NoEventIsQueriedOnceAWaitHasShownSuccess) {
+  Start(1);
+  for (int i = 0; i < 10; ++i) {
+    ASSERT_OK(ranks_[0].AllReduce());
+    ASSERT_OK(i % 2 == 0 ? ranks_[0].stream->Synchronize() : executor_->Synchronize());
+    const auto queries = cuda_->CallCount("cuEventQuery");
+    // The watchdog looks at whatever it has left before it aborts.
+    ranks_[0].comm->Abort();
+    ASSERT_TRUE(IsSoonCalled("ncclCommAbort", i + 1));
+    EXPECT_EQ(cuda_->CallCount("cuEventQuery"), queries);
+    Rejoin(absl::InfiniteDuration());
+  }
+}
+
+TEST_F(NcclTest, ANativeLaunchDoesNotShiftWhichLaunchSkipsItsTasks) {
+  Start(2);
+  Stream& stream = *ranks_[0].stream;
+  std::atomic<int> runs = 0;
+  ASSERT_OK_AND_ASSIGN(const auto graph, Graph::Capture(stream, [&] {
+                         return stream.AddHostTask([&runs] { ++runs; });
+                       }));
+  const ScopedActivation scope(*executor_);
+  ASSERT_EQ(cuda_->Find<PFN_cuGraphLaunch_v10000>("cuGraphLaunch", 10000)(
+                static_cast<CUgraphExec>(graph->native_handle()),
+                static_cast<CUstream>(stream.native_handle())),
+            CUDA_SUCCESS);
+  ASSERT_OK(stream.Synchronize());
+  ASSERT_OK(ranks_[0].AllReduce());
+  ASSERT_OK(graph->Launch(stream));
+  ranks_[0].comm->Abort();
+  EXPECT_ERROR(ranks_[0].Synchronize(), kAborted, "rank 0 called Abort");
+  EXPECT_EQ(runs, 1);
+  ASSERT_OK(graph->Launch(stream));
+  ASSERT_OK(stream.Synchronize());
+  EXPECT_EQ(runs, 2);
+}
+
 TEST_F(NcclTest, APeerThatNeverConnectsTimesOutInTheCall) {
   Start(2, kShort);
   nccl_->Stall("ncclGroupEnd");
@@ -284,6 +339,51 @@ TEST_F(NcclTest, AnAbortThatHangsHoldsUpNeitherTheStatusNorTeardown) {
   ASSERT_TRUE(IsSoonCalled("ncclCommDestroy"));
   EXPECT_OK(cuda_->Finish());
   nccl_->Stall("ncclCommAbort", false);
+}
+
+class NcclExitTest : public NcclTest {
+ protected:
+  // Leaves both ranks with a send that has finished, and with no operation timeout.
+  void SetUp() override {
+    NcclTest::SetUp();
+    Start(2);
+    for (const int i : {0, 1}) {
+      const Rank& rank = ranks_[i];
+      ASSERT_OK(rank.comm->SendAndReceive(*rank.stream, *rank.data.Slice(0, 2), 1 - i,
+                                          *rank.data.Slice(2, 2), 1 - i));
+    }
+    for (const Rank& rank : ranks_) ASSERT_OK(rank.Synchronize());
+  }
+};
+
+TEST_F(NcclExitTest, TheWaitForDeliveryHasALimitOfItsOwn) {
+  ASSERT_OK(ranks_[0].comm->Send(*ranks_[0].stream, ranks_[0].data, 1));
+  EndAll({.grace = kShort, .delivery = kShort});
+  EXPECT_ERROR(ranks_[0].Synchronize(), kAborted, "the process is exiting");
+}
+
+TEST_F(NcclExitTest, AnAbortSparesTheWaitForDelivery) {
+  ASSERT_OK(ranks_[0].comm->Send(*ranks_[0].stream, ranks_[0].data, 1));
+  ranks_[0].comm->Abort();
+  EndAll({.delivery = absl::InfiniteDuration()});
+  EXPECT_EQ(nccl_->CallCount("ncclCommAbort"), 1);
+}
+
+TEST_F(NcclExitTest, AnAllReduceThatFinishesLateDoesNotCutTheOrderlyEndShort) {
+  ASSERT_OK_AND_ASSIGN(const auto idle, Communicator::Create(*executor_, {.id = NewId()}));
+  ASSERT_OK_AND_ASSIGN(auto hold, cuda_->HoldStream(*ranks_[1].stream));
+  for (const Rank& rank : ranks_) ASSERT_OK(rank.AllReduce());
+  nccl_->Stall("ncclCommFinalize");
+  std::thread exiting([] { EndAll({.grace = kShort}); });
+  // The abort of `idle` shows that the wait for delivery has begun.
+  EXPECT_TRUE(IsSoonCalled("ncclCommAbort"));
+  hold.Release();
+  constexpr char kPoll[] = "ncclCommGetAsyncError";
+  EXPECT_TRUE(IsSoonCalled("ncclCommFinalize", 3));
+  EXPECT_TRUE(IsSoonCalled(kPoll, nccl_->CallCount(kPoll) + 5000));
+  nccl_->Stall("ncclCommFinalize", false);
+  exiting.join();
+  EXPECT_EQ(nccl_->CallCount("ncclCommDestroy"), 2);
 }
 
 class NcclDeathTest : public NcclTest {

@@ -29,9 +29,13 @@ absl::Status PendingOperations::End(Stream& stream) {
   return absl::OkStatus();
 }
 
-absl::Status PendingOperations::Poll() {
+absl::Status PendingOperations::NoteSuccesses() {
   const MutexLock lock(mutex_);
-  while (!operations_.empty() && operations_.front().finish != nullptr) {
+  return NoteSuccessesLocked();
+}
+
+absl::Status PendingOperations::NoteSuccessesLocked() {
+  while (notes_successes_ && !operations_.empty() && operations_.front().finish != nullptr) {
     Operation& oldest = operations_.front();
     SLUICE_ASSIGN_OR_RETURN(const bool has_finished, oldest.finish->IsComplete());
     if (!has_finished) break;
@@ -40,6 +44,17 @@ absl::Status PendingOperations::Poll() {
     spare_events_.push_back(std::move(oldest.finish));
     operations_.pop_front();
   }
+  return absl::OkStatus();
+}
+
+void PendingOperations::StopNotingSuccesses() {
+  const MutexLock lock(mutex_);
+  notes_successes_ = false;
+}
+
+absl::Status PendingOperations::Poll() {
+  const MutexLock lock(mutex_);
+  SLUICE_RETURN_IF_ERROR(NoteSuccessesLocked());
   if (operations_.empty()) return absl::OkStatus();
 
   Operation& oldest = operations_.front();

@@ -24,7 +24,7 @@ namespace sluice::cuda::nccl {
 // them in order, so only the oldest is on the clock, and only once its first event has passed:
 // earlier work does not count, however long it is.
 //
-// One thread at a time may call Begin and End, and one other Poll. The lock is not held to record
+// One thread at a time may call Begin and End, and any the rest. The lock is not held to record
 // an event, which blocks when a stuck operation has filled the stream's queue.
 class PendingOperations {
  public:
@@ -36,9 +36,13 @@ class PendingOperations {
   absl::Status Begin(Stream& stream, CollectiveKind kind);
   absl::Status End(Stream& stream);
 
-  // Notes the operations that have finished as successes, so it must not follow an abort.
-  // DeadlineExceeded if the next has run out of time.
+  // Notes the operations that have finished as successes. Once it returns, no thread is querying
+  // their events, or will.
+  absl::Status NoteSuccesses();
+  // The same, and DeadlineExceeded if the next has run out of time.
   absl::Status Poll();
+  // Must precede an abort, after which an operation finishes without having succeeded.
+  void StopNotingSuccesses();
 
   bool empty();
   // Whether an operation that has finished may have left data for a peer in this rank's buffers.
@@ -58,6 +62,7 @@ class PendingOperations {
   };
 
   absl::StatusOr<EventPointer> RecordEvent(Stream& stream);
+  absl::Status NoteSuccessesLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void NoteFinished(CollectiveKind kind) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   ExecutorBackend& device_;
@@ -65,6 +70,7 @@ class PendingOperations {
   internal::Outcomes& outcomes_;
   std::atomic<bool> may_hold_sent_data_{false};
   internal::Mutex mutex_;
+  bool notes_successes_ ABSL_GUARDED_BY(mutex_) = true;
   uint64_t finished_count_ ABSL_GUARDED_BY(mutex_) = 0;
   std::deque<Operation> operations_ ABSL_GUARDED_BY(mutex_);
   std::vector<EventPointer> spare_events_ ABSL_GUARDED_BY(mutex_);

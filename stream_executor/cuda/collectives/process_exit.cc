@@ -11,6 +11,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
+#include "absl/time/time.h"
 #include "stream_executor/cuda/collectives/watchdog.h"
 #include "stream_executor/internal/deadline.h"
 #include "stream_executor/internal/mutex.h"
@@ -51,8 +52,8 @@ class Registry {
   std::vector<std::weak_ptr<Watchdog>> watchdogs_ ABSL_GUARDED_BY(mutex_);
 };
 
-void AwaitAll(const Watchdogs& watchdogs) {
-  const internal::Deadline deadline(Watchdog::kLongestWaitForEnd);
+void AwaitAll(const Watchdogs& watchdogs, absl::Duration limit) {
+  const internal::Deadline deadline(limit);
   for (const auto& watchdog : watchdogs) watchdog->AwaitEndUntil(deadline);
 }
 
@@ -60,26 +61,31 @@ void Abort(Watchdog& watchdog) {
   watchdog.Fail(absl::AbortedError("the process is exiting")).IgnoreError();
 }
 
-// Each step is taken by all before any is waited for, because one's end may wait for another's.
-void EndAll() {
-  const Watchdogs watchdogs = Registry::Get().TakeLiving();
-  for (const auto& watchdog : watchdogs) watchdog->Close();
-  AwaitAll(watchdogs);
-  // A stuck kernel of one that has nothing to deliver would hold up the others' ends.
-  for (const auto& watchdog : watchdogs) {
-    if (!watchdog->pending().may_hold_sent_data()) Abort(*watchdog);
-  }
-  for (const auto& watchdog : watchdogs) watchdog->AwaitDelivery();
-  for (const auto& watchdog : watchdogs) Abort(*watchdog);
-  AwaitAll(watchdogs);
-}
-
 }  // namespace
+
+// Each step is taken by all before any is waited for, because one's end may wait for another's.
+void EndAll(const ExitLimits& limits) {
+  Watchdogs watchdogs = Registry::Get().TakeLiving();
+  for (const auto& watchdog : watchdogs) watchdog->Close();
+  AwaitAll(watchdogs, limits.grace);
+  // Each is asked once: one whose peers catch up during the wait still needs its orderly end.
+  const auto senders = std::partition(watchdogs.begin(), watchdogs.end(), [](const auto& watchdog) {
+    return !watchdog->pending().may_hold_sent_data();
+  });
+  // A stuck kernel of one that has nothing to deliver would hold up the others' ends.
+  for (auto other = watchdogs.begin(); other != senders; ++other) Abort(**other);
+  const internal::Deadline deadline(limits.delivery);
+  for (auto sender = senders; sender != watchdogs.end(); ++sender) {
+    (*sender)->AwaitDeliveryUntil(deadline);
+  }
+  for (const auto& watchdog : watchdogs) Abort(*watchdog);
+  AwaitAll(watchdogs, limits.grace);
+}
 
 void EndAtExit(const std::shared_ptr<Watchdog>& watchdog) {
   Registry::Get().Add(watchdog);
   // Each time, because a later join may have reached a part of NCCL that the earlier ones did not.
-  static_cast<void>(std::atexit(EndAll));
+  static_cast<void>(std::atexit([] { EndAll({}); }));
 }
 
 }  // namespace sluice::cuda::nccl

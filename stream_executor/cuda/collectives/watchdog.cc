@@ -32,6 +32,9 @@ absl::StatusOr<std::shared_ptr<Watchdog>> Watchdog::Start(const Library& library
                                                           absl::Duration operation_timeout) {
   SLUICE_ASSIGN_OR_RETURN(const auto thread, host::WorkQueue::Start("sluice nccl"));
   std::shared_ptr<Watchdog> watchdog(new Watchdog(library, executor, operation_timeout));
+  watchdog->outcomes_->set_catch_up([weak = std::weak_ptr<Watchdog>(watchdog)] {
+    if (const auto alive = weak.lock()) alive->CatchUp();
+  });
   thread->Enqueue([watchdog, &executor] { watchdog->Run(executor); });
   return watchdog;
 }
@@ -81,12 +84,10 @@ void Watchdog::AwaitEndUntil(const internal::Deadline& deadline) {
   }
 }
 
-void Watchdog::AwaitDelivery() {
-  const internal::Deadline deadline(operation_timeout_);
+void Watchdog::AwaitDeliveryUntil(const internal::Deadline& deadline) {
   MutexLock lock(mutex_);
-  while (phase_ < Phase::kEnded && failure_.ok() && pending_.may_hold_sent_data() &&
-         !deadline.HasPassed()) {
-    lock.WaitFor(changed_, kPollInterval);
+  while (phase_ < Phase::kEnded && failure_.ok() && !deadline.HasPassed()) {
+    lock.WaitFor(changed_, deadline.NextWait());
   }
 }
 
@@ -101,8 +102,8 @@ void Watchdog::Run(const Executor& executor) {
     failure_.Update(comm_.IsReady().status());
     if (failure_.ok()) failure_.Update(pending_.Poll());
   }
-  // An abort does not spoil the operations that have finished since the last poll.
-  if (!failure_.ok() && comm_.IsReady().ok()) pending_.Poll().IgnoreError();
+  CatchUp();
+  pending_.StopNotingSuccesses();
   const bool was_reset = internal::IsDeviceFailure(context.CheckNotReset());
   Enter(Phase::kEnding);
   if (was_reset) {
@@ -124,6 +125,11 @@ bool Watchdog::AwaitNextPoll() {
   phase_ = Phase::kWatching;
   if (failure_.ok()) lock.WaitFor(changed_, kPollInterval);
   return failure_.ok();
+}
+
+void Watchdog::CatchUp() {
+  // A timeout or an Abort does not spoil what has finished, but an error of NCCL's own may have.
+  if (failure_.ok() || comm_.IsReady().ok()) pending_.NoteSuccesses().IgnoreError();
 }
 
 absl::Status Watchdog::CloseComm() {

@@ -54,9 +54,8 @@ class Watchdog {
   void AwaitEnd();
   // Waits for NCCL to end the communicator, but no longer than `deadline` in any case.
   void AwaitEndUntil(const internal::Deadline& deadline);
-  // After Close: waits for the end for as long as an earlier one could lose data that has been
-  // sent, but no longer than the operation timeout.
-  void AwaitDelivery();
+  // The same, but it also returns once the communicator has failed, and so will deliver no more.
+  void AwaitDeliveryUntil(const internal::Deadline& deadline);
 
  private:
   enum class Phase : uint8_t { kIdle, kWatching, kEnding, kEnded };
@@ -66,6 +65,8 @@ class Watchdog {
   void Run(const Executor& executor);
   // Waits until it is time to poll. False once there will be nothing more to watch.
   bool AwaitNextPoll();
+  // Notes the successes since the last poll, on any thread that may call the driver.
+  void CatchUp();
   absl::Status CloseComm();
   void Enter(Phase phase);
 

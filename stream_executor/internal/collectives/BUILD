@@ -35,6 +35,7 @@ cc_library(
     hdrs = ["outcomes.h"],
     deps = [
         ":first_failure",
+        ":recovery",
         "@abseil-cpp//absl/status",
     ],
 )
@@ -47,12 +48,9 @@ cc_library(
         ":outcomes",
         ":prerequisites",
         "//stream_executor:observer",
-        "//stream_executor:status_macros",
         "//stream_executor/internal:mutex",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:flat_hash_map",
-        "@abseil-cpp//absl/functional:function_ref",
-        "@abseil-cpp//absl/status",
     ],
 )
 
@@ -65,5 +63,17 @@ cc_library(
         "//stream_executor/internal:messages",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/status",
+    ],
+)
+
+cc_library(
+    name = "recovery",
+    srcs = ["recovery.cc"],
+    hdrs = ["recovery.h"],
+    deps = [
+        "//stream_executor/internal:mutex",
+        "//stream_executor/internal:unique_id",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/base:core_headers",
     ],
 )

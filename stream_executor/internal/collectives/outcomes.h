@@ -2,9 +2,12 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "stream_executor/internal/collectives/first_failure.h"
+#include "stream_executor/internal/collectives/recovery.h"
 
 namespace sluice::internal {
 
@@ -12,7 +15,7 @@ namespace sluice::internal {
 // communicator. The operations are numbered from one and run in that order, and every one that
 // follows a failure fails too.
 //
-// Thread-safe, and makes no driver call.
+// Thread-safe. Only CatchUp may make a driver call.
 class Outcomes {
  public:
   // Says how `operation` has ended. If it has succeeded, so have the earlier ones.
@@ -27,19 +30,20 @@ class Outcomes {
   // A failure must be here before the operation that it ends lets its stream go on.
   FirstFailure& failure() { return failure_; }
 
-  // Says that the program knows of the failure.
-  void NoteReported() { is_reported_ = true; }
-  // From then on, no stream carries the failure.
-  void DismissIfReported() {
-    if (is_reported_) is_dismissed_ = true;
+  Recovery& recovery() { return recovery_; }
+
+  // For a plugin that notes outcomes late, by polling. It sets this before it shares the object.
+  void set_catch_up(std::function<void()> catch_up) { catch_up_ = std::move(catch_up); }
+  // Has the plugin note the operations that have finished. Not for a host callback.
+  void CatchUp() const {
+    if (catch_up_ != nullptr) catch_up_();
   }
-  bool is_dismissed() const { return is_dismissed_; }
 
  private:
   FirstFailure failure_;
   std::atomic<uint64_t> succeeded_{0};
-  std::atomic<bool> is_reported_{false};
-  std::atomic<bool> is_dismissed_{false};
+  Recovery recovery_;
+  std::function<void()> catch_up_;
 };
 
 }  // namespace sluice::internal

@@ -14,6 +14,8 @@
 namespace sluice::internal {
 namespace {
 
+constexpr char kContext[] = "an earlier collective has failed";
+
 template <typename T, typename Predicate>
 void EraseIf(std::vector<T>& values, Predicate predicate) {
   values.erase(std::remove_if(values.begin(), values.end(), predicate), values.end());
@@ -30,23 +32,30 @@ absl::Status Prerequisites::Entry::status() const {
   return outcomes->IsKnownToHaveSucceeded(operation) ? absl::OkStatus() : failure;
 }
 
-bool Prerequisites::HaveSucceeded() const {
-  return absl::c_all_of(entries_, [](const Entry& entry) { return entry.status().ok(); });
+absl::Status Prerequisites::status() const {
+  absl::Status first;
+  for (const Entry& entry : entries_) first.Update(entry.status());
+  return WithContext(kContext, first);
 }
 
 absl::Status Prerequisites::Check() const {
   absl::Status first;
   for (const Entry& entry : entries_) {
+    if (!entry.outcomes->IsKnownToHaveSucceeded(entry.operation)) entry.outcomes->CatchUp();
     const absl::Status failure = entry.status();
-    if (!failure.ok()) entry.outcomes->NoteReported();
+    if (!failure.ok()) entry.outcomes->recovery().NoteReported();
     first.Update(failure);
   }
-  return WithContext("an earlier collective has failed", first);
+  return WithContext(kContext, first);
 }
 
 absl::Status Prerequisites::CheckAfterTimedWait() const {
   const absl::Status status = Check();
   return absl::IsDeadlineExceeded(status) ? absl::AbortedError(status.message()) : status;
+}
+
+void Prerequisites::NoteStreamUsedBy(Outcomes& user) const {
+  for (const Entry& entry : entries_) entry.outcomes->recovery().NoteStreamUsedBy(user.recovery());
 }
 
 void Prerequisites::Add(const Prerequisites& others) {
@@ -72,7 +81,7 @@ void Prerequisites::Remove(const Prerequisites& others) {
 void Prerequisites::Prune() {
   EraseIf(entries_, [](const Entry& entry) {
     return entry.outcomes->IsKnownToHaveSucceeded(entry.operation) ||
-           entry.outcomes->is_dismissed();
+           entry.outcomes->recovery().is_complete();
   });
 }
 

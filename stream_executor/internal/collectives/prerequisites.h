@@ -19,17 +19,22 @@ class Prerequisites {
 
   // The next three are for when the work has finished.
 
-  bool HaveSucceeded() const;
-  // The failure of one of them, which then counts as reported.
+  // The failure of one of them. It changes nothing, and is for host callbacks.
+  absl::Status status() const;
+  // The same for a wait. The failure then counts as reported, and no plugin goes on polling for
+  // an operation that has succeeded.
   absl::Status Check() const;
   // The same for a wait with a deadline, whose DeadlineExceeded means that the work still runs. A
   // collective's timeout is Aborted here, or a caller that tries again would never stop.
   absl::Status CheckAfterTimedWait() const;
 
+  // Says that the communicator of `user` is used on the stream that has these.
+  void NoteStreamUsedBy(Outcomes& user) const;
+
   void Add(const Prerequisites& others);
   // Keeps those that are later than `others`.
   void Remove(const Prerequisites& others);
-  // Removes those that have succeeded, and those whose failure has been dismissed.
+  // Removes those that have succeeded, and those whose failure the program has recovered from.
   void Prune();
 
  private:

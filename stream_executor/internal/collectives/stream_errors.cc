@@ -1,18 +1,13 @@
 #include "stream_executor/internal/collectives/stream_errors.h"
 
 #include <algorithm>
-#include <cstdint>
 #include <memory>
-#include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/functional/function_ref.h"
-#include "absl/status/status.h"
 #include "stream_executor/internal/collectives/outcomes.h"
 #include "stream_executor/internal/collectives/prerequisites.h"
 #include "stream_executor/internal/mutex.h"
 #include "stream_executor/observer.h"
-#include "stream_executor/status_macros.h"
 
 namespace sluice::internal {
 
@@ -22,7 +17,7 @@ void StreamErrors::AddCommunicator(const std::shared_ptr<Outcomes>& outcomes) {
                                       [](const auto& known) { return known.expired(); }),
                        communicators_.end());
   for (const std::weak_ptr<Outcomes>& known : communicators_) {
-    if (const auto earlier = known.lock()) earlier->DismissIfReported();
+    if (const auto earlier = known.lock()) earlier->recovery().NoteCreated(outcomes->recovery());
   }
   communicators_.push_back(outcomes);
 }
@@ -80,24 +75,6 @@ void StreamErrors::Prune() {
   for (auto& [stream, entry] : streams_) entry.prerequisites.Prune();
   absl::erase_if(streams_, [](const auto& stream) { return stream.second.prerequisites.empty(); });
   is_empty_ = streams_.empty();
-}
-
-absl::Status LaunchErrors::Launch(Prerequisites prerequisites,
-                                  absl::FunctionRef<absl::Status()> enqueue) {
-  {
-    const MutexLock lock(mutex_);
-    launches_[launch_count_] = std::move(prerequisites);
-  }
-  SLUICE_RETURN_IF_ERROR(enqueue());
-  ++launch_count_;
-  return absl::OkStatus();
-}
-
-bool LaunchErrors::MayRun(uint64_t launch) {
-  const MutexLock lock(mutex_);
-  launches_.erase(launches_.begin(), launches_.lower_bound(launch));
-  const auto found = launches_.find(launch);
-  return found == launches_.end() || found->second.HaveSucceeded();
 }
 
 }  // namespace sluice::internal

@@ -10,15 +10,11 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
-#include <map>
 #include <memory>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
-#include "absl/functional/function_ref.h"
-#include "absl/status/status.h"
 #include "stream_executor/internal/collectives/outcomes.h"
 #include "stream_executor/internal/collectives/prerequisites.h"
 #include "stream_executor/internal/mutex.h"
@@ -30,14 +26,13 @@ namespace sluice::internal {
 // share. While there are none, a call costs one load. Thread-safe, and makes no driver call.
 class StreamErrors {
  public:
-  // Notes a new communicator of the device. Making one is how a program recovers, so this dismisses
-  // the earlier ones' failures that it knows of.
+  // Notes a communicator that this thread has made, for the earlier ones' Recovery.
   void AddCommunicator(const std::shared_ptr<Outcomes>& outcomes);
 
   Prerequisites Of(StreamId stream);
   void Add(StreamId stream, const Prerequisites& prerequisites);
   void Remove(StreamId stream, const Prerequisites& prerequisites);
-  // For a destroyed Stream. Its prerequisites stay until a wait for the device has checked them.
+  // For a native stream that ends. Its prerequisites stay until a wait for the device checks them.
   void Close(StreamId stream);
 
   Prerequisites OfEveryStream();
@@ -58,21 +53,6 @@ class StreamErrors {
   Mutex mutex_;
   absl::flat_hash_map<StreamId, Entry> streams_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::weak_ptr<Outcomes>> communicators_ ABSL_GUARDED_BY(mutex_);
-};
-
-// The prerequisites of each launch of one graph, for its host tasks. Launches run in order, so a
-// task knows which one it is in by counting its own runs. Thread-safe, and makes no driver call.
-class LaunchErrors {
- public:
-  // Calls `enqueue`, which adds one launch unless it fails. One thread at a time may call this.
-  absl::Status Launch(Prerequisites prerequisites, absl::FunctionRef<absl::Status()> enqueue);
-  // For a task in the launch that has this many before it.
-  bool MayRun(uint64_t launch);
-
- private:
-  uint64_t launch_count_ = 0;
-  Mutex mutex_;
-  std::map<uint64_t, Prerequisites> launches_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sluice::internal
