@@ -1,4 +1,5 @@
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load("@rules_cc//cc:cc_test.bzl", "cc_test")
 
 package(default_visibility = ["//:internal"])
 
@@ -271,7 +272,19 @@ cc_library(
 
 cc_library(
     name = "physical_memory",
+    srcs = ["physical_memory.cc"],
     hdrs = ["physical_memory.h"],
+)
+
+cc_test(
+    name = "physical_memory_test",
+    size = "small",
+    srcs = ["physical_memory_test.cc"],
+    deps = [
+        ":physical_memory",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
 )
 
 cc_library(
@@ -364,7 +377,6 @@ cc_library(
         ":block",
         "//stream_executor:observer",
         "//stream_executor:stream_point",
-        "//stream_executor/internal/collectives:stream_errors",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/functional:any_invocable",
