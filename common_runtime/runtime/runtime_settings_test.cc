@@ -90,8 +90,8 @@ TEST_F(SettingsTest, ABadOrConflictingSettingIsNamedWithItsOrigin) {
 
 TEST(FractionTest, TheCardsAndTheHostMustHoldItTogether) {
   // Four cards, each a quarter of the host.
-  const auto platform = host::CreatePlatform(
-      {.device_count = 4, .memory_bytes = internal::PhysicalMemoryBytes() / 4});
+  const auto platform =
+      host::CreatePlatform({.device_count = 4, .memory_bytes = internal::UsableMemoryBytes() / 4});
   auto create = [&](absl::string_view text) {
     return Runtime::Create(*platform, RuntimeOptions::Parse(text).value());
   };

@@ -5,8 +5,11 @@
 
 namespace sluice::internal {
 
-// The machine's memory, without swap, or the limit of this process's container if that is less.
-// A container sees its own control group at `cgroup_root`.
-uint64_t PhysicalMemoryBytes(const std::string& cgroup_root = "/sys/fs/cgroup");
+// All of the machine's memory, without swap.
+uint64_t PhysicalMemoryBytes();
+
+// The same, or the limit of this process's container if that is less. A container sees its own
+// control group at `cgroup_root`.
+uint64_t UsableMemoryBytes(const std::string& cgroup_root = "/sys/fs/cgroup");
 
 }  // namespace sluice::internal

@@ -58,7 +58,7 @@ absl::StatusOr<ReplayResult> AllocatorChoice::Replay(const Trace& trace, Executo
                                                      const ReplayOptions& options) const {
   if (defers_to_driver && executor.platform().name() == host::kPlatformName) {
     SLUICE_RETURN_IF_ERROR(
-        CheckHostCanHoldBlocks(trace, limit_bytes, internal::PhysicalMemoryBytes()));
+        CheckHostCanHoldBlocks(trace, limit_bytes, internal::UsableMemoryBytes()));
   }
   SLUICE_ASSIGN_OR_RETURN(std::shared_ptr<Allocator> allocator, create(executor, limit_bytes));
   absl::StatusOr<ReplayResult> result = sluice::Replay(trace, *allocator, options);

@@ -194,7 +194,7 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline FastPath::NewBlock Lane::TryAllocate(
   Chunk* chunk = TakeRoutinely(bytes, options, location, Chunk::State::kBuffer);
   if (ABSL_PREDICT_FALSE(chunk == nullptr)) return {};
   Block* block = slots_.Pop();
-  if (ABSL_PREDICT_FALSE(block == nullptr)) {
+  while (ABSL_PREDICT_FALSE(block == nullptr)) {
     device().blocks().Lend(kSlotsAtOnce, slots_);
     block = slots_.Pop();
   }

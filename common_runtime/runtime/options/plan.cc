@@ -104,7 +104,7 @@ class Planner {
     if (std::isnan(fraction) || fraction <= 1) return absl::OkStatus();
     uint64_t card_bytes = 0;
     for (const DevicePlan& card : cards) card_bytes += card.description.memory_bytes;
-    const uint64_t host_bytes = PhysicalMemoryBytes();
+    const uint64_t host_bytes = UsableMemoryBytes();
     const std::string advice =
         fraction <= 100 ? absl::StrCat("For ", fraction, "%, write ", fraction / 100, ".")
                         : "A whole card is 1.";
