@@ -6,9 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/log/log_entry.h"
-#include "absl/log/log_sink.h"
-#include "absl/log/log_sink_registry.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "common_runtime/allocator/async_allocator.h"
@@ -21,6 +18,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/testing/gate.h"
+#include "stream_executor/testing/log_capture.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice {
@@ -28,15 +26,6 @@ namespace {
 
 constexpr uint64_t kMiB = 1 << 20;
 constexpr uint64_t kGiB = 1 << 30;
-
-class LogCapture : public absl::LogSink {
- public:
-  LogCapture() { absl::AddLogSink(this); }
-  ~LogCapture() override { absl::RemoveLogSink(this); }
-  void Send(const absl::LogEntry& entry) override { lines.emplace_back(entry.text_message()); }
-
-  std::vector<std::string> lines;
-};
 
 class DriverRefusalTest : public testing::Test {
  protected:
@@ -95,7 +84,7 @@ TEST_F(DriverRefusalTest, PagedFallsBackToRegionsAndSaysSo) {
        {cuda::FakeCudaOptions{.virtual_memory = false},
         cuda::FakeCudaOptions{.largest_reservation_bytes = kGiB}}) {
     Start(options);
-    LogCapture log;
+    test::LogCapture log;
     for (int i = 0; i < 2; ++i) {
       ASSERT_OK_AND_ASSIGN(const auto paged, CreatePagedAllocator(*executor_));
       ASSERT_OK_AND_ASSIGN(const auto block, paged->Allocate<char>(kMiB, *stream_));

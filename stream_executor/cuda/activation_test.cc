@@ -4,14 +4,12 @@
 #include <thread>
 #include <vector>
 
-#include "absl/log/log_entry.h"
-#include "absl/log/log_sink.h"
-#include "absl/log/log_sink_registry.h"
 #include "absl/status/status.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/host/host_platform.h"
 #include "stream_executor/testing/fake_fixture.h"
+#include "stream_executor/testing/log_capture.h"
 #include "stream_executor/testing/reset_context.h"
 #include "stream_executor/testing/status_matchers.h"
 
@@ -53,15 +51,6 @@ class ActivationTest : public test::FakeCudaTest {
 
   PFN_cuCtxGetCurrent_v4000 get_current_ = nullptr;
   PFN_cuCtxSetCurrent_v4000 set_current_ = nullptr;
-};
-
-class LogCapture : public absl::LogSink {
- public:
-  LogCapture() { absl::AddLogSink(this); }
-  ~LogCapture() override { absl::RemoveLogSink(this); }
-  void Send(const absl::LogEntry& entry) override { lines.emplace_back(entry.text_message()); }
-
-  std::vector<std::string> lines;
 };
 
 TEST_F(ActivationTest, ExclusiveMakesNoCallAfterTheFirstScope) {
@@ -153,7 +142,7 @@ TEST_F(ActivationTest, SharedSurvivesForeignSwitchesAndRestoresWhatItFound) {
 
 TEST_F(ActivationTest, VerifyReportsAChangeInsideAScope) {
   ASSERT_OK(SetThreadActivationPolicy(ActivationPolicy::kVerify));
-  const LogCapture log;
+  const test::LogCapture log;
   {
     const ScopedActivation scope(*first_, {"model.cc", 42});
     EXPECT_OK(stream_->Synchronize());

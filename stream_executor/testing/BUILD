@@ -152,6 +152,16 @@ cc_library(
 )
 
 cc_library(
+    name = "log_capture",
+    hdrs = ["log_capture.h"],
+    deps = [
+        "@abseil-cpp//absl/log:log_entry",
+        "@abseil-cpp//absl/log:log_sink",
+        "@abseil-cpp//absl/log:log_sink_registry",
+    ],
+)
+
+cc_library(
     name = "scratch_file",
     hdrs = ["scratch_file.h"],
     deps = [
