@@ -182,6 +182,9 @@ TEST_F(FewMappingsTest, MapStopsShortOfTheLimitAndAllCanStillBeGivenBack) {
 }
 
 TEST_F(FewMappingsTest, FreeingEveryOtherBlockCannotPassTheLimit) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer adds mappings of its own for each block, and keeps them";
+#endif
   constexpr uint64_t kBytes = 1 << 20;
   std::vector<void*> blocks;
   absl::StatusOr<void*> block;
