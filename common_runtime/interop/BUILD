@@ -223,6 +223,7 @@ cc_test(
     name = "per_thread_caller_test",
     size = "small",
     srcs = ["per_thread_caller_test.cc"],
+    target_compatible_with = REQUIRES_CUDA,
     deps = [
         ":per_thread_caller",
         "//third_party/cuda:headers",

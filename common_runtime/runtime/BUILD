@@ -276,7 +276,6 @@ cc_library(
         "//stream_executor:graph",
         "//stream_executor:matrix",
         "//stream_executor:memory_kind",
-        "//stream_executor:module",
         "//stream_executor:status_macros",
         "//stream_executor:stream",
         "//stream_executor:stream_point",

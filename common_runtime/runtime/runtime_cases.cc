@@ -27,7 +27,6 @@
 #include "stream_executor/internal/device.h"
 #include "stream_executor/matrix.h"
 #include "stream_executor/memory_kind.h"
-#include "stream_executor/module.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
@@ -369,20 +368,6 @@ TEST_F(UnloadingTest, ARegionIsNotReusedUnderPendingWork) {
   first.Reset();
   ASSERT_OK(Start(options));
   EXPECT_NE(device_->Allocate<int32_t>(1, *stream_).value().data(), address);
-}
-
-TEST_F(UnloadingTest, TheHostsModulesGoAtOnce) {
-  if (platform_->name() != "Host") GTEST_SKIP() << "loading a module waits for a GPU";
-  StopCheckingRaces();
-  const Gate gate(*other_stream_);
-  ExpectFlat([&]() -> absl::Status {
-    for (int i = 0; i < 100; ++i) {
-      SLUICE_ASSIGN_OR_RETURN(const Module module, executor_->LoadModule(""));
-      SLUICE_ASSIGN_OR_RETURN(const auto kernel, module.GetKernel("Nothing", +[] {}));
-      SLUICE_RETURN_IF_ERROR(stream_->Launch(kernel, {1, 1}));
-    }
-    return stream_->Synchronize();
-  });
 }
 
 TEST_F(RuntimeTest, MemoryGoesBackWhileTheCardIsBusyForOthers) {

@@ -188,6 +188,8 @@ cc_test(
         ":host",
         "//stream_executor:blas",
         "//stream_executor/host/blas",
+        "//stream_executor/testing:gate",
+        "//stream_executor/testing:heap_bytes",
         "//stream_executor/testing:status_matchers",
         "@abseil-cpp//absl/status",
         "@googletest//:gtest",

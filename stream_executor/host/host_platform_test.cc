@@ -7,6 +7,8 @@
 #include "gtest/gtest.h"
 #include "stream_executor/blas.h"
 #include "stream_executor/host/blas/openblas.h"
+#include "stream_executor/testing/gate.h"
+#include "stream_executor/testing/heap_bytes.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice::host {
@@ -46,6 +48,21 @@ TEST(HostPlatformTest, RefusesALaunchThatAGpuWould) {
   EXPECT_ERROR(stream->Launch(kernel, {{1, 65'536}, 1}), kInvalidArgument, "as on a GPU");
   EXPECT_ERROR(stream->Launch(kernel, {1, {1, 1, 65}}), kInvalidArgument, "as on a GPU");
   EXPECT_ERROR(stream->Launch(kernel, {1, 1, 1 << 20}), kInvalidArgument, "as on a GPU");
+}
+
+TEST(HostPlatformTest, ModulesDoNotPileUpBesideAStalledStream) {
+  const auto platform = CreatePlatform();
+  ASSERT_OK_AND_ASSIGN(Executor* const executor, platform->GetExecutor(0));
+  ASSERT_OK_AND_ASSIGN(const auto stream, executor->CreateStream());
+  ASSERT_OK_AND_ASSIGN(const auto stalled, executor->CreateStream());
+  const test::Gate gate(*stalled);
+  const int64_t before = test::HeapBytes();
+  for (int i = 0; i < 2000; ++i) {
+    ASSERT_OK_AND_ASSIGN(const auto kernel, executor->LoadModule("")->GetKernel("Empty", +[] {}));
+    ASSERT_OK(stream->Launch(kernel, {1, 1}));
+    ASSERT_OK(stream->Synchronize());
+  }
+  EXPECT_LT(test::HeapBytes() - before, 64 << 10);
 }
 
 TEST(HostPlatformTest, AMissingBlasPluginNamesItsTarget) {
