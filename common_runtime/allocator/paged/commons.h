@@ -22,6 +22,9 @@ void PollParked(Lane& lane);
 // The same, and asks the lane's own stream about its free memory.
 void Poll(Lane& lane);
 
+// For a search that refuses nothing.
+inline bool AnyLot(const Lot& /*lot*/) { return true; }
+
 // No work is using what is in the commons, so any stream may have it. It is used under the pool's
 // lock, but for `largest_bytes`.
 class Commons {

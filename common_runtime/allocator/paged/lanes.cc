@@ -40,15 +40,11 @@ std::vector<Lane*> Lanes::All() {
   return all;
 }
 
-Lane* Lanes::AtLocked(uint64_t address) {
-  const auto next = by_address_.upper_bound(address);
-  if (next != by_address_.begin()) return std::prev(next)->second;
-  return lanes_.empty() ? nullptr : lanes_.front().get();
-}
-
 Lane* Lanes::At(const void* address) {
   MutexLock lock(mutex_);
-  return AtLocked(ToAddress(address));
+  const auto next = by_address_.upper_bound(ToAddress(address));
+  if (next != by_address_.begin()) return std::prev(next)->second;
+  return lanes_.empty() ? nullptr : lanes_.front().get();
 }
 
 void Lanes::Assign(AddressRange range, Lane& lane) {

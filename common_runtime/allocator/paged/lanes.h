@@ -54,8 +54,6 @@ class Lanes {
  private:
   using Table = std::vector<std::atomic<Lane*>>;
 
-  Lane* AtLocked(uint64_t address) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-
   // The latest of `tables_`, which is indexed by timeline. The size is raised last.
   std::atomic<size_t> table_size_{0};
   std::atomic<std::atomic<Lane*>*> table_{nullptr};

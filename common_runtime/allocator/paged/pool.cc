@@ -173,9 +173,9 @@ class Pool final : private FastPath, public Allocator {
   absl::Status MakeRoomFor(Need need);
   // `dropped_bytes` of the card, which others have let go of, wait only for their uses.
   absl::StatusOr<Outlook> OutlookFor(Need need, uint64_t dropped_bytes);
-  // The whole units in `ranges`.
-  FreeRanges UnitsIn(const FreeRanges& ranges, uint64_t& bytes) const
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // The whole units in `ranges`, and their size.
+  FreeRanges UnitsIn(const FreeRanges& ranges) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  uint64_t UnitBytesIn(const FreeRanges& ranges) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Waits for the whole device if any free memory needs that, and moves it to the commons.
   absl::Status GatherAfterDeviceWait() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Releases the idle units, but none unless they come to `least_bytes`.
@@ -362,35 +362,38 @@ absl::StatusOr<Pool::Outlook> Pool::OutlookFor(Need need, uint64_t dropped_bytes
   auto fits = [&](absl::FunctionRef<bool(const Lot&)> accepts,
                   uint64_t new_bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const FreeRanges free = commons_.Survey(Commons::kEverywhere, need, nullptr, accepts);
-    uint64_t unit_bytes = 0;
-    UnitsIn(free, unit_bytes);
+    const uint64_t unit_bytes = UnitBytesIn(free);
     // With nothing that the refill lacked, the driver would only refuse again.
     const bool has_more = new_bytes > room || (unit_bytes > 0 && !has_pages());
     return free.BestFit(need).has_value() ||
            (has_more && new_bytes + unit_bytes >= Aligner::PaddedBytes(need.bytes, need.alignment));
   };
   if (fits(HasAllPassed, room)) return Outlook::kFitsNow;
-  return fits([](const Lot&) { return true; }, later_room) ? Outlook::kFitsLater : Outlook::kNoFit;
+  return fits(AnyLot, later_room) ? Outlook::kFitsLater : Outlook::kNoFit;
 }
 
-FreeRanges Pool::UnitsIn(const FreeRanges& ranges, uint64_t& bytes) const {
+FreeRanges Pool::UnitsIn(const FreeRanges& ranges) const {
   FreeRanges units;
   ranges.VisitLargest([&](AddressRange range) {
     const AddressRange whole = backing_.WholeUnitsIn(range);
     if (whole.bytes > 0) units.Add(whole, {});
-    bytes += whole.bytes;
     return true;
   });
   return units;
 }
 
+uint64_t Pool::UnitBytesIn(const FreeRanges& ranges) const {
+  uint64_t bytes = 0;
+  ranges.VisitLargest([&](AddressRange range) {
+    bytes += backing_.WholeUnitsIn(range).bytes;
+    return true;
+  });
+  return bytes;
+}
+
 uint64_t Pool::FreeUnitBytes() {
   MutexLock lock(mutex_);
-  uint64_t bytes = 0;
-  UnitsIn(
-      commons_.Survey(Commons::kEverywhere, kWholeUnits, nullptr, [](const Lot&) { return true; }),
-      bytes);
-  return bytes;
+  return UnitBytesIn(commons_.Survey(Commons::kEverywhere, kWholeUnits, nullptr, AnyLot));
 }
 
 // The memory is out of its lane meanwhile, because there it would join later frees and be busy
@@ -419,11 +422,8 @@ absl::Status Pool::ReleaseIdleUnits(DeviceWait wait, uint64_t least_bytes) {
     MutexLock lock(mutex_);
     if (wait == DeviceWait::kIfNeeded) status = GatherAfterDeviceWait();
     commons_.GatherAllIdle(kWholeUnits);
-    uint64_t bytes = 0;
-    const FreeRanges idle = UnitsIn(
-        commons_.Survey({0, SIZE_MAX}, kWholeUnits, nullptr, [](const Lot&) { return true; }),
-        bytes);
-    if (bytes < least_bytes) return status;
+    const FreeRanges idle = UnitsIn(commons_.Survey({0, SIZE_MAX}, kWholeUnits, nullptr, AnyLot));
+    if (UnitBytesIn(idle) < least_bytes) return status;
     if (has_pages()) SLUICE_RETURN_IF_ERROR(backing_.views()->Evacuate(idle));
     idle.VisitLargest([&](AddressRange range) {
       const absl::StatusOr<std::vector<Unit>> detached = backing_.Detach(range);

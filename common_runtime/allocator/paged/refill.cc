@@ -278,7 +278,6 @@ uint64_t Refill::ConvertUnits(uint64_t bytes) {
            absl::c_all_of(lot.uses, [&](StreamPoint use) { return IsReady(use); }) &&
            backing_.WholeUnitsIn(lot.range).bytes > 0;
   };
-  // The largest come first, so the last of them is the smallest.
   std::vector<AddressRange> ranges;
   commons_.WithdrawIf({0, Commons::kNearby.chunks_per_lane}, need_, &lane_, [&](const Lot& lot) {
     if (has_units(lot)) ranges.push_back(lot.range);
@@ -429,11 +428,9 @@ Refill::Found Refill::TakeFromAnywhere() {
   context_.crowded_refills = kRefillsToRemember;
   commons_.GatherAllIdle(need_);
   if (Chunk* chunk = TakeFromCommons()) return chunk;
-  auto anything = [](const Lot& /*lot*/) { return true; };
-  SLUICE_ASSIGN_OR_RETURN(
-      const FreeRanges at_best,
-      ChooseRanges(commons_.Survey(Commons::kEverywhere, need_, &lane_, anything),
-                   /*may_stitch=*/true));
+  SLUICE_ASSIGN_OR_RETURN(const FreeRanges at_best,
+                          ChooseRanges(commons_.Survey(Commons::kEverywhere, need_, &lane_, AnyLot),
+                                       /*may_stitch=*/true));
   if (at_best.empty()) return nullptr;
   for (const Among among : {Among::kReady, Among::kBusyToo, Among::kAll}) {
     if (among != Among::kReady && !context_.may_wait) break;

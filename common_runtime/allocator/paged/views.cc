@@ -51,7 +51,7 @@ void View::Leave(absl::Span<const StreamPoint> uses) {
 
 Views::~Views() {
   for (const std::unique_ptr<View>& view : views_) {
-    LogIfError("Unmapping a pool's view", Unmap(*view, nullptr));
+    LogIfError("Unmapping a pool's view", Unmap(*view));
   }
 }
 
@@ -184,7 +184,7 @@ absl::StatusOr<bool> Views::Evict(uint64_t held_bytes) {
     const Use use = UseOf(view);
     is_stuck |= use == Use::kUntilDeviceWait;
     if (use != Use::kNone) continue;
-    status = Unmap(view, nullptr);
+    status = Unmap(view);
     ++evicted;
   }
   DropEmpty();
@@ -195,26 +195,30 @@ absl::StatusOr<bool> Views::Evict(uint64_t held_bytes) {
 absl::Status Views::Evacuate(const FreeRanges& idle) {
   absl::Status status;
   for (const std::unique_ptr<View>& view : views_) {
-    status.Update(Unmap(*view, UseOf(*view) == Use::kNone ? nullptr : &idle));
+    status.Update(UseOf(*view) == Use::kNone ? Unmap(*view) : UnmapPagesIn(idle, *view));
   }
   DropEmpty();
   return status;
 }
 
-absl::Status Views::Unmap(View& view, const FreeRanges* home) {
+absl::Status Views::Unmap(View& view) {
+  for (auto& runs = view.runs_; !runs.empty();) {
+    // One call can unmap all the runs that are neighbours.
+    const uint64_t start = runs.front().address;
+    uint64_t end = start;
+    auto* last = runs.begin();
+    while (last != runs.end() && last->address == end) end += (last++)->home.bytes;
+    SLUICE_RETURN_IF_ERROR(memory_.Unmap(ToPointer(start), end - start));
+    runs.erase(runs.begin(), last);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Views::UnmapPagesIn(const FreeRanges& home, View& view) {
   auto& runs = view.runs_;
   for (size_t i = 0; i < runs.size();) {
     const View::Run run = runs[i];
-    if (home == nullptr) {
-      // One call can unmap all the runs that are neighbours.
-      uint64_t end = run.address;
-      auto* last = runs.begin();
-      while (last != runs.end() && last->address == end) end += (last++)->home.bytes;
-      SLUICE_RETURN_IF_ERROR(memory_.Unmap(ToPointer(run.address), end - run.address));
-      runs.erase(runs.begin(), last);
-      continue;
-    }
-    const std::optional<AddressRange> idle = home->Overlapping(run.home);
+    const std::optional<AddressRange> idle = home.Overlapping(run.home);
     if (!idle.has_value()) {
       ++i;
       continue;

@@ -119,8 +119,9 @@ class Views {
                      Stitching& stitching);
   // Asks the streams that have used the view.
   static Use UseOf(View& view);
-  // Unmaps those of the view's pages that are in `home`, or all if that is null.
-  absl::Status Unmap(View& view, const FreeRanges* home);
+  absl::Status Unmap(View& view);
+  // Unmaps only those of the view's pages that are in `home`.
+  absl::Status UnmapPagesIn(const FreeRanges& home, View& view);
   // Forgets the views that have no pages left.
   void DropEmpty();
 

@@ -100,6 +100,11 @@ bool GraphMemory::TryGive(const EndedLoan& loan, Member member, const Order& ord
   return true;
 }
 
+void GraphMemory::Inherit(const EndedLoan& loan) {
+  NoteReady(loan.last_uses);
+  loan.stock->arena.Free(loan.placement, loan.stock->inherited);
+}
+
 void GraphMemory::Collect(const Order& order, LastSteps last_steps) {
   std::vector<EndedLoan> ended;
   {
@@ -111,8 +116,7 @@ void GraphMemory::Collect(const Order& order, LastSteps last_steps) {
     if (!loan.last_steps.has_value()) {
       for_next_capture_.push_back(std::move(loan));
     } else if (loan.last_steps->empty()) {
-      NoteReady(loan.last_uses);
-      loan.stock->arena.Free(loan.placement, loan.stock->inherited);
+      Inherit(loan);
     } else if (absl::c_none_of(*loan.last_steps,
                                [&](Step step) { return TryGive(loan, step.member, order); })) {
       unordered_.push_back(std::move(loan));
@@ -135,10 +139,7 @@ void GraphMemory::NoteWait(Member member, const Order& order) {
 
 void GraphMemory::EndCapture() {
   for (std::vector<EndedLoan>* loans : {&unordered_, &for_next_capture_}) {
-    for (const EndedLoan& loan : std::exchange(*loans, {})) {
-      NoteReady(loan.last_uses);
-      loan.stock->arena.Free(loan.placement, loan.stock->inherited);
-    }
+    for (const EndedLoan& loan : std::exchange(*loans, {})) Inherit(loan);
   }
   for (auto& [allocator, stock] : stocks_) {
     for (auto& [member, share] : stock.shares) stock.arena.Merge(share.holes, stock.inherited);

@@ -123,6 +123,8 @@ class GraphMemory : public std::enable_shared_from_this<GraphMemory> {
                                          Arena::Source source);
   // Gives the memory to `member`, if that follows all of its last steps.
   static bool TryGive(const EndedLoan& loan, Member member, const Order& order);
+  // Gives the memory to any member, for a loan that the present capture does not use.
+  void Inherit(const EndedLoan& loan);
   void NoteReady(const StreamPoints& points);
 
   SlotTable& slots_;
