@@ -18,6 +18,11 @@ class Deadline {
   explicit Deadline(absl::Duration timeout) : timeout_(timeout) {}
   explicit Deadline(absl::Time time) : Deadline(time - absl::Now()) {}
 
+  Deadline Later(absl::Duration extra) const {
+    Deadline later = *this;
+    later.timeout_ += extra;
+    return later;
+  }
   bool HasPassed() const { return Remaining() <= absl::ZeroDuration(); }
   // For a loop around a timed wait. It is capped, because a huge wait overflows the clock.
   std::chrono::nanoseconds NextWait() const {

@@ -52,7 +52,7 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreatePagedAllocator(Executor& execut
     parts.device.WarnOnce(
         absl::StrCat("plain regions: ", backing.status().code()),
         absl::StrCat("the paged allocator falls back to plain regions, which cannot "
-                     "move and so fragment more: ",
+                     "be stitched and so fragment more: ",
                      backing.status().message()));
     backing =
         internal::NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kDevice), limits);

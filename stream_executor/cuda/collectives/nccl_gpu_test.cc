@@ -111,10 +111,10 @@ class Rank {
     absl::IgnoreLeak(comm.release());
   }
 
-  // Rank 0 exits after a send that has finished, and with work pending. Rank 1 receives later than
-  // an exit waits for such work alone.
+  // Rank 0 exits after a send that has finished, and with work pending. Rank 1 receives more than
+  // a minute later, but within the default timeout.
   void CheckSendBeforeTheExit() {
-    ASSERT_OK_AND_ASSIGN(auto comm, Join(kLongTimeout));
+    ASSERT_OK_AND_ASSIGN(auto comm, Join(CommunicatorOptions().operation_timeout));
     std::vector<float> values(256 * 1024);
     ASSERT_OK_AND_ASSIGN(const auto message, executor_->Allocate<float>(values.size()));
     auto transfer = [&] {
@@ -126,7 +126,7 @@ class Rank {
     ASSERT_OK(stream_->Fill(message, rank_ == 0 ? 7 : 0));
     if (rank_ == 1) {
       MeetPeer();  // Rank 0 gets there only once its send has finished.
-      absl::SleepFor(absl::Seconds(8));
+      absl::SleepFor(absl::Seconds(75));
     }
     ASSERT_OK(transfer());
     ASSERT_OK(stream_->CopyToHost(message, absl::MakeSpan(values)));

@@ -62,7 +62,7 @@ class NcclCommunicator final : public CommunicatorBackend {
       // Until it is aborted, a launch in progress may still use the caller's stream and memory.
       watchdog_->AwaitEnd();
     }
-    NoteUse(stream.Now());
+    internal::KeepLatest(last_uses_, stream.Now());
     return status;
   }
 
@@ -89,15 +89,6 @@ class NcclCommunicator final : public CommunicatorBackend {
     // NCCL launches from a thread of its own. Only after this is the work in stream order.
     SLUICE_RETURN_IF_ERROR(watchdog_->comm().AwaitReady([&] { return watchdog_->failure(); }));
     return watchdog_->pending().End(stream);
-  }
-
-  void NoteUse(StreamPoint point) {
-    for (StreamPoint& use : last_uses_) {
-      if (!use.IsOnSameStreamAs(point)) continue;
-      use = point;
-      return;
-    }
-    last_uses_.push_back(point);
   }
 
   Executor& executor_;

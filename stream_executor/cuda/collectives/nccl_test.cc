@@ -346,10 +346,9 @@ TEST_F(NcclTest, AnAbortThatHangsHoldsUpNeitherTheStatusNorTeardown) {
 
 class NcclExitTest : public NcclTest {
  protected:
-  // Leaves both ranks with a send that has finished, and with no operation timeout.
-  void SetUp() override {
-    NcclTest::SetUp();
-    Start(2);
+  // Leaves both ranks with a send that has finished.
+  void StartAndSend(absl::Duration timeout = absl::InfiniteDuration()) {
+    Start(2, timeout);
     for (const int i : {0, 1}) {
       const Rank& rank = ranks_[i];
       ASSERT_OK(rank.comm->SendAndReceive(*rank.stream, *rank.data.Slice(0, 2), 1 - i,
@@ -359,25 +358,34 @@ class NcclExitTest : public NcclTest {
   }
 };
 
-TEST_F(NcclExitTest, TheWaitForDeliveryHasALimitOfItsOwn) {
+TEST_F(NcclExitTest, TheWaitForDeliveryLastsForTheOperationTimeout) {
+  constexpr absl::Duration kTimeout = absl::Seconds(2);
+  StartAndSend(kTimeout);
+  // A send that has not come up yet has no timeout running, so only the exit can end it.
+  ASSERT_OK_AND_ASSIGN(auto hold, cuda_->HoldStream(*ranks_[0].stream));
   ASSERT_OK(ranks_[0].comm->Send(*ranks_[0].stream, ranks_[0].data, 1));
-  EndAll({.grace = kShort, .delivery = kShort});
+  const absl::Time start = absl::Now();
+  EndAll(kShort);
+  EXPECT_GE(absl::Now() - start, kTimeout);
+  hold.Release();
   EXPECT_ERROR(ranks_[0].Synchronize(), kAborted, "the process is exiting");
 }
 
 TEST_F(NcclExitTest, AnAbortSparesTheWaitForDelivery) {
+  StartAndSend();
   ASSERT_OK(ranks_[0].comm->Send(*ranks_[0].stream, ranks_[0].data, 1));
   ranks_[0].comm->Abort();
-  EndAll({.delivery = absl::InfiniteDuration()});
+  EndAll();
   EXPECT_EQ(nccl_->CallCount("ncclCommAbort"), 1);
 }
 
 TEST_F(NcclExitTest, AnAllReduceThatFinishesLateDoesNotCutTheOrderlyEndShort) {
+  StartAndSend();
   ASSERT_OK_AND_ASSIGN(const auto idle, Communicator::Create(*executor_, {.id = NewId()}));
   ASSERT_OK_AND_ASSIGN(auto hold, cuda_->HoldStream(*ranks_[1].stream));
   for (const Rank& rank : ranks_) ASSERT_OK(rank.AllReduce());
   nccl_->Stall("ncclCommFinalize");
-  std::thread exiting([] { EndAll({.grace = kShort}); });
+  std::thread exiting([] { EndAll(kShort); });
   // The abort of `idle` shows that the wait for delivery has begun.
   EXPECT_TRUE(IsSoonCalled("ncclCommAbort"));
   hold.Release();

@@ -64,28 +64,32 @@ void Abort(Watchdog& watchdog) {
 }  // namespace
 
 // Each step is taken by all before any is waited for, because one's end may wait for another's.
-void EndAll(const ExitLimits& limits) {
+void EndAll(absl::Duration grace) {
   Watchdogs watchdogs = Registry::Get().TakeLiving();
   for (const auto& watchdog : watchdogs) watchdog->Close();
-  AwaitAll(watchdogs, limits.grace);
+  AwaitAll(watchdogs, grace);
   // Each is asked once: one whose peers catch up during the wait still needs its orderly end.
   const auto senders = std::partition(watchdogs.begin(), watchdogs.end(), [](const auto& watchdog) {
     return !watchdog->pending().may_hold_sent_data();
   });
   // A stuck kernel of one that has nothing to deliver would hold up the others' ends.
   for (auto other = watchdogs.begin(); other != senders; ++other) Abort(**other);
-  const internal::Deadline deadline(limits.delivery);
+  // The timeouts run side by side, and a short one's abort must not wait for a longer one.
+  std::sort(senders, watchdogs.end(), [](const auto& a, const auto& b) {
+    return a->operation_timeout() < b->operation_timeout();
+  });
+  const internal::Deadline start(absl::ZeroDuration());
   for (auto sender = senders; sender != watchdogs.end(); ++sender) {
-    (*sender)->AwaitDeliveryUntil(deadline);
+    (*sender)->AwaitDeliveryUntil(start.Later((*sender)->operation_timeout()));
+    Abort(**sender);
   }
-  for (const auto& watchdog : watchdogs) Abort(*watchdog);
-  AwaitAll(watchdogs, limits.grace);
+  AwaitAll(watchdogs, grace);
 }
 
 void EndAtExit(const std::shared_ptr<Watchdog>& watchdog) {
   Registry::Get().Add(watchdog);
   // Each time, because a later join may have reached a part of NCCL that the earlier ones did not.
-  static_cast<void>(std::atexit([] { EndAll({}); }));
+  static_cast<void>(std::atexit([] { EndAll(); }));
 }
 
 }  // namespace sluice::cuda::nccl

@@ -14,15 +14,9 @@ namespace sluice::cuda::nccl {
 // join, by when NCCL has registered them.
 void EndAtExit(const std::shared_ptr<Watchdog>& watchdog);
 
-// Each limit is for all communicators together, whatever their operation timeouts.
-struct ExitLimits {
-  // For pending work to finish before it is aborted, and again for NCCL to end after that.
-  absl::Duration grace = Watchdog::kLongestWaitForEnd;
-  // In between, for the communicators that may hold data that a peer has yet to receive.
-  absl::Duration delivery = absl::Minutes(1);
-};
-
-// Ends every communicator that EndAtExit was given. The exit calls this with the default limits.
-void EndAll(const ExitLimits& limits);
+// Ends every communicator that EndAtExit was given, as the exit does. Together they get `grace` for
+// pending work to finish before it is aborted, and the same for NCCL to end after that. In between,
+// each that may hold data which a peer has yet to receive gets its operation timeout.
+void EndAll(absl::Duration grace = Watchdog::kLongestWaitForEnd);
 
 }  // namespace sluice::cuda::nccl

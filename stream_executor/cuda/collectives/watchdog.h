@@ -39,6 +39,7 @@ class Watchdog {
   CommHandle& comm() { return comm_; }
   PendingOperations& pending() { return pending_; }
   const std::shared_ptr<internal::Outcomes>& outcomes() const { return outcomes_; }
+  absl::Duration operation_timeout() const { return operation_timeout_; }
   absl::Status failure() const { return failure_.status(); }
 
   // Wake, NoteJoined, Fail and Close make no driver call.

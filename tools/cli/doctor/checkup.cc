@@ -210,7 +210,7 @@ class Doctor {
     if (const absl::Status pages = executor->GetVirtualMemory().status(); !pages.ok()) {
       Add(kWarning, "device",
           absl::StrCat("on ", Label(card),
-                       " the paged allocator cannot move memory, and so can "
+                       " the paged allocator cannot stitch pages, and so can "
                        "fragment: ",
                        pages.message()),
           "Use a card and a driver that support virtual memory, or allow for the holes: "
