@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,7 +14,9 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "stream_executor/allocate_options.h"
+#include "stream_executor/allocation_listener.h"
 #include "stream_executor/base/address_range.h"
+#include "stream_executor/base/mutex.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/memory_kind.h"
@@ -31,21 +32,25 @@ class Allocator;
 
 namespace internal {
 class Capture;
+class EventSink;
 class Ledger;
 class OwnerCensus;
+class TrackedBlocks;
 
-// Who frees a block. Any other value is the address of an adaptor.
-enum class Holder : uintptr_t { kBuffer, kRaw };  // NOLINT(performance-enum-size)
+// Who frees a block.
+enum class Holder : uint8_t { kBuffer, kRaw, kAdaptor };
 
-// A way past Allocator's ledger, its lock and its statuses, for an allocator that keeps the same
-// records itself. A `Try` method declines whatever is not routine, and the call then takes the
-// ordinary path, which is also the one that reports errors and tells observers. Its arguments are
-// unchecked: `stream` may be another device's.
+// For an allocator that keeps the record of each block itself, in place of Allocator's ledger, and
+// so can serve a routine call with none of Allocator's locks or statuses. A `Try` method declines
+// whatever is not routine, and the call then takes the ordinary path, which is also the one that
+// reports errors and tells observers and listeners. Its arguments are unchecked: `stream` may be
+// another device's.
 class FastPath {
  public:
   struct RawBlock {
+    // Zero if there is no such block.
     uint64_t bytes = 0;
-    SourceLocation owner;
+    Slot* slot = nullptr;
   };
   struct NewBlock {
     void* address = nullptr;
@@ -58,14 +63,13 @@ class FastPath {
                                const SourceLocation& location) = 0;
   virtual bool TryDeallocateRaw(void* address, Stream& stream) = 0;
 
-  // Takes the place of DoAllocate and the ledger, for a Buffer's block or a raw one. Its arguments
-  // and errors are those of DoAllocate.
+  // Takes the place of DoAllocate for a Buffer's block or a raw one, with the same arguments and
+  // errors.
   virtual absl::StatusOr<NewBlock> AllocateOwn(uint64_t bytes, Stream& stream,
                                                const AllocateOptions& options,
                                                const SourceLocation& location, Holder holder) = 0;
-
-  // Makes a block from TryAllocateRaw one that DoDeallocate frees. Nothing if there is none.
-  virtual std::optional<RawBlock> Disown(void* address) = 0;
+  // Makes a raw block a Buffer's, with a slot, or else one that DoDeallocate frees.
+  virtual RawBlock Transfer(void* address, Holder new_holder) = 0;
   virtual void Count(OwnerCensus& census) = 0;
   virtual void CountTags(TagBytes& bytes) = 0;
 
@@ -105,9 +109,10 @@ Stitcher* StitcherOf(const Allocator& allocator);
 absl::Status PendingMemoryError();
 bool IsPendingMemoryError(const absl::Status& status);
 
-// Makes a live block from AllocateRaw a Buffer that no stream has used yet. Errors are those of
-// DeallocateRaw.
-absl::StatusOr<Buffer<std::byte>> BufferFromRaw(Allocator& allocator, void* address);
+// For the C interface. The first is valid as long as the allocator. The second frees a raw block if
+// that is routine, which it never is for a tracked one.
+TrackedBlocks& TrackedBlocksOf(Allocator& allocator);
+inline bool TryDeallocateRaw(Allocator& allocator, void* address, Stream& stream);
 }  // namespace internal
 
 // Sizes are those of the blocks handed out, which may exceed the requests.
@@ -159,10 +164,11 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   absl::StatusOr<Buffer<T>> Allocate(uint64_t count, Stream& stream,
                                      const AllocateOptions& options = {},
                                      SourceLocation location = SourceLocation::Current()) {
-    if (alignof(T) <= kDefaultAlignment && HasFastPathFor(stream) &&
+    internal::FastPath* const fast_path = FastPathFor(stream);
+    if (alignof(T) <= kDefaultAlignment && fast_path != nullptr &&
         count <= UINT64_MAX / sizeof(T)) {
       const auto [address, slot] =
-          fast_path_->TryAllocate(count * sizeof(T), stream, options, location);
+          fast_path->TryAllocate(count * sizeof(T), stream, options, location);
       if (ABSL_PREDICT_TRUE(slot != nullptr)) {
         return Buffer<T>({address, {slot, slot->generation(), kind_}}, count);
       }
@@ -173,27 +179,30 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   }
 
   // For frameworks that manage lifetimes themselves. Uses of a raw block are not tracked: the
-  // caller orders each after the allocating stream, and before the freeing one. Zero bytes give
+  // caller orders each after the allocating stream, and either records it or orders it before the
+  // freeing stream. Zero bytes give
   // null, and freeing null does nothing. Freeing any other address that is not a live raw block is
   // InvalidArgument and changes nothing. Blocks that are never freed go with the allocator. One
-  // that is freed on a capturing stream stays with the graph; any other that a graph uses must
-  // outlive it.
+  // that is allocated, freed or recorded on a capturing stream stays with the graph; any other that
+  // a graph uses must outlive it.
   absl::StatusOr<void*> AllocateRaw(uint64_t bytes, Stream& stream,
                                     const AllocateOptions& options = {},
                                     SourceLocation location = SourceLocation::Current()) {
-    if (HasFastPathFor(stream)) {
-      void* address = fast_path_->TryAllocateRaw(bytes, stream, options, location);
+    if (internal::FastPath* const fast_path = FastPathFor(stream)) {
+      void* address = fast_path->TryAllocateRaw(bytes, stream, options, location);
       if (ABSL_PREDICT_TRUE(address != nullptr)) return address;
     }
-    return AllocateRawWithLedger(bytes, stream, options, location);
+    return AllocateRawSlowly(bytes, stream, options, location);
   }
   absl::Status DeallocateRaw(void* address, Stream& stream,
                              SourceLocation location = SourceLocation::Current()) {
-    if (HasFastPathFor(stream) && fast_path_->TryDeallocateRaw(address, stream)) {
-      return absl::OkStatus();
-    }
-    return DeallocateRawWithLedger(address, stream, location);
+    if (internal::TryDeallocateRaw(*this, address, stream)) return absl::OkStatus();
+    return DeallocateRawSlowly(address, stream, location);
   }
+  // Keeps a live raw block from reuse, once it has been freed, until the work that `stream` has by
+  // then has finished. `stream` may be any device's of the same platform. Errors are those of
+  // DeallocateRaw.
+  absl::Status RecordRawUse(void* address, Stream& stream);
 
   // Gives the driver back the memory that is free and known to be out of use, after freeing what
   // the device's BLAS plugins keep for streams that have ended. A Blas on the same device calls it
@@ -210,6 +219,13 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   TagBytes BytesByTag();
   // Lowers `peak_bytes_in_use` and `peak_pool_bytes` to the present figures.
   absl::Status ResetPeaks();
+
+  // The listener hears of the blocks that are allocated from now on. It is kept until it is
+  // removed, or the allocator and its Buffers are gone. Adding one twice, or removing one that is
+  // not there, does nothing. Calls that are under way on other threads may still reach a removed
+  // one.
+  absl::Status AddListener(std::shared_ptr<AllocationListener> listener);
+  absl::Status RemoveListener(const AllocationListener& listener);
 
  protected:
   struct Request {
@@ -233,6 +249,8 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
     uint64_t pending_bytes = 0;
     // Left free on the card on purpose.
     uint64_t headroom_bytes = 0;
+    // Held by other pools that share the limit.
+    uint64_t sibling_bytes = 0;
   };
 
   Allocator(Executor& executor, MemoryKind kind, std::string name);
@@ -246,8 +264,8 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   // For a request that does not fit, any ResourceExhausted will do: this class tries again for as
   // long as `wait_for_frees` says, and then writes the report.
   virtual absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& stream) = 0;
-  // A live block from DoAllocate, with the size that was asked for. Work may use it until every one
-  // of `last_uses` has passed.
+  // A live block from DoAllocate, with the size that was asked for unless a FastPath has that. Work
+  // may use it until every one of `last_uses` has passed.
   virtual absl::Status DoDeallocate(void* address, uint64_t bytes,
                                     const StreamPoints& last_uses) = 0;
   virtual absl::Status DoTrim() = 0;
@@ -272,59 +290,75 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   std::vector<std::pair<void*, uint64_t>> TakeRawBlocks();
 
   // For Sluice's own allocators. Each argument lasts as long as this object.
-  void SetFastPath(internal::FastPath& fast_path) { fast_path_ = &fast_path; }
+  void SetFastPath(internal::FastPath& fast_path) { open_path_ = fast_path_ = &fast_path; }
   void SetStitcher(internal::Stitcher* stitcher) { stitcher_ = stitcher; }
+  // A FastPath tells this of the frees of its Buffers whose slots are marked as reported.
+  const std::shared_ptr<internal::EventSink>& sink() const { return sink_; }
 
  private:
   friend class AllocatorAdaptor;
   friend internal::Stitcher* internal::StitcherOf(const Allocator& allocator);
-  friend absl::StatusOr<Buffer<std::byte>> internal::BufferFromRaw(Allocator& allocator,
-                                                                   void* address);
+  friend internal::TrackedBlocks& internal::TrackedBlocksOf(Allocator& allocator);
+  friend bool internal::TryDeallocateRaw(Allocator& allocator, void* address, Stream& stream);
   using Holder = internal::Holder;
 
-  bool HasFastPathFor(const Stream& stream) const {
-    return fast_path_ != nullptr && !stream.is_capturing();
+  internal::FastPath* FastPathFor(const Stream& stream) const {
+    return stream.is_capturing() ? nullptr : open_path_.load(std::memory_order_relaxed);
   }
 
   absl::StatusOr<internal::UntypedBuffer> AllocateArray(uint64_t count, uint64_t element_bytes,
                                                         uint64_t element_alignment, Stream& stream,
                                                         const AllocateOptions& options,
                                                         SourceLocation location);
-  absl::StatusOr<void*> AllocateRawWithLedger(uint64_t bytes, Stream& stream,
-                                              const AllocateOptions& options,
-                                              SourceLocation location);
-  absl::Status DeallocateRawWithLedger(void* address, Stream& stream, SourceLocation location);
+  absl::StatusOr<void*> AllocateRawSlowly(uint64_t bytes, Stream& stream,
+                                          const AllocateOptions& options, SourceLocation location);
+  absl::Status DeallocateRawSlowly(void* address, Stream& stream, SourceLocation location);
 
   // These are for a stream that this thread is capturing.
-  absl::StatusOr<internal::UntypedBuffer> AllocateIn(internal::Capture& capture,
-                                                     const Request& request, Stream& stream);
-  absl::Status GiveRawBlockToGraph(void* address, Stream& stream);
+  absl::StatusOr<Buffer<std::byte>> AllocateIn(internal::Capture& capture, Request request,
+                                               uint64_t element_alignment, Stream& stream);
+  absl::Status KeepRawBlockIn(internal::Capture& capture, void* address, Stream& stream,
+                              const char* name);
 
-  // A new block, with the slot that a FastPath has given it, if one has.
+  // A new block. It has a slot if it is a Buffer's.
   struct Granted : Allocation {
     internal::Slot* slot = nullptr;
   };
 
   absl::StatusOr<Granted> CheckAndAllocate(Request request, uint64_t element_alignment,
                                            Stream& stream, Holder holder);
-  absl::StatusOr<Granted> AllocateOrExplain(Request request, Stream& stream, Holder holder);
+  absl::StatusOr<Granted> AllocateAndReport(const Request& request, Stream& stream, Holder holder);
   absl::StatusOr<Granted> AllocatePatiently(Request request, Stream& stream, Holder holder);
   absl::StatusOr<Granted> AllocateAndRecord(const Request& request, Stream& stream, Holder holder);
   absl::Status OutOfMemory(const Request& request);
-  // `stream` is null for a block that belongs to none.
-  internal::UntypedBuffer NewBuffer(const Allocation& allocation, uint64_t bytes, Stream* stream,
-                                    SourceLocation location);
-  absl::StatusOr<Buffer<std::byte>> TakeAsBuffer(void* address);
+  // Gives a block in the ledger a slot. `home` is null for one that belongs to no stream.
+  internal::Slot& NewSlot(const Allocation& allocation, uint64_t bytes, internal::Timeline* home,
+                          bool keeps_allocator);
+  Buffer<std::byte> RawToBuffer(void* address);
+  // These tell the listeners, and then call DoDeallocate. The first takes a Buffer's or an
+  // adaptor's block out of the ledger.
+  absl::Status Deallocate(void* address, Holder holder, const StreamPoints& last_uses);
+  absl::Status DeallocateUnlisted(void* address, uint64_t bytes, const StreamPoints& last_uses);
 
   Executor& executor_;
   const MemoryKind kind_;
   // Whether it is on the device's list of allocators. A constructor has no shared pointer to list.
   std::atomic<bool> is_listed_{false};
+  // `fast_path_`, while nothing listens. It changes under `listeners_mutex_`.
+  std::atomic<internal::FastPath*> open_path_{nullptr};
   internal::FastPath* fast_path_ = nullptr;
   internal::Stitcher* stitcher_ = nullptr;
   std::atomic<uint64_t> refusals_{0};
   const std::string name_;
+  internal::Mutex listeners_mutex_;
+  const std::shared_ptr<internal::EventSink> sink_;
   const std::unique_ptr<internal::Ledger> ledger_;
+  const std::unique_ptr<internal::TrackedBlocks> tracked_;
 };
+
+inline bool internal::TryDeallocateRaw(Allocator& allocator, void* address, Stream& stream) {
+  FastPath* const fast_path = allocator.FastPathFor(stream);
+  return fast_path != nullptr && fast_path->TryDeallocateRaw(address, stream);
+}
 
 }  // namespace sluice

@@ -5,9 +5,12 @@
 #include <string>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/allocator.h"
+#include "stream_executor/base/mutex.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
 
@@ -38,9 +41,10 @@ class AllocatorAdaptor : public Allocator {
   void DeclareBlocksUnchanged() { SetStitcher(inner_->stitcher_); }
 
  private:
-  Holder AsHolder() const { return Holder{reinterpret_cast<uintptr_t>(this)}; }
-
   const std::shared_ptr<Allocator> inner_;
+  internal::Mutex borrowed_mutex_;
+  // The inner allocator's blocks that this one has yet to give back.
+  absl::flat_hash_set<void*> borrowed_ ABSL_GUARDED_BY(borrowed_mutex_);
 };
 
 }  // namespace sluice

@@ -118,7 +118,7 @@ class Issuer {
 class Slot {
  public:
   uint32_t generation() const { return state_.load(std::memory_order_relaxed) >> kGenerationShift; }
-  // Timeline::bit() of each listed stream that has one, and kOtherUsers if any has none.
+  // Timeline::bit() of each listed stream that has one, kOtherUsers if any has none, and kReported.
   uint32_t user_bits() const {
     return static_cast<uint32_t>(state_.load(std::memory_order_acquire));
   }
@@ -144,6 +144,10 @@ class Slot {
     return issuer_.compare_exchange_strong(expected, &issuer);
   }
 
+  // Keeps the block's free off its issuer's fast path, so that listeners hear of it.
+  void MarkReported() { state_.fetch_or(kReported, std::memory_order_relaxed); }
+
+  static constexpr uint32_t kReported = uint32_t{1} << 30;
   static constexpr uint32_t kOtherUsers = uint32_t{1} << 31;
 
   // The issuer's own pointer. In a list of unused slots, it points to the next one.

@@ -5,9 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "stream_executor/memory_kind.h"
 
 namespace sluice {
+
+class Executor;
 
 // Why a request did not fit. Later releases may add causes.
 enum class OutOfMemoryCause : uint8_t {
@@ -52,6 +57,28 @@ std::optional<OutOfMemoryReport> GetOutOfMemoryReport(const absl::Status& status
 namespace internal {
 
 void AttachReport(const OutOfMemoryReport& report, absl::Status& status);
+
+// What a refused request still lacks, once its maker has given the driver its own idle memory.
+struct Shortfall {
+  // What the driver would have to supply. Zero if the driver is not the obstacle.
+  uint64_t bytes = 0;
+  // Whether to wait for the work that still uses dropped memory.
+  bool awaits_uses = false;
+  // Whether to try again even if nothing has gone back to the driver.
+  bool may_fit_now = false;
+};
+
+// Gives the driver the caller's own idle memory, if that could help. It returns nothing if no
+// memory could, because the request is over a limit.
+using GiveBack = absl::FunctionRef<absl::StatusOr<std::optional<Shortfall>>()>;
+
+// Calls `attempt`, and while that is ResourceExhausted makes room and calls it again. It stops when
+// no memory has gone back to the driver since the last call, whichever thread would have sent it.
+// Room comes from the cheapest source first: the device's caches, then `give_back`, and then
+// dropped memory, for which the driver may wait for the device. Inside an allocator the caches are
+// left to Allocator, which shrinks them once no lock is held.
+absl::Status RetryMakingRoom(Executor& executor, MemoryKind kind,
+                             absl::FunctionRef<absl::Status()> attempt, GiveBack give_back);
 
 }  // namespace internal
 }  // namespace sluice

@@ -1,3 +1,4 @@
+load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 load("//stream_executor/testing:defs.bzl", "backend_tests")
 load("//tools:cc_rules.bzl", "sluice_library", "sluice_test")
 
@@ -9,6 +10,19 @@ sluice_library(
         "//common_runtime/allocator/paged",  # keep
         "//stream_executor",
         "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+sluice_library(
+    name = "memory_pool",
+    hdrs = ["memory_pool.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":paged_allocator",
+        "//common_runtime/allocator/paged",  # keep
+        "//stream_executor",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings:string_view",
     ],
 )
 
@@ -35,10 +49,11 @@ sluice_library(
     ],
 )
 
-# The same three headers, for the package that implements them.
+# The same four headers, for the package that implements them.
 sluice_library(
     name = "pool_headers",
     hdrs = [
+        "memory_pool.h",
         "paged_allocator.h",
         "pinned_allocator.h",
         "unified_allocator.h",
@@ -48,6 +63,7 @@ sluice_library(
         ":sub_allocator",
         "//stream_executor",
         "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings:string_view",
     ],
 )
 
@@ -218,6 +234,7 @@ sluice_library(
     testonly = True,
     srcs = [
         "debug/debug_allocator_test.cc",
+        "memory_pool_test.cc",
         "monitoring_test.cc",
         "out_of_memory_test.cc",
         "paged_allocator_test.cc",
@@ -228,6 +245,7 @@ sluice_library(
         ":allocator_fixture",
         ":budget_allocator",
         ":guard_allocator",
+        ":memory_pool",
         ":nan_reset_allocator",
         ":paged_allocator",
         ":passthrough_allocator",
@@ -241,6 +259,7 @@ sluice_library(
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:str_format",
         "@abseil-cpp//absl/time",
+        "@abseil-cpp//absl/types:span",
         "@googletest//:gtest",
     ],
     alwayslink = True,
@@ -297,6 +316,7 @@ sluice_library(
         ":bfc_allocator",
         ":budget_allocator",
         ":guard_allocator",
+        ":memory_pool",
         ":nan_reset_allocator",
         ":paged_allocator",
         ":passthrough_allocator",
@@ -338,5 +358,21 @@ sluice_test(
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/types:span",
+    ],
+)
+
+cc_binary(
+    name = "scaling_benchmark",
+    srcs = ["scaling_benchmark.cc"],
+    deps = [
+        ":memory_pool",
+        "//stream_executor",
+        "//stream_executor/host",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/log:absl_check",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/strings:string_view",
     ],
 )

@@ -21,6 +21,7 @@
 #include "stream_executor/library/memory/dropped_memory.h"
 #include "stream_executor/library/memory/stream_order.h"
 #include "stream_executor/memory_kind.h"
+#include "stream_executor/out_of_memory.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
@@ -73,12 +74,12 @@ class AsyncAllocator final : public Allocator {
   }
 
   absl::StatusOr<void*> TakeFromPool(uint64_t bytes, Stream& stream) {
-    absl::StatusOr<void*> address = pool_->Allocate(bytes, stream.backend());
-    if (!absl::IsResourceExhausted(address.status())) return address;
-    const uint64_t released_before = dropped().released_bytes();
-    dropped().ReclaimFor(kind(), bytes);
-    if (dropped().released_bytes() == released_before) return address;
-    return pool_->Allocate(bytes, stream.backend());
+    absl::StatusOr<void*> address;
+    SLUICE_RETURN_IF_ERROR(internal::RetryMakingRoom(
+        executor(), kind(),
+        [&] { return (address = pool_->Allocate(bytes, stream.backend())).status(); },
+        [&] { return internal::Shortfall{.bytes = bytes, .awaits_uses = true}; }));
+    return address;
   }
 
   absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override {

@@ -11,7 +11,9 @@
 #include "common_runtime/allocator/bfc_allocator.h"
 #include "common_runtime/allocator/budget_allocator.h"
 #include "common_runtime/allocator/guard_allocator.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/nan_reset_allocator.h"
+#include "common_runtime/allocator/paged/page_source.h"
 #include "common_runtime/allocator/paged/pool.h"
 #include "common_runtime/allocator/paged/region_backing.h"
 #include "common_runtime/allocator/paged_allocator.h"
@@ -40,9 +42,13 @@ Made PagedBehindWait(Executor& executor, uint64_t limit) {
 // What the paged allocator is on a device with no virtual memory.
 Made PagedInRegions(Executor& executor, uint64_t limit) {
   return internal::NewPool(
-      executor,
-      internal::NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kDevice), {limit}),
+      internal::NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kDevice),
+                                 std::make_shared<internal::PageSource>(limit)),
       {"the paged allocator"});
+}
+
+Made Sibling(Executor& executor, uint64_t limit) {
+  return (*CreateMemoryPool(executor, {limit}))->CreateSibling("second");
 }
 
 Made Bfc(Executor& executor, uint64_t limit) {
@@ -80,6 +86,7 @@ INSTANTIATE_TEST_SUITE_P(, EveryAllocatorTest,
                              {"Paged", Paged},
                              {"PagedBehindWait", PagedBehindWait},
                              {"PagedInRegions", PagedInRegions},
+                             {"Sibling", Sibling},
                              {"Bfc", Bfc, 2, 512},
                              {"Passthrough", Passthrough},
                              {"Async", Async},

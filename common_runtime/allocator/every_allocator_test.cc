@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,7 @@
 #include "common_runtime/allocator/every_allocator_fixture.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "stream_executor/allocation_listener.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/memory_kind.h"
@@ -156,6 +158,83 @@ TEST_P(EveryAllocatorTest, AnUnusedRawBlockFreedElsewhereStillWaitsForItsEarlier
   ASSERT_OK(other_stream_->Fill(next, 2));
   ExpectTheReaderSawOnes();
   EXPECT_THAT(Download(next), Each(2));
+}
+
+TEST_P(EveryAllocatorTest, ARawBlockOutlastsTheUsesThatAreRecorded) {
+  ASSERT_OK_AND_ASSIGN(void* const raw, allocator_->AllocateRaw(kKiB, *stream_));
+  const auto view = DeviceMemory<uint8_t>::Adopt(static_cast<uint8_t*>(raw), kKiB);
+  ASSERT_OK(stream_->Fill(view, 1));
+  ASSERT_OK(stream_->Synchronize());
+  // The use may come after its record.
+  ASSERT_OK(allocator_->RecordRawUse(raw, *other_stream_));
+  gate_ = std::make_unique<Gate>(*other_stream_);
+  ASSERT_OK(other_stream_->Copy(view, witness_));
+  ASSERT_OK(allocator_->DeallocateRaw(raw, *stream_));
+  EXPECT_ERROR(allocator_->DeallocateRaw(raw, *stream_), kInvalidArgument, "freed already");
+  EXPECT_ERROR(allocator_->RecordRawUse(raw, *stream_), kInvalidArgument, "freed already");
+  auto next = Bytes(kKiB);
+  EXPECT_ERROR(allocator_->RecordRawUse(next.data(), *stream_), kInvalidArgument, "Buffer's");
+  ASSERT_OK(stream_->Fill(next, 2));
+  ExpectTheReaderSawOnes();
+  next.Reset();
+  EXPECT_EQ(BytesInUseWhenIdle(), 0);
+}
+
+TEST_P(EveryAllocatorTest, ARawBlockWithARecordedUseGoesWithItToo) {
+  ASSERT_OK_AND_ASSIGN(void* const raw, allocator_->AllocateRaw(kKiB, *stream_));
+  ASSERT_OK(allocator_->RecordRawUse(raw, *other_stream_));
+  const std::weak_ptr<Allocator> itself = allocator_->weak_from_this();
+  allocator_.reset();
+  EXPECT_TRUE(itself.expired());
+}
+
+TEST_P(EveryAllocatorTest, AListenerHearsOfTheBlocksThatComeAfterIt) {
+  // The kind, id, bytes, stream and tag of each event.
+  using Heard = std::tuple<char, uint64_t, uint64_t, uint32_t, std::string>;
+  struct Log : AllocationListener {
+    void OnAllocate(const AllocationEvent& event) override { Note('a', event); }
+    void OnFree(const AllocationEvent& event) override { Note('f', event); }
+    std::string OnRefusal(const AllocationEvent& event, const absl::Status&) override {
+      Note('r', event);
+      return "\nheard";
+    }
+    void Note(char kind, const AllocationEvent& event) {
+      heard.emplace_back(kind, event.id, event.bytes, event.stream, event.tag);
+    }
+    std::vector<Heard> heard;
+  };
+  const auto early = std::make_shared<Log>();
+  const auto late = std::make_shared<Log>();
+  auto unheard = Bytes(10);
+  Bytes(kMiB / 2);  // So that the requests below are routine.
+  ASSERT_OK(allocator_->AddListener(early));
+  ASSERT_OK(allocator_->AddListener(early));
+  ASSERT_OK_AND_ASSIGN(auto buffer, allocator_->Allocate<uint8_t>(100, *stream_, {.tag = "x"}));
+  ASSERT_OK(allocator_->AddListener(late));
+  ASSERT_OK_AND_ASSIGN(void* const raw, allocator_->AllocateRaw(200, *stream_));
+  ASSERT_OK_AND_ASSIGN(void* const used, allocator_->AllocateRaw(300, *stream_));
+  ASSERT_OK(allocator_->RecordRawUse(used, *other_stream_));
+  unheard.Reset();
+  buffer.Reset();
+  ASSERT_OK(allocator_->DeallocateRaw(raw, *stream_));
+  ASSERT_OK(allocator_->RemoveListener(*early));
+  ASSERT_OK(allocator_->DeallocateRaw(used, *stream_));
+  const absl::Status refusal = allocator_->Allocate<uint8_t>(2 * kLimit, *stream_).status();
+  EXPECT_THAT(refusal.message(), testing::EndsWith("\nheard"));
+  EXPECT_TRUE(GetOutOfMemoryReport(refusal).has_value());
+  auto survivor = Bytes(400);
+  allocator_.reset();
+  survivor.Reset();
+
+  EXPECT_THAT(early->heard,
+              testing::ElementsAre(Heard('a', 0, 100, 0, "x"), Heard('a', 1, 200, 0, ""),
+                                   Heard('a', 2, 300, 0, ""), Heard('f', 0, 100, 0, ""),
+                                   Heard('f', 1, 200, 0, "")));
+  EXPECT_THAT(late->heard,
+              testing::ElementsAre(Heard('a', 0, 200, 0, ""), Heard('a', 1, 300, 0, ""),
+                                   Heard('f', 0, 200, 0, ""), Heard('f', 1, 300, 1, ""),
+                                   Heard('r', 0, 2 * kLimit, 0, ""), Heard('a', 2, 400, 0, ""),
+                                   Heard('f', 2, 400, 0, "")));
 }
 
 TEST_P(EveryAllocatorTest, AStreamAfterADestroyedOneGetsNoBusyBlock) {

@@ -85,6 +85,47 @@ TEST_F(PagedGraphTest, AGrowingBufferHoldsAboutItsEagerPeak) {
   }
 }
 
+TEST_F(PagedGraphTest, RawBlocksAreSplitAndJoinedInACaptureToo) {
+  constexpr uint64_t kSteps = 32;
+  void* block = nullptr;
+  auto first_bytes = [](void* address) {
+    return DeviceMemory<uint8_t>::Adopt(static_cast<uint8_t*>(address), kKiB);
+  };
+  ASSERT_OK_AND_ASSIGN(
+      auto graph, Graph::Capture(*stream_, [&]() -> absl::Status {
+        for (uint64_t step = 1; step <= kSteps; ++step) {
+          SLUICE_ASSIGN_OR_RETURN(void* const next, allocator_->AllocateRaw(step * kMiB, *stream_));
+          SLUICE_RETURN_IF_ERROR(step == 1 ? stream_->Fill(first_bytes(next), 7)
+                                           : stream_->Copy(first_bytes(block), first_bytes(next)));
+          SLUICE_RETURN_IF_ERROR(allocator_->DeallocateRaw(std::exchange(block, next), *stream_));
+        }
+        return absl::OkStatus();
+      }));
+  EXPECT_LE(allocator_->stats().bytes_in_use, (2 * kSteps - 1) * kMiB * 11 / 10 + 2 * kMiB);
+  ASSERT_OK(graph->Launch(*stream_));
+  graph.reset();
+  EXPECT_THAT(Download(first_bytes(block)), testing::Each(7));
+  ASSERT_OK(allocator_->DeallocateRaw(block, *stream_));
+  ASSERT_OK(executor_->Synchronize());
+  EXPECT_EQ(allocator_->stats().bytes_in_use, 0);
+}
+
+TEST_F(PagedGraphTest, ARawBlockThatAForkUsesIsNotReusedBeforeTheJoin) {
+  ASSERT_OK(Graph::Capture(*stream_, [&]() -> absl::Status {
+    SLUICE_ASSIGN_OR_RETURN(void* const block, allocator_->AllocateRaw(kKiB, *stream_));
+    SLUICE_RETURN_IF_ERROR(other_stream_->WaitFor(*stream_));
+    SLUICE_RETURN_IF_ERROR(allocator_->RecordRawUse(block, *other_stream_));
+    // This place in the fork comes after the record, and before the use.
+    SLUICE_RETURN_IF_ERROR(stream_->WaitFor(*other_stream_));
+    SLUICE_RETURN_IF_ERROR(
+        other_stream_->Fill(DeviceMemory<uint8_t>::Adopt(static_cast<uint8_t*>(block), kKiB), 1));
+    SLUICE_RETURN_IF_ERROR(allocator_->DeallocateRaw(block, *stream_));
+    const auto next = Bytes(kKiB);
+    EXPECT_NE(next.data(), block);
+    return stream_->WaitFor(*other_stream_);
+  }));
+}
+
 TEST_F(PagedGraphTest, BucketsThatShareAPoolHoldAboutTheLargest) {
   constexpr uint64_t kBuckets = 30;
   {

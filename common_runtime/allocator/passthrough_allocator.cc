@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -16,6 +17,7 @@
 #include "stream_executor/library/memory/dropped_memory.h"
 #include "stream_executor/library/memory/stream_order.h"
 #include "stream_executor/memory_kind.h"
+#include "stream_executor/out_of_memory.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
@@ -42,23 +44,16 @@ class PassthroughAllocator final : public Allocator {
   absl::StatusOr<Allocation> DoAllocate(const Request& request, Stream& /*stream*/) override {
     const uint64_t bytes = internal::Aligner::PaddedBytes(request.bytes, request.options.alignment);
     dropped().Poll();
-    // Tries again for as long as blocks go back to the driver, whichever thread sends them.
     absl::StatusOr<void*> address;
-    for (bool again = true; again;) {
-      const uint64_t released_before = dropped().released_bytes();
-      address = TakeFromDriver(bytes);
-      const AllocatorStats now = GetStats();
-      if (!absl::IsResourceExhausted(address.status()) ||
-          bytes + now.bytes_in_use > now.limit_bytes)
-        break;
-      dropped().ReleasePassed();
-      dropped().AwaitOtherReleases();
-      again = dropped().released_bytes() != released_before;
-    }
-    if (absl::IsResourceExhausted(address.status()) && WillFit(bytes)) {
-      return internal::PendingMemoryError();
-    }
-    SLUICE_RETURN_IF_ERROR(address.status());
+    const absl::Status status = internal::RetryMakingRoom(
+        executor(), kind(), [&] { return (address = TakeFromDriver(bytes)).status(); },
+        [&] {
+          const AllocatorStats now = GetStats();
+          const bool is_within_limit = bytes + now.bytes_in_use <= now.limit_bytes;
+          return is_within_limit ? std::optional(internal::Shortfall{bytes}) : std::nullopt;
+        });
+    if (absl::IsResourceExhausted(status) && WillFit(bytes)) return internal::PendingMemoryError();
+    SLUICE_RETURN_IF_ERROR(status);
     in_use_.Admit(bytes);
     in_use_.Settle(bytes, /*is_in_use=*/true);
     return Allocation{

@@ -10,6 +10,8 @@
 
 namespace sluice {
 
+class MemoryPool;
+
 struct PinnedOptions {
   // The most that it pins. Zero means a quarter of the machine's memory.
   uint64_t limit_bytes = 0;
@@ -25,10 +27,11 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreatePinnedAllocator(Executor& execu
 
 namespace internal {
 uint64_t DefaultPinnedLimitBytes();
-std::shared_ptr<Allocator> NewPinnedPool(std::unique_ptr<SubAllocator> regions,
-                                         uint64_t limit_bytes);
+// With a `sibling` from this function, which may be another device's, it shares that one's limit.
+std::shared_ptr<MemoryPool> NewPinnedPool(Executor& executor, PinnedOptions options,
+                                          MemoryPool* sibling = nullptr);
 // Of the regions of such a pool in which nothing is live, whether or not work still uses them.
-uint64_t FreeRegionBytes(Allocator& pinned_pool);
+uint64_t FreeRegionBytes(MemoryPool& pinned_pool);
 }  // namespace internal
 
 }  // namespace sluice

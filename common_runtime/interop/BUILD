@@ -108,6 +108,7 @@ sluice_library(
         "//stream_executor/cuda:driver",
         "//stream_executor/cuda/backend",
         "//third_party/cuda:headers",
+        "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/container:flat_hash_map",

@@ -113,11 +113,11 @@ absl::Status CapturePools::RecordFree(Pool& pool, CUstream stream) {
   return driver_.Call(&cuda::Driver::EventRecord, cuda::EventHandle(*frees->second), stream);
 }
 
-void CapturePools::End(std::shared_ptr<const Buffer<std::byte>> loan, const OpenCapture& capture,
-                       CUstream stream) {
+void CapturePools::End(Buffer<std::byte> loan, const OpenCapture& capture, CUstream stream) {
   const MutexLock lock(mutex_);
   const std::shared_ptr<GraphMemory> memory = pools_[capture.id].memory.lock();
-  const void* const freed = std::exchange(loan, nullptr)->data();
+  const void* const freed = loan.data();
+  loan.Reset();
   if (memory == nullptr) return;
   // Without its event, the memory just stays with the graph.
   const bool is_ordered = RecordFree(pools_[capture.id], stream).ok();

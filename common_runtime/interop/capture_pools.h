@@ -42,10 +42,9 @@ class CapturePools {
   absl::StatusOr<Buffer<std::byte>> AllocateIdle(uint64_t bytes);
   absl::StatusOr<Buffer<std::byte>> Lend(uint64_t bytes, const OpenCapture& capture,
                                          CUstream stream);
-  // Drops `loan`, which is from the same capture. If that was its last reference, its memory serves
+  // Drops `loan`, which is from the same capture. Unless the graph holds it, its memory serves
   // the later allocations of `stream` there.
-  void End(std::shared_ptr<const Buffer<std::byte>> loan, const OpenCapture& capture,
-           CUstream stream);
+  void End(Buffer<std::byte> loan, const OpenCapture& capture, CUstream stream);
 
  private:
   struct Pool {

@@ -1,12 +1,12 @@
 #include "common_runtime/interop/native_allocator.h"
 
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/base/optimization.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
@@ -21,6 +21,9 @@
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/device/device_link.h"
 #include "stream_executor/core/executor_core.h"
+#include "stream_executor/core/graph/hold.h"
+#include "stream_executor/core/memory/slot_table.h"
+#include "stream_executor/core/memory/tracked_blocks.h"
 #include "stream_executor/core/order/timeline.h"
 #include "stream_executor/core/stream_core.h"
 #include "stream_executor/cuda/activation.h"
@@ -104,12 +107,13 @@ absl::Status NativeAllocator::Free(void* address, CUstream handle) {
     return WithLaneOf(handle, [&](Stream& stream) {
       SLUICE_RETURN_IF_ERROR(CoreOf(stream).timeline().Checkpoint());
       has_begun = true;
-      return FreeOn(stream, address);
+      return pool_->DeallocateRaw(address, stream, kOwner);
     });
   }();
   // No caller tries a free again, so the block must go although its stream could not be asked.
-  if (ABSL_PREDICT_FALSE(!status.ok() && !has_begun) && RecordUnknownUse(address).ok()) {
-    TakeTracked(address);
+  if (ABSL_PREDICT_FALSE(!status.ok() && !has_begun) && !InForkedChild() &&
+      tracked_.Track(address).ok()) {
+    if (const std::optional<TrackedBlock> block = tracked_.Take(address)) RecordUnknownUse(*block);
   }
   return status;
 }
@@ -141,7 +145,7 @@ absl::StatusOr<void*> NativeAllocator::AdoptAndAllocate(uint64_t bytes, CUstream
 
 absl::Status NativeAllocator::AdoptAndFree(void* address, CUstream handle) {
   Stream* const stream = AdoptAnnounced(handle).value_or(nullptr);
-  return stream != nullptr ? FreeOn(*stream, address) : Free(address, handle);
+  return stream != nullptr ? pool_->DeallocateRaw(address, *stream, kOwner) : Free(address, handle);
 }
 
 absl::StatusOr<Stream*> NativeAllocator::AdoptAnnounced(CUstream handle) {
@@ -203,95 +207,78 @@ absl::StatusOr<void*> NativeAllocator::AllocateInCapture(uint64_t bytes, CUstrea
   SLUICE_ASSIGN_OR_RETURN(const auto capture, CaptureOf(context_.driver(), handle));
   SLUICE_ASSIGN_OR_RETURN(auto buffer, capture.has_value() ? captures_.Lend(bytes, *capture, handle)
                                                            : captures_.AllocateIdle(bytes));
-  const auto block = std::make_shared<const Buffer<std::byte>>(std::move(buffer));
+  TrackedBlock block{std::move(buffer),
+                     capture.has_value() ? std::optional(capture->id) : std::nullopt};
   // Any stream may read a graph's output, and no order is promised against later graphs.
   if (users_ == Users::kAnyStream) RecordUnknownUse(block);
-  MutexLock lock(mutex_);
-  tracked_[block->data()] = {block,
-                             capture.has_value() ? std::optional(capture->id) : std::nullopt};
-  return block->data();
+  return tracked_.Add(std::move(block));
 }
 
 absl::Status NativeAllocator::FreeInCapture(void* address, CUstream handle) {
-  SLUICE_ASSIGN_OR_RETURN(Tracked tracked, Track(address));
-  TakeTracked(address);
+  SLUICE_RETURN_IF_ERROR(tracked_.Track(address).status());
+  std::optional<TrackedBlock> block = tracked_.Take(address);
+  if (!block.has_value()) return NotRawError(address);
   const std::optional<OpenCapture> capture =
       CaptureOf(context_.driver(), handle).value_or(std::nullopt);
-  if (capture.has_value() && capture->id == tracked.capture_id) {
-    captures_.End(std::move(tracked.block), *capture, handle);
+  if (capture.has_value() && capture->id == block->foreign_capture) {
+    captures_.End(std::move(block->buffer), *capture, handle);
     return absl::OkStatus();
   }
-  absl::Status status = RecordUseInCapture(tracked, handle);
-  if (!status.ok()) RecordUnknownUse(tracked.block);
+  absl::Status status = RecordUseInCapture(*block, handle);
+  if (!status.ok()) RecordUnknownUse(*block);
   return status;
 }
 
 template <typename Record>
-absl::Status NativeAllocator::Use(void* address, CUstream handle, Record record) {
-  const absl::StatusOr<Tracked> tracked = Track(address);
-  if (!tracked.ok()) return absl::NotFoundError(tracked.status().message());
+absl::Status NativeAllocator::Use(const TrackedBlock& block, CUstream handle, Record record) {
   const cuda::ScopedActivation scope(context_);
   SLUICE_RETURN_IF_ERROR(scope.status());
   SLUICE_RETURN_IF_ERROR(cuda::CheckStreamContext(context_, handle));
   SLUICE_ASSIGN_OR_RETURN(const bool in_capture, IsInCapture(context_.driver(), handle));
-  if (in_capture) return RecordUseInCapture(*tracked, handle);
-  return WithDetached(handle, [&](Stream& stream) { return record(*tracked->block, stream); });
+  return in_capture ? RecordUseInCapture(block, handle) : WithDetached(handle, record);
 }
 
-absl::Status NativeAllocator::BeginUse(void* address, CUstream handle) {
-  return Use(address, handle, [](const Buffer<std::byte>&, Stream&) { return absl::OkStatus(); });
+absl::Status NativeAllocator::AddUser(void* address, CUstream handle) {
+  SLUICE_RETURN_IF_ERROR(RefuseAfterFork("AddUser"));
+  const absl::StatusOr<TrackedBlock*> block = tracked_.Track(address);
+  if (!block.ok()) return absl::NotFoundError(block.status().message());
+  // This checks the stream while the caller can still be told.
+  SLUICE_RETURN_IF_ERROR(Use(**block, handle, [](Stream&) { return absl::OkStatus(); }));
+  const MutexLock lock(users_mutex_);
+  auto& users = (*block)->foreign_users;
+  if (!absl::c_linear_search(users, handle)) users.push_back(handle);
+  return absl::OkStatus();
 }
 
-absl::Status NativeAllocator::RecordUse(void* address, CUstream handle) {
-  return Use(address, handle, [](const Buffer<std::byte>& block, Stream& stream) {
+void NativeAllocator::RecordUses(void* address, CUstream handle) {
+  TrackedBlock* const block = InForkedChild() ? nullptr : tracked_.Find(address);
+  if (block == nullptr) return;
+  auto record = [&](Stream& stream) {
     SLUICE_RETURN_IF_ERROR(CoreOf(stream).timeline().Checkpoint());
-    return stream.RecordUse(block);
-  });
+    AddUserOf(block->buffer, CoreOf(stream).timeline());
+    return absl::OkStatus();
+  };
+  // No other call may name a block that is being freed, so this needs no lock.
+  for (void* const user : std::exchange(block->foreign_users, {})) {
+    if (user == handle || Use(*block, static_cast<CUstream>(user), record).ok()) continue;
+    RecordUnknownUse(*block);
+  }
 }
 
-absl::Status NativeAllocator::RecordUseInCapture(const Tracked& tracked, CUstream handle) {
+absl::Status NativeAllocator::RecordUseInCapture(const TrackedBlock& block, CUstream handle) {
   SLUICE_ASSIGN_OR_RETURN(const auto capture, CaptureOf(context_.driver(), handle));
   if (capture.has_value()) {
-    SLUICE_RETURN_IF_ERROR(KeepWithGraph(context_.driver(), capture->graph, tracked.block));
+    SLUICE_RETURN_IF_ERROR(
+        KeepWithGraph(context_.driver(), capture->graph, HoldBlock(*SlotOf(block.buffer))));
   }
   // If the block is older than the capture, work from before it may be using the block too. A
   // capturing stream takes no event, and cannot be told from a later stream with its handle.
-  if (!capture.has_value() || capture->id != tracked.capture_id) RecordUnknownUse(tracked.block);
+  if (!capture.has_value() || capture->id != block.foreign_capture) RecordUnknownUse(block);
   return absl::OkStatus();
 }
 
-absl::StatusOr<NativeAllocator::Tracked> NativeAllocator::Track(void* address) {
-  MutexLock lock(mutex_);
-  if (const auto found = tracked_.find(address); found != tracked_.end()) return found->second;
-  SLUICE_ASSIGN_OR_RETURN(auto buffer, BufferFromRaw(*pool_, address));
-  return tracked_[address] = {std::make_shared<const Buffer<std::byte>>(std::move(buffer))};
-}
-
-absl::Status NativeAllocator::FreeTracked(Stream& stream, void* address,
-                                          const absl::Status& otherwise) {
-  const std::optional<Tracked> tracked = TakeTracked(address);
-  if (!tracked.has_value()) return otherwise;
-  absl::Status status = stream.RecordUse(*tracked->block);
-  if (!status.ok()) RecordUnknownUse(tracked->block);
-  return status;
-}
-
-std::optional<NativeAllocator::Tracked> NativeAllocator::TakeTracked(void* address) {
-  MutexLock lock(mutex_);
-  auto entry = tracked_.extract(address);
-  return entry.empty() ? std::nullopt : std::optional(std::move(entry.mapped()));
-}
-
-absl::Status NativeAllocator::RecordUnknownUse(void* address) {
-  SLUICE_RETURN_IF_ERROR(RefuseAfterFork("Free"));
-  SLUICE_ASSIGN_OR_RETURN(const Tracked tracked, Track(address));
-  RecordUnknownUse(tracked.block);
-  return absl::OkStatus();
-}
-
-void NativeAllocator::RecordUnknownUse(const SharedBlock& block) {
-  ExecutorCore& parts = CoreOf(executor_);
-  parts.slots.AddUser(*SlotOf(*block), parts.timelines.unknown_streams());
+void NativeAllocator::RecordUnknownUse(const TrackedBlock& block) {
+  AddUserOf(block.buffer, CoreOf(executor_).timelines.unknown_streams());
 }
 
 }  // namespace sluice::internal

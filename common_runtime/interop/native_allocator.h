@@ -1,15 +1,12 @@
 #pragma once
 
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <utility>
 
 #include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/paged_allocator.h"
@@ -18,7 +15,7 @@
 #include "cuda.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/mutex.h"
-#include "stream_executor/buffer.h"
+#include "stream_executor/core/memory/tracked_blocks.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/source_location.h"
@@ -62,18 +59,21 @@ class NativeAllocator {
   }
   absl::Status FreeAnnounced(void* address, CUstream handle) {
     Stream* stream = QuickStream(handle);
-    return ABSL_PREDICT_TRUE(stream != nullptr) ? FreeOn(*stream, address)
-                                                : AdoptAndFree(address, handle);
+    if (ABSL_PREDICT_FALSE(stream == nullptr)) return AdoptAndFree(address, handle);
+    return pool_->DeallocateRaw(address, *stream, kOwner);
+  }
+  // The same if that is routine, which it is not for a block that AddUser was given.
+  bool TryFreeAnnounced(void* address, CUstream handle) {
+    Stream* stream = QuickStream(handle);
+    return ABSL_PREDICT_TRUE(stream != nullptr) && TryDeallocateRaw(*pool_, address, *stream);
   }
 
   // Says that a stream is about to use a live block. If it is capturing, its graph keeps the block.
   // NotFound if there is no such block.
-  absl::Status BeginUse(void* address, CUstream handle);
-  // The same, and keeps the block from reuse until the work that the stream has now has finished.
-  absl::Status RecordUse(void* address, CUstream handle);
-  // Keeps a live block from reuse until the host has waited for the whole device, when no event can
-  // tell that its uses have finished. The pool makes that wait when it needs the memory.
-  absl::Status RecordUnknownUse(void* address);
+  absl::Status AddUser(void* address, CUstream handle);
+  // Call this just before the free of a block on `handle`. It keeps the block from reuse until the
+  // work that its other users have now has finished.
+  void RecordUses(void* address, CUstream handle);
 
   absl::Status BeginCapture();
   absl::Status EndCapture();
@@ -83,16 +83,6 @@ class NativeAllocator {
   void ForgetStream(CUstream handle);
 
  private:
-  // A block that is freed when the last reference to it goes.
-  using SharedBlock = std::shared_ptr<const Buffer<std::byte>>;
-
-  // A live block whose reuse depends on more than its free, because it was allocated during a
-  // capture or has had a use recorded.
-  struct Tracked {
-    SharedBlock block;
-    std::optional<uint64_t> capture_id;
-  };
-
   static constexpr AllocateOptions kOptions{};
   static constexpr SourceLocation kOwner{"sluice_alloc", 0};
 
@@ -101,6 +91,7 @@ class NativeAllocator {
       : executor_(executor),
         context_(context),
         pool_(std::move(pool)),
+        tracked_(TrackedBlocksOf(*pool_)),
         users_(users),
         captures_(context.driver(), pool_, kOwner, /*trusts_handles=*/users == Users::kAnyStream) {}
 
@@ -127,26 +118,20 @@ class NativeAllocator {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
   void CloseUnusedStreams();
 
-  absl::Status FreeOn(Stream& stream, void* address) {
-    absl::Status status = pool_->DeallocateRaw(address, stream, kOwner);
-    if (ABSL_PREDICT_FALSE(!status.ok())) return FreeTracked(stream, address, status);
-    return status;
-  }
-  // Gives `otherwise` if there is no such block.
-  absl::Status FreeTracked(Stream& stream, void* address, const absl::Status& otherwise);
   absl::StatusOr<void*> AllocateInCapture(uint64_t bytes, CUstream handle);
   absl::Status FreeInCapture(void* address, CUstream handle);
-  // Runs `record` on the block and the detached Stream, unless `handle` is in capture.
+  // Runs `record` on the detached Stream, unless `handle` is in capture.
   template <typename Record>
-  absl::Status Use(void* address, CUstream handle, Record record);
-  absl::Status RecordUseInCapture(const Tracked& tracked, CUstream handle);
-  absl::StatusOr<Tracked> Track(void* address);
-  std::optional<Tracked> TakeTracked(void* address);
-  void RecordUnknownUse(const SharedBlock& block);
+  absl::Status Use(const TrackedBlock& block, CUstream handle, Record record);
+  absl::Status RecordUseInCapture(const TrackedBlock& block, CUstream handle);
+  // Keeps a block from reuse until the host has waited for the whole device, when no event can tell
+  // that its uses have finished. The pool makes that wait when it needs the memory.
+  void RecordUnknownUse(const TrackedBlock& block);
 
   Executor& executor_;
   const cuda::Context& context_;
   const std::shared_ptr<Allocator> pool_;
+  TrackedBlocks& tracked_;
   const Users users_;
   CapturePools captures_;
   ForeignStreams streams_;
@@ -156,8 +141,8 @@ class NativeAllocator {
   // Written under that mutex.
   std::atomic<int> open_captures_{0};
 
-  Mutex mutex_;
-  absl::flat_hash_map<void*, Tracked> tracked_ ABSL_GUARDED_BY(mutex_);
+  // Guards each tracked block's `foreign_users`.
+  Mutex users_mutex_;
 };
 
 }  // namespace sluice::internal

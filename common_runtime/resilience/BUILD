@@ -122,6 +122,7 @@ sluice_test(
     ],
     deps = [
         "//common_runtime/allocator:budget_allocator",
+        "//common_runtime/allocator:memory_pool",
         "//common_runtime/interop:native_allocator",
         "//common_runtime/runtime",
         "//common_runtime/runtime:runtime_fixture",

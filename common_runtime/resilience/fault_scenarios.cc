@@ -15,6 +15,7 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "common_runtime/allocator/budget_allocator.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/interop/native_allocator.h"
 #include "common_runtime/runtime/runtime_fixture.h"
 #include "cuda.h"
@@ -96,6 +97,26 @@ absl::Status StitchRequest(Session& s) {
   SLUICE_RETURN_IF_ERROR(s.side_stream->Fill(*both.Slice(3 << 20, 8), 'b'));
   SLUICE_RETURN_IF_ERROR(ExpectEnds(*s.side_stream, *both.Slice(3 << 20, 8), 'b'));
   return ExpectEnds(*s.stream, *pages[1].Slice(0, 8), 'a');
+}
+
+// Two pools take turns with all of a limit, the second with a raw block that two streams use.
+absl::Status SiblingRequest(Session& s) {
+  constexpr uint64_t kBytes = 4 << 20;
+  constexpr AllocateOptions kPatient{.wait_for_frees = absl::Seconds(10)};
+  SLUICE_ASSIGN_OR_RETURN(const auto first, CreateMemoryPool(s.stream->executor(), {kBytes}));
+  SLUICE_ASSIGN_OR_RETURN(const auto second, first->CreateSibling("second"));
+  {
+    SLUICE_ASSIGN_OR_RETURN(const auto block, first->Allocate<char>(kBytes, *s.stream));
+    SLUICE_RETURN_IF_ERROR(s.stream->Fill(*block.Slice(0, 8), 'a'));
+  }
+  SLUICE_ASSIGN_OR_RETURN(void* const raw, second->AllocateRaw(kBytes, *s.stream, kPatient));
+  const auto view = DeviceMemory<char>::Adopt(static_cast<char*>(raw), 8);
+  SLUICE_RETURN_IF_ERROR(second->RecordRawUse(raw, *s.side_stream));
+  SLUICE_RETURN_IF_ERROR(s.side_stream->WaitFor(*s.stream));
+  SLUICE_RETURN_IF_ERROR(s.side_stream->Fill(view, 'b'));
+  SLUICE_RETURN_IF_ERROR(ExpectEnds(*s.side_stream, view, 'b'));
+  SLUICE_RETURN_IF_ERROR(second->DeallocateRaw(raw, *s.stream));
+  return first->Allocate<char>(kBytes, *s.stream, kPatient).status();
 }
 
 template <typename T>
@@ -246,6 +267,7 @@ absl::Span<const Scenario> FaultScenarios() {
       {"StartUp", "", nullptr},
       {"Paged", "", DeviceMemoryRequest},
       {"Stitching", kSmall, StitchRequest, /*needs_pages=*/true},
+      {"Siblings", "", SiblingRequest},
       {"Bfc", "allocator: BFC allow_growth: true", DeviceMemoryRequest},
       {"Async", "allocator: ASYNC", DeviceMemoryRequest},
       {"Passthrough", "allocator: PASSTHROUGH", DeviceMemoryRequest},

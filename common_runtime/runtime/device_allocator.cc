@@ -104,10 +104,9 @@ absl::StatusOr<DeviceAllocator> CreateDeviceAllocator(Executor& executor,
   DeviceAllocator stack;
   SLUICE_ASSIGN_OR_RETURN(stack.outermost,
                           CreatePool(executor, options, limit_bytes, setup.headroom_bytes));
-  // Innermost, so that it has the blocks as the pool placed them.
+  // On the pool itself, so that it has the blocks as the pool placed them.
   if (const std::string& path = options.debug().snapshot_path(); !path.empty()) {
-    SLUICE_ASSIGN_OR_RETURN(stack.outermost,
-                            CreateSnapshotAllocator(stack.outermost, {.path = path}));
+    SLUICE_RETURN_IF_ERROR(SaveSnapshotsOf(*stack.outermost, {.path = path}));
   }
   if (options.debug().guard()) {
     SLUICE_ASSIGN_OR_RETURN(stack.guard, CreateGuardAllocator(stack.outermost));

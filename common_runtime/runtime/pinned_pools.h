@@ -6,8 +6,10 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/mutex.h"
+#include "stream_executor/base/weak_list.h"
 #include "stream_executor/executor.h"
 
 namespace sluice::internal {
@@ -22,13 +24,11 @@ class PinnedPools {
   absl::StatusOr<std::shared_ptr<Allocator>> For(Executor& executor);
 
  private:
-  struct Share;
-  class Regions;
   class Member;
 
   const uint64_t limit_bytes_;
-  // Null with one card, whose allocator keeps the limit alone.
-  const std::shared_ptr<Share> share_;
+  // Null with one card, whose own figures are those of all.
+  const std::shared_ptr<WeakList<MemoryPool>> pools_;
   Mutex mutex_;
   absl::flat_hash_map<Executor*, std::shared_ptr<Allocator>> allocators_ ABSL_GUARDED_BY(mutex_);
 };

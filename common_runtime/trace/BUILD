@@ -120,18 +120,31 @@ sluice_test(
 )
 
 sluice_library(
-    name = "recording_allocator",
-    srcs = ["recording_allocator.cc"],
-    hdrs = ["recording_allocator.h"],
-    visibility = ["//visibility:public"],
+    name = "trace_recorder",
+    srcs = ["trace_recorder.cc"],
+    hdrs = ["trace_recorder.h"],
+    visibility = ["//common_runtime/interop/torch:__pkg__"],
     deps = [
         ":snapshot",
         ":trace",
         "//stream_executor",
         "//stream_executor/base",
-        "//stream_executor/library/memory",
         "@abseil-cpp//absl/base:core_headers",
-        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status",
+    ],
+)
+
+sluice_library(
+    name = "recording_allocator",
+    srcs = ["recording_allocator.cc"],
+    hdrs = ["recording_allocator.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":trace",
+        ":trace_recorder",
+        "//stream_executor",
+        "//stream_executor/base",
+        "//stream_executor/library/memory",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
     ],
@@ -159,9 +172,8 @@ sluice_library(
         ":snapshot",
         "//stream_executor",
         "//stream_executor/base",
-        "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
-        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/container:btree",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

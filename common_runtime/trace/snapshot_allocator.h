@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/allocator.h"
 
@@ -24,5 +25,10 @@ struct SnapshotOptions {
 // replaces the one before, and its message ends with the path or with why writing failed.
 absl::StatusOr<std::shared_ptr<Allocator>> CreateSnapshotAllocator(std::shared_ptr<Allocator> inner,
                                                                    const SnapshotOptions& options);
+
+namespace internal {
+// The same with no adaptor, for an allocator that has no blocks yet.
+absl::Status SaveSnapshotsOf(Allocator& allocator, const SnapshotOptions& options);
+}  // namespace internal
 
 }  // namespace sluice

@@ -1,4 +1,4 @@
-// Writes a trace's file a row at a time, for the recording allocator and the PyTorch plug-in.
+// Writes a trace's file a row at a time.
 
 #pragma once
 

@@ -31,6 +31,18 @@ def gpt2_training() -> Round:
     return run
 
 
+def gpt2_training_with_trims() -> Round:
+    """The same, with all cached memory given back to the driver after each step."""
+    train = gpt2_training()
+
+    def run(seed: int) -> Iterator[torch.Tensor]:
+        for loss in train(seed):
+            yield loss
+            torch.cuda.empty_cache()
+
+    return run
+
+
 def bert_inference() -> Round:
     """BERT-base in bf16, on four streams in turn: batches of 1 to 128 with 32 to 512 tokens."""
     config = transformers.BertConfig()
@@ -51,5 +63,6 @@ def bert_inference() -> Round:
 
 WORKLOADS: dict[str, Callable[[], Round]] = {
     "GPT-2 training": gpt2_training,
+    "GPT-2 with trims": gpt2_training_with_trims,
     "BERT inference": bert_inference,
 }

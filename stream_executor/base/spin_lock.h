@@ -1,4 +1,4 @@
-// A lock for the allocator's fast path. Everything else uses Mutex.
+// A lock for the allocator's short sections. Everything else uses Mutex.
 #pragma once
 
 #include <atomic>
@@ -9,13 +9,18 @@
 namespace sluice::internal {
 
 // For sections of a few nanoseconds that one thread nearly always has to itself. It costs one
-// atomic exchange, where a mutex costs two, and that is a third of an allocation's time.
+// atomic exchange, where a mutex costs two.
 class ABSL_LOCKABLE SpinLock {
  public:
   void Lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() {
     if (ABSL_PREDICT_FALSE(locked_.exchange(true, std::memory_order_acquire))) LockSlowly();
   }
   void Unlock() ABSL_UNLOCK_FUNCTION() { locked_.store(false, std::memory_order_release); }
+
+  // Clearing this unlocks.
+  std::atomic<bool>& flag() { return locked_; }
+  // What a waiter does after it has failed this many times.
+  static void Pause(int tries);
 
  private:
   void LockSlowly();

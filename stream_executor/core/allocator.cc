@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 #include <utility>
@@ -16,21 +17,26 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 #include "stream_executor/allocate_options.h"
+#include "stream_executor/allocation_listener.h"
 #include "stream_executor/base/caller.h"
 #include "stream_executor/base/fork.h"
 #include "stream_executor/base/free_ranges.h"
 #include "stream_executor/base/messages.h"
+#include "stream_executor/base/mutex.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/device/device_link.h"
 #include "stream_executor/core/executor_core.h"
 #include "stream_executor/core/graph/capture.h"
 #include "stream_executor/core/memory/caches.h"
 #include "stream_executor/core/memory/diagnosis.h"
+#include "stream_executor/core/memory/event_sink.h"
 #include "stream_executor/core/memory/ledger.h"
 #include "stream_executor/core/memory/owners.h"
+#include "stream_executor/core/memory/slot_table.h"
+#include "stream_executor/core/memory/tracked_blocks.h"
+#include "stream_executor/core/order/timeline.h"
 #include "stream_executor/core/stream_core.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/device_memory.h"
@@ -70,20 +76,16 @@ absl::Status CheckShared(const Allocator& allocator) {
   return absl::FailedPreconditionError("the allocator must be owned by a std::shared_ptr");
 }
 
-absl::Status NotRawError(void* address) {
-  return absl::InvalidArgumentError(
-      absl::StrFormat("no live block from this allocator's AllocateRaw starts at %p: it was freed "
-                      "already, or is a Buffer's or another allocator's",
-                      address));
-}
-
 }  // namespace
 
 Allocator::Allocator(Executor& executor, MemoryKind kind, std::string name)
     : executor_(executor),
       kind_(kind),
       name_(std::move(name)),
-      ledger_(std::make_unique<internal::Ledger>()) {}
+      sink_(std::make_shared<internal::EventSink>()),
+      ledger_(std::make_unique<internal::Ledger>()),
+      tracked_(std::make_unique<internal::TrackedBlocks>(
+          CoreOf(executor).timelines, [this](void* address) { return RawToBuffer(address); })) {}
 
 Allocator::~Allocator() = default;
 
@@ -94,77 +96,105 @@ absl::StatusOr<internal::UntypedBuffer> Allocator::AllocateArray(
   SLUICE_RETURN_IF_ERROR(CoreOf(stream).device().CheckUsable("Allocate"));
   SLUICE_RETURN_IF_ERROR(CheckShared(*this));
   SLUICE_ASSIGN_OR_RETURN(internal::Capture* const capture, CoreOf(stream).capture());
+  const Request request{bytes, options, location};
   if (capture != nullptr && bytes != 0) {
-    Request request{bytes, options, location};
-    SLUICE_RETURN_IF_ERROR(CheckAlignment(options.alignment));
-    request.options.alignment = std::max(options.alignment, element_alignment);
-    return AllocateIn(*capture, request, stream);
+    SLUICE_ASSIGN_OR_RETURN(auto buffer, AllocateIn(*capture, request, element_alignment, stream));
+    internal::Slot* const slot = buffer.slot_.release();
+    return internal::UntypedBuffer{buffer.data(), {slot, slot->generation(), kind_}};
   }
-  SLUICE_ASSIGN_OR_RETURN(
-      const Granted allocation,
-      CheckAndAllocate({bytes, options, location}, element_alignment, stream, Holder::kBuffer));
+  SLUICE_ASSIGN_OR_RETURN(const Granted granted,
+                          CheckAndAllocate(request, element_alignment, stream, Holder::kBuffer));
   if (bytes == 0) return internal::UntypedBuffer{nullptr, {nullptr, 0, kind_}};
-  if (internal::Slot* const slot = allocation.slot) {
-    return internal::UntypedBuffer{allocation.address, {slot, slot->generation(), kind_}};
-  }
-  return NewBuffer(allocation, bytes, &stream, location);
+  return internal::UntypedBuffer{granted.address,
+                                 {granted.slot, granted.slot->generation(), kind_}};
 }
 
-absl::StatusOr<void*> Allocator::AllocateRawWithLedger(uint64_t bytes, Stream& stream,
-                                                       const AllocateOptions& options,
-                                                       SourceLocation location) {
+absl::StatusOr<void*> Allocator::AllocateRawSlowly(uint64_t bytes, Stream& stream,
+                                                   const AllocateOptions& options,
+                                                   SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(CoreOf(stream).device().CheckUsable("Allocate"));
   SLUICE_ASSIGN_OR_RETURN(internal::Capture* const capture, CoreOf(stream).capture());
-  if (capture != nullptr) {
-    internal::StreamCore stand_in = CoreOf(stream).StandIn(*capture);
-    return AllocateRaw(bytes, stand_in, options, location);
+  const Request request{bytes, options, location};
+  if (capture == nullptr || bytes == 0) {
+    SLUICE_ASSIGN_OR_RETURN(const Granted granted,
+                            CheckAndAllocate(request, 1, stream, Holder::kRaw));
+    return granted.address;
   }
-  SLUICE_ASSIGN_OR_RETURN(const Granted allocation,
-                          CheckAndAllocate({bytes, options, location}, 1, stream, Holder::kRaw));
-  return allocation.address;
+  SLUICE_RETURN_IF_ERROR(CheckShared(*this));
+  if (fast_path_ != nullptr) {
+    SLUICE_ASSIGN_OR_RETURN(auto loan, AllocateIn(*capture, request, 1, stream));
+    return tracked_->Add({std::move(loan)});
+  }
+  // A ledger's Buffers keep their allocator alive, so with a loan it would keep itself alive.
+  internal::StreamCore stand_in = CoreOf(stream).StandIn(*capture);
+  SLUICE_ASSIGN_OR_RETURN(void* const address, AllocateRaw(bytes, stand_in, options, location));
+  SLUICE_RETURN_IF_ERROR(KeepRawBlockIn(*capture, address, stream, "AllocateRaw"));
+  return address;
 }
 
-absl::Status Allocator::DeallocateRawWithLedger(void* address, Stream& stream,
-                                                SourceLocation location) {
+absl::Status Allocator::DeallocateRawSlowly(void* address, Stream& stream,
+                                            SourceLocation location) {
   if (address == nullptr) return absl::OkStatus();
   SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("DeallocateRaw"));
   SLUICE_RETURN_IF_ERROR(CheckStream(executor_, stream));
-  SLUICE_ASSIGN_OR_RETURN(const internal::Capture* capture, CoreOf(stream).capture());
-  if (capture != nullptr) return GiveRawBlockToGraph(address, stream);
-  if (internal::InHostCallback()) SLUICE_RETURN_IF_ERROR(CheckShared(*this));
-  const internal::Ledger::Record entry = ledger_->Remove(address, Holder::kRaw);
-  uint64_t bytes = entry.bytes;
-  if (bytes == 0 && fast_path_ != nullptr) {
-    if (const auto block = fast_path_->Disown(address)) bytes = block->bytes;
+  SLUICE_ASSIGN_OR_RETURN(internal::Capture* const capture, CoreOf(stream).capture());
+  if (capture != nullptr) {
+    SLUICE_RETURN_IF_ERROR(KeepRawBlockIn(*capture, address, stream, "DeallocateRaw"));
   }
-  if (bytes == 0) return NotRawError(address);
+  if (const std::optional<internal::TrackedBlock> tracked = tracked_->Take(address)) {
+    internal::AddUserOf(tracked->buffer, CoreOf(stream).timeline());
+    if (capture != nullptr) capture->ExtendUses(*internal::SlotOf(tracked->buffer));
+    return absl::OkStatus();
+  }
+  if (internal::InHostCallback()) SLUICE_RETURN_IF_ERROR(CheckShared(*this));
+  const internal::Ledger::Record record =
+      fast_path_ != nullptr
+          ? internal::Ledger::Record{fast_path_->Transfer(address, Holder::kAdaptor).bytes}
+          : ledger_->Remove(address, Holder::kRaw);
+  const uint64_t bytes = record.bytes;
+  if (bytes == 0) return internal::NotRawError(address);
 
   const internal::Operand block{{address, bytes}, {nullptr, 0, kind_}};
   CoreOf(stream).Notify(OperationKind::kFree, "DeallocateRaw", location, {&block, 1});
   // If the caller never used the block, it may not have ordered this stream after the allocating
   // one.
   StreamPoints last_uses;
-  if (!entry.ready.IsOnSameStreamAs(stream.Now()) && !entry.ready.IsKnownToHavePassed())
-    last_uses.push_back(entry.ready);
+  if (!record.ready.IsOnSameStreamAs(stream.Now()) && !record.ready.IsKnownToHavePassed())
+    last_uses.push_back(record.ready);
   last_uses.push_back(stream.Now());
-  if (!internal::InHostCallback()) return DoDeallocate(address, bytes, last_uses);
+  if (!internal::InHostCallback()) return DeallocateUnlisted(address, bytes, last_uses);
   CoreOf(executor_).reclaimer.RunOutsideCallback(
       [self = shared_from_this(), address, bytes, last_uses] {
-        internal::LogIfError("DeallocateRaw", self->DoDeallocate(address, bytes, last_uses));
+        internal::LogIfError("DeallocateRaw", self->DeallocateUnlisted(address, bytes, last_uses));
       });
   return absl::OkStatus();
 }
 
-absl::StatusOr<internal::UntypedBuffer> Allocator::AllocateIn(internal::Capture& capture,
-                                                              const Request& request,
-                                                              Stream& stream) {
-  auto allocate = [&](internal::Need need) {
+absl::Status Allocator::RecordRawUse(void* address, Stream& stream) {
+  if (address == nullptr) return absl::OkStatus();
+  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("RecordRawUse"));
+  SLUICE_RETURN_IF_ERROR(CheckShared(*this));
+  if (&stream.executor().platform() != &executor_.platform()) {
+    return CoreOf(stream).Explain("RecordRawUse", internal::OtherPlatformError());
+  }
+  SLUICE_ASSIGN_OR_RETURN(internal::Capture* const capture, CoreOf(stream).capture());
+  if (capture != nullptr) return KeepRawBlockIn(*capture, address, stream, "RecordRawUse");
+  SLUICE_ASSIGN_OR_RETURN(const internal::TrackedBlock* tracked, tracked_->Track(address));
+  internal::AddUserOf(tracked->buffer, CoreOf(stream).timeline());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Buffer<std::byte>> Allocator::AllocateIn(internal::Capture& capture, Request request,
+                                                        uint64_t element_alignment,
+                                                        Stream& stream) {
+  SLUICE_RETURN_IF_ERROR(CheckAlignment(request.options.alignment));
+  const internal::Need need{
+      request.bytes, std::max({request.options.alignment, element_alignment, kDefaultAlignment})};
+  auto allocate = [&](internal::Need segment) {
     internal::StreamCore stand_in = CoreOf(stream).StandIn(capture);
-    AllocateOptions options = request.options;
-    options.alignment = need.alignment;
-    return Allocate<std::byte>(need.bytes, stand_in, options, request.location);
+    request.options.alignment = segment.alignment;
+    return Allocate<std::byte>(segment.bytes, stand_in, request.options, request.location);
   };
-  const internal::Need need{request.bytes, std::max(request.options.alignment, kDefaultAlignment)};
   if (std::max(need.bytes, need.alignment) > kLargestRequest) return allocate(need).status();
   SLUICE_RETURN_IF_ERROR(CheckStream(executor_, stream));
   // The host writes at once, and not in the graph's order, so its memory is never reused.
@@ -173,31 +203,65 @@ absl::StatusOr<internal::UntypedBuffer> Allocator::AllocateIn(internal::Capture&
                                                           {shared_from_this(), need}, allocate)
                                            : capture.KeepNew(allocate(need)));
   CoreOf(stream).NotifyOfReuse(buffer, request.options.tag, request.location);
-  internal::Slot* const slot = buffer.slot_.release();
-  return internal::UntypedBuffer{buffer.data(), {slot, slot->generation(), kind_}};
+  return buffer;
 }
 
-absl::Status Allocator::GiveRawBlockToGraph(void* address, Stream& stream) {
-  SLUICE_ASSIGN_OR_RETURN(const Buffer<std::byte> buffer, TakeAsBuffer(address));
-  const auto block = internal::Operand::Of(buffer, Access::kRead, "the block");
-  return CoreOf(stream).Prepare("DeallocateRaw", {}, {&block, 1}, internal::Reach::kAnyDevice);
-}
-
-absl::StatusOr<Buffer<std::byte>> internal::BufferFromRaw(Allocator& allocator, void* address) {
-  return allocator.TakeAsBuffer(address);
-}
-
-absl::StatusOr<Buffer<std::byte>> Allocator::TakeAsBuffer(void* address) {
+absl::Status Allocator::KeepRawBlockIn(internal::Capture& capture, void* address, Stream& stream,
+                                       const char* name) {
   SLUICE_RETURN_IF_ERROR(CheckShared(*this));
-  uint64_t bytes = ledger_->Transfer(address, Holder::kRaw, Holder::kBuffer).bytes;
-  if (bytes == 0 && fast_path_ != nullptr) {
-    if (const auto block = fast_path_->Disown(address)) {
-      bytes = block->bytes;
-      ledger_->Add(address, {bytes}, Holder::kBuffer, {}, block->owner);
-    }
+  SLUICE_ASSIGN_OR_RETURN(const internal::TrackedBlock* tracked, tracked_->Track(address));
+  capture.Keep(shared_from_this());
+  const auto block = internal::Operand::Of(tracked->buffer, Access::kRead, "the block");
+  return CoreOf(stream).Prepare(name, {}, {&block, 1}, internal::Reach::kAnyDevice);
+}
+
+internal::TrackedBlocks& internal::TrackedBlocksOf(Allocator& allocator) {
+  return *allocator.tracked_;
+}
+
+Buffer<std::byte> Allocator::RawToBuffer(void* address) {
+  internal::FastPath::RawBlock block;
+  if (fast_path_ != nullptr) {
+    block = fast_path_->Transfer(address, Holder::kBuffer);
+  } else {
+    const internal::Ledger::Record record =
+        ledger_->Transfer(address, Holder::kRaw, Holder::kBuffer);
+    if (record.bytes == 0) return {};
+    // This allocator holds the Buffer, so that must not hold the allocator.
+    block = {record.bytes, &NewSlot({address, record.ready}, record.bytes,
+                                    internal::TimelineOf(record.ready), /*keeps_allocator=*/false)};
   }
-  if (bytes == 0) return NotRawError(address);
-  return Buffer<std::byte>(NewBuffer({address}, bytes, nullptr, {}), bytes);
+  if (block.bytes == 0) return {};
+  block.slot->MarkReported();
+  return Buffer<std::byte>({address, {block.slot, block.slot->generation(), kind_}}, block.bytes);
+}
+
+absl::Status Allocator::Deallocate(void* address, Holder holder, const StreamPoints& last_uses) {
+  return DeallocateUnlisted(address, ledger_->Remove(address, holder).bytes, last_uses);
+}
+
+absl::Status Allocator::DeallocateUnlisted(void* address, uint64_t bytes,
+                                           const StreamPoints& last_uses) {
+  if (sink_->active()) sink_->NoteFree(address, last_uses, GetStats().pool_bytes);
+  return DoDeallocate(address, bytes, last_uses);
+}
+
+absl::Status Allocator::AddListener(std::shared_ptr<AllocationListener> listener) {
+  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("AddListener"));
+  if (listener == nullptr) return absl::InvalidArgumentError("the listener is null");
+  const internal::MutexLock lock(listeners_mutex_);
+  open_path_ = nullptr;
+  sink_->Add(std::move(listener));
+  return absl::OkStatus();
+}
+
+absl::Status Allocator::RemoveListener(const AllocationListener& listener) {
+  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("RemoveListener"));
+  CoreOf(executor_).reclaimer.RunDeferred();
+  const internal::MutexLock lock(listeners_mutex_);
+  sink_->Remove(listener);
+  if (!sink_->active()) open_path_ = fast_path_;
+  return absl::OkStatus();
 }
 
 absl::Status Allocator::Trim() {
@@ -256,9 +320,7 @@ absl::Status Allocator::OrderAfter(Stream& stream, StreamPoint point) {
   return CoreOf(stream).OrderAfter(point);
 }
 
-std::vector<std::pair<void*, uint64_t>> Allocator::TakeRawBlocks() {
-  return ledger_->RemoveAll(Holder::kRaw);
-}
+std::vector<std::pair<void*, uint64_t>> Allocator::TakeRawBlocks() { return ledger_->RemoveAll(); }
 
 void Allocator::ReleaseAfter(StreamPoints last_uses, uint64_t bytes,
                              absl::AnyInvocable<void() &&> release) {
@@ -274,7 +336,11 @@ absl::StatusOr<Allocator::Granted> Allocator::CheckAndAllocate(Request request,
   if (request.bytes == 0) return Granted{};
   alignment = std::max({alignment, element_alignment, kDefaultAlignment});
 
-  SLUICE_ASSIGN_OR_RETURN(const Granted allocation, AllocateOrExplain(request, stream, holder));
+  SLUICE_ASSIGN_OR_RETURN(const Granted allocation, AllocateAndReport(request, stream, holder));
+  if (allocation.slot != nullptr) {
+    CoreOf(executor_).device.observers().NoteProvenance(
+        *allocation.slot, {CoreOf(stream).observed_id(), request.location});
+  }
   const MemoryAccess block{allocation.address, request.bytes, Access::kReadWrite, kind_,
                            holder == Holder::kRaw ? Custody::kCaller : Custody::kBuffer};
   CoreOf(stream).Notify({.kind = OperationKind::kAllocate,
@@ -288,26 +354,37 @@ absl::StatusOr<Allocator::Granted> Allocator::CheckAndAllocate(Request request,
 absl::StatusOr<Allocator::Granted> Allocator::AllocateAndRecord(const Request& request,
                                                                 Stream& stream, Holder holder) {
   const internal::Caches::InsideAllocator inside;
-  // Observers are told where a Buffer came from when it is freed, which only the ledger's route
-  // keeps.
-  if (fast_path_ != nullptr && (holder == Holder::kBuffer || holder == Holder::kRaw) &&
-      !CoreOf(executor_).device.observers().active()) {
+  if (fast_path_ != nullptr && holder != Holder::kAdaptor) {
     SLUICE_ASSIGN_OR_RETURN(
         const auto block,
         fast_path_->AllocateOwn(request.bytes, stream, request.options, request.location, holder));
     return Granted{{block.address}, block.slot};
   }
   SLUICE_ASSIGN_OR_RETURN(const Allocation allocation, DoAllocate(request, stream));
-  ledger_->Add(allocation.address, {request.bytes, allocation.ready}, holder, request.options.tag,
-               request.location);
-  return Granted{allocation};
+  if (fast_path_ == nullptr) {
+    ledger_->Add(allocation.address, {request.bytes, allocation.ready}, holder, request.options.tag,
+                 request.location);
+  }
+  if (holder != Holder::kBuffer) return Granted{allocation};
+  return Granted{allocation, &NewSlot(allocation, request.bytes, &CoreOf(stream).timeline(),
+                                      /*keeps_allocator=*/true)};
 }
 
-absl::StatusOr<Allocator::Granted> Allocator::AllocateOrExplain(Request request, Stream& stream,
-                                                                Holder holder) {
+absl::StatusOr<Allocator::Granted> Allocator::AllocateAndReport(const Request& request,
+                                                                Stream& stream, Holder holder) {
   absl::StatusOr<Granted> granted = AllocatePatiently(request, stream, holder);
-  // Without a report, the refusal is not final.
-  if (!granted.ok() && GetOutOfMemoryReport(granted.status()).has_value()) ++refusals_;
+  // Without a report, a refusal is not final.
+  if (!granted.ok() && !GetOutOfMemoryReport(granted.status()).has_value()) return granted;
+  if (!granted.ok()) ++refusals_;
+  if (!sink_->active()) return granted;
+  AllocationEvent event{.bytes = request.bytes,
+                        .held_bytes = GetStats().pool_bytes,
+                        .tag = request.options.tag,
+                        .location = request.location};
+  if (!granted.ok()) return sink_->NoteRefusal(event, granted.status());
+  if (granted->slot != nullptr) granted->slot->MarkReported();
+  event.address = granted->address;
+  sink_->NoteAllocation(event, CoreOf(stream).timeline());
   return granted;
 }
 
@@ -321,7 +398,7 @@ absl::StatusOr<Allocator::Granted> Allocator::AllocatePatiently(Request request,
   }
 
   internal::Caches& caches = CoreOf(executor_).caches;
-  const bool is_for_adaptor = holder != Holder::kBuffer && holder != Holder::kRaw;
+  const bool is_for_adaptor = holder == Holder::kAdaptor;
   // Polls, because nothing signals that a stream has caught up or that the card has room again.
   absl::Duration& patience = request.options.wait_for_frees;
   for (absl::Duration pause = absl::Microseconds(50);;
@@ -370,32 +447,31 @@ absl::Status Allocator::OutOfMemory(const Request& request) {
   ledger_->Count(census);
   if (fast_path_ != nullptr) fast_path_->Count(census);
 
-  return internal::Diagnose({.requested_bytes = request.bytes,
-                             .bytes_in_use = now.bytes_in_use,
-                             .pool_bytes = now.pool_bytes,
-                             .limit_bytes = now.limit_bytes,
-                             .largest_free_block_bytes = now.largest_free_block_bytes,
-                             .pending_bytes = shortage.pending_bytes,
-                             .device_free_bytes = card.free_bytes,
-                             .device_total_bytes = card.total_bytes,
-                             .top_owners = census.Largest(kReportedOwners)},
-                            {absl::StrCat(name_, " on ", executor_.label()), kind_,
-                             request.options.alignment, shortage.headroom_bytes});
+  return internal::Diagnose(
+      {.requested_bytes = request.bytes,
+       .bytes_in_use = now.bytes_in_use,
+       .pool_bytes = now.pool_bytes,
+       .limit_bytes = now.limit_bytes,
+       .largest_free_block_bytes = now.largest_free_block_bytes,
+       .pending_bytes = shortage.pending_bytes,
+       .device_free_bytes = card.free_bytes,
+       .device_total_bytes = card.total_bytes,
+       .top_owners = census.Largest(kReportedOwners)},
+      {absl::StrCat(name_, " on ", executor_.label()), kind_, request.options.alignment,
+       shortage.headroom_bytes, shortage.sibling_bytes});
 }
 
-internal::UntypedBuffer Allocator::NewBuffer(const Allocation& allocation, uint64_t bytes,
-                                             Stream* stream, SourceLocation location) {
-  auto release = [self = shared_from_this()](void* address, const StreamPoints& last_uses) {
-    const uint64_t size = self->ledger_->Remove(address, Holder::kBuffer).bytes;
-    internal::LogIfError("Freeing a buffer", self->DoDeallocate(address, size, last_uses));
+internal::Slot& Allocator::NewSlot(const Allocation& allocation, uint64_t bytes,
+                                   internal::Timeline* home, bool keeps_allocator) {
+  auto release = [weak = weak_from_this(), kept = keeps_allocator ? shared_from_this() : nullptr](
+                     void* address, const StreamPoints& last_uses) {
+    // An allocator that is gone has freed the block as a raw one.
+    const std::shared_ptr<Allocator> self = kept != nullptr ? kept : weak.lock();
+    if (self == nullptr) return;
+    internal::LogIfError("Freeing a buffer", self->Deallocate(address, Holder::kBuffer, last_uses));
   };
-  const StreamId stream_id = stream != nullptr ? CoreOf(*stream).observed_id() : StreamId{};
-  internal::Slot& slot =
-      CoreOf(executor_).slots.NewSlot({{allocation.address, bytes, kind_, stream_id, location},
-                                       allocation.ready,
-                                       std::move(release)},
-                                      stream != nullptr ? &CoreOf(*stream).timeline() : nullptr);
-  return {allocation.address, {&slot, slot.generation(), kind_}};
+  return CoreOf(executor_).slots.NewSlot(
+      {{allocation.address, bytes, kind_}, allocation.ready, std::move(release)}, home);
 }
 
 }  // namespace sluice

@@ -8,8 +8,8 @@
 #include "absl/strings/str_format.h"
 #include "stream_executor/base/fork.h"
 #include "stream_executor/base/messages.h"
+#include "stream_executor/base/mutex.h"
 #include "stream_executor/core/executor_core.h"
-#include "stream_executor/core/memory/ledger.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
@@ -18,14 +18,13 @@
 namespace sluice {
 
 AllocatorAdaptor::~AllocatorAdaptor() {
-  if (internal::InForkedChild()) return;
-  auto leftovers = inner_->ledger_->RemoveAll(AsHolder());
-  if (leftovers.empty()) return;
+  if (internal::InForkedChild() || borrowed_.empty()) return;
   internal::ExecutorCore& parts = internal::CoreOf(executor());
   parts.reclaimer.RunOutsideCallback(
-      [inner = inner_, blocks = std::move(leftovers), uses = parts.timelines.Now()] {
-        for (const auto& [address, bytes] : blocks) {
-          internal::LogIfError("Freeing a raw block", inner->DoDeallocate(address, bytes, uses));
+      [inner = inner_, blocks = std::move(borrowed_), uses = parts.timelines.Now()] {
+        for (void* const address : blocks) {
+          internal::LogIfError("Freeing a raw block",
+                               inner->Deallocate(address, Holder::kAdaptor, uses));
         }
       });
 }
@@ -33,16 +32,22 @@ AllocatorAdaptor::~AllocatorAdaptor() {
 absl::StatusOr<Allocator::Allocation> AllocatorAdaptor::DoAllocate(const Request& request,
                                                                    Stream& stream) {
   SLUICE_ASSIGN_OR_RETURN(const Allocation allocation,
-                          inner_->AllocateOrExplain(request, stream, AsHolder()));
+                          inner_->AllocateAndReport(request, stream, Holder::kAdaptor));
+  const internal::MutexLock lock(borrowed_mutex_);
+  borrowed_.insert(allocation.address);
   return allocation;
 }
 
 absl::Status AllocatorAdaptor::DoDeallocate(void* address, uint64_t /*bytes*/,
                                             const StreamPoints& last_uses) {
-  const uint64_t bytes = inner_->ledger_->Remove(address, AsHolder()).bytes;
-  if (bytes != 0) return inner_->DoDeallocate(address, bytes, last_uses);
-  return absl::InvalidArgumentError(
-      absl::StrFormat("%s has no live block of %s at %p", name(), inner_->name(), address));
+  {
+    const internal::MutexLock lock(borrowed_mutex_);
+    if (borrowed_.erase(address) == 0) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("%s has no live block of %s at %p", name(), inner_->name(), address));
+    }
+  }
+  return inner_->Deallocate(address, Holder::kAdaptor, last_uses);
 }
 
 }  // namespace sluice

@@ -32,6 +32,7 @@
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/module.h"
 #include "stream_executor/observer.h"
+#include "stream_executor/out_of_memory.h"
 #include "stream_executor/scoped_annotation.h"
 #include "stream_executor/source_location.h"
 #include "stream_executor/status_macros.h"
@@ -128,22 +129,20 @@ absl::StatusOr<internal::UntypedBuffer> Executor::AllocateUntyped(uint64_t bytes
   SLUICE_RETURN_IF_ERROR(core_->device.CheckUsable("Allocate"));
   if (bytes == 0) return internal::UntypedBuffer{nullptr, {nullptr, 0, kind}};
   core_->reclaimer.Poll();
-  absl::StatusOr<void*> allocated = AllocateRegion(kind, bytes);
-  if (absl::IsResourceExhausted(allocated.status())) {
-    if (kind != MemoryKind::kPinned) core_->caches.Shrink();
-    core_->regions.ReclaimFor(kind, bytes);
-    allocated = AllocateRegion(kind, bytes);
-  }
-  SLUICE_ASSIGN_OR_RETURN(void* address, allocated);
+  absl::StatusOr<void*> allocated;
+  SLUICE_RETURN_IF_ERROR(internal::RetryMakingRoom(
+      *this, kind, [&] { return (allocated = AllocateRegion(kind, bytes)).status(); },
+      [&] { return internal::Shortfall{.bytes = bytes, .awaits_uses = true}; }));
+  void* const address = *allocated;
 
   auto release = [this, kind, bytes](void* region, const StreamPoints& last_uses) {
     core_->reclaimer.RunAfter(
         last_uses, bytes,
         [this, kind, region, bytes] { core_->regions.Recycle(kind, region, bytes); }, kind);
   };
-  const internal::BlockDescription block{address, bytes, kind, StreamId{}, location};
-  core_->device.observers().NotifyOfBlock(OperationKind::kAllocate, "Allocate", block);
+  const internal::BlockDescription block{address, bytes, kind};
   internal::Slot& slot = core_->slots.NewSlot({.description = block, .release = release}, nullptr);
+  core_->device.observers().NotifyOfBuffer(slot, block, {StreamId{}, location});
   return internal::UntypedBuffer{address, {&slot, slot.generation(), kind}};
 }
 

@@ -48,9 +48,11 @@ class ObserverTest : public testing::Test {
   void SetUp() override {
     ASSERT_OK_AND_ASSIGN(executor_, platform_->GetExecutor(0));
     ASSERT_OK_AND_ASSIGN(stream_, executor_->CreateStream());
+    executor_->AddObserver(recorder_);
     ASSERT_OK_AND_ASSIGN(x_, executor_->Allocate<float>(8));
     ASSERT_OK_AND_ASSIGN(y_, executor_->Allocate<float>(4));
-    executor_->AddObserver(recorder_);
+    recorder_->lines.clear();
+    recorder_->kinds.clear();
   }
 
   const std::unique_ptr<Platform> platform_ = host::CreatePlatform();
@@ -113,7 +115,10 @@ TEST_F(ObserverTest, HearsAllocatorsButNotTheirRegions) {
 TEST_F(ObserverTest, DoesNotHearAnAllocatorsWaits) {
   ASSERT_OK_AND_ASSIGN(const auto allocator, CreateBfcAllocator(*executor_, {.limit_bytes = 256}));
   ASSERT_OK_AND_ASSIGN(const auto other, executor_->CreateStream());
+  x_.Reset();
+  y_.Reset();
   executor_->RemoveObserver(*recorder_);
+  recorder_->kinds.clear();
   const test::Gate gate(*other);
   ASSERT_OK(allocator->Allocate<char>(1, *other));
   executor_->AddObserver(recorder_);

@@ -53,6 +53,7 @@ std::unique_ptr<Stream> StreamCore::Create(Executor& executor,
                                            bool is_adopted) {
   StreamBackend& queue = *backend;
   Timeline& timeline = CoreOf(executor).timelines.Open(std::move(backend));
+  timeline.set_identity(is_adopted ? queue.native_handle() : &timeline);
   return absl::WrapUnique(new StreamCore(executor, queue, timeline, std::move(name),
                                          is_adopted ? Role::kAdopted : Role::kCreated));
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <memory>
 #include <optional>
 
 #include "absl/base/optimization.h"
@@ -15,6 +14,8 @@
 #include "stream_executor/core/executor_core.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/memory_kind.h"
+#include "stream_executor/out_of_memory.h"
 
 namespace sluice::library {
 namespace {
@@ -42,32 +43,37 @@ absl::Status BlameFullCard(Executor& executor, const absl::Status& status) {
 }
 
 void TrimAll(Executor& executor) {
-  internal::ExecutorCore& core = internal::CoreOf(executor);
-  core.caches.Shrink();
-  for (const std::shared_ptr<Allocator>& allocator : core.caches.allocators().Live()) {
+  for (const auto& allocator : internal::CoreOf(executor).caches.allocators().Live()) {
     internal::LogIfError("Making room for a library", allocator->Trim());
   }
-  core.reclaimer.ReleasePassed();
 }
 
-void MakeRoom(Executor& executor, uint64_t wanted_bytes) {
+// A library has no idle memory of its own to give back, so the allocators give theirs.
+internal::Shortfall TrimIfScarce(Executor& executor, uint64_t wanted_bytes) {
   // One allocator at its own limit is no reason to empty the others.
   auto is_scarce = [&] { return ScarceFreeBytes(executor, wanted_bytes).has_value(); };
   if (is_scarce()) TrimAll(executor);
   // Blocks that were freed with work pending can go back only after that work.
   if (is_scarce() && internal::CoreOf(executor).timelines.WaitForAll().ok()) TrimAll(executor);
+  return {.bytes = is_scarce() ? std::max<uint64_t>(wanted_bytes, 1) : 0, .may_fit_now = true};
 }
 
 }  // namespace
 
 absl::Status TryMakingRoom(Executor& executor, absl::FunctionRef<absl::Status()> attempt,
                            uint64_t wanted_bytes, absl::FunctionRef<bool()> may_repeat) {
-  const absl::Status first = attempt();
-  if (ABSL_PREDICT_TRUE(first.ok())) return absl::OkStatus();
-  absl::Status failure = BlameFullCard(executor, first);
-  if (!absl::IsResourceExhausted(failure)) return failure;
-  MakeRoom(executor, wanted_bytes);
-  return may_repeat() ? BlameFullCard(executor, attempt()) : failure;
+  absl::Status status = attempt();
+  if (ABSL_PREDICT_TRUE(status.ok())) return status;
+  int rounds = 0;
+  return internal::RetryMakingRoom(
+      executor, MemoryKind::kDevice,
+      [&] {
+        if (rounds == 0) return status = BlameFullCard(executor, status);
+        return may_repeat() ? BlameFullCard(executor, attempt()) : status;
+      },
+      [&] {
+        return ++rounds == 1 ? std::optional(TrimIfScarce(executor, wanted_bytes)) : std::nullopt;
+      });
 }
 
 }  // namespace sluice::library

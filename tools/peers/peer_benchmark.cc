@@ -136,6 +136,15 @@ void Benchmark::Traces() {
     Target(absl::StrCat(NameOf(peer), ": first pass over cudaMallocAsync's"),
            first[peer] / first[Peer::kAsync], "<=", 1.25);
   }
+  double both_worse = 0;
+  for (size_t i = 0; i < traces_.size(); ++i) {
+    const TraceFigures& ours = results[Peer::kSluice][i];
+    const TraceFigures& theirs = results[Peer::kAsync][i];
+    const bool is_better_in_one =
+        ours.footprint <= theirs.footprint || ours.warm_ns <= theirs.warm_ns;
+    both_worse += is_better_in_one ? 0 : 1;
+  }
+  Target("Sluice, C++: traces both looser and slower than cudaMallocAsync", both_worse, "<=", 0);
 }
 
 void Benchmark::Room() {

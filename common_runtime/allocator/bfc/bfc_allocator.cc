@@ -1,8 +1,6 @@
 #include "common_runtime/allocator/bfc_allocator.h"
 
 #include <algorithm>
-#include <atomic>
-#include <condition_variable>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -26,6 +24,7 @@
 #include "stream_executor/library/memory/dropped_memory.h"
 #include "stream_executor/library/memory/stream_order.h"
 #include "stream_executor/memory_kind.h"
+#include "stream_executor/out_of_memory.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
@@ -43,7 +42,6 @@ using internal::ToPointer;
 constexpr uint64_t kUnit = 256;
 constexpr int kBinCount = 21;
 constexpr uint64_t kFirstGrowth = uint64_t{1} << 20;
-constexpr int kMaxAttempts = 4;
 // More than any address space. Below it, no sum or doubling here can overflow.
 constexpr uint64_t kLargestLimit = uint64_t{1} << 60;
 
@@ -95,17 +93,17 @@ class BfcAllocator::Impl final : public BfcAllocator {
   absl::Status DoResetPeaks() override;
   AllocatorStats GetStats() override;
 
-  // These give no claim, and no error, when the request does not fit.
+  // The first three give no claim, and no error, when the request does not fit.
   std::optional<Claim> ClaimIdle(const Need& need);
   std::optional<Claim> ClaimEvenIfBusy(const Need& need);
-  absl::StatusOr<std::optional<Claim>> ClaimSlowly(const Need& need);
   absl::StatusOr<std::optional<Claim>> ClaimAfterGrowing(const Need& need);
+  absl::StatusOr<Claim> ClaimSlowly(const Need& need);
   Claim Take(AddressRange range, const Need& need) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   absl::StatusOr<Allocation> HandOver(const Claim& claim, const Need& need, Stream& stream);
 
-  // Sends the driver what could make room for `need`, and waits for other threads doing so.
-  absl::Status MakeRoomFor(const Need& need);
+  // Releases the unused regions, if that would make room for `need`.
+  absl::StatusOr<std::optional<internal::Shortfall>> CollectFor(const Need& need);
   // The earlier uses of the unused regions, if releasing those would make room for `need`.
   std::optional<StreamPoints> CollectableFor(const Need& need);
   StreamPoints UsesOfUnusedRegions() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -124,13 +122,9 @@ class BfcAllocator::Impl final : public BfcAllocator {
 
   // Never held over a driver call.
   internal::Mutex mutex_;
-  std::condition_variable freed_;
   internal::ChunkMap chunks_ ABSL_GUARDED_BY(mutex_);
   internal::BusyRanges busy_ ABSL_GUARDED_BY(mutex_);
   AllocatorStats stats_ ABSL_GUARDED_BY(mutex_);
-  // Out of the pool, but not yet back with the driver.
-  int regions_being_freed_ ABSL_GUARDED_BY(mutex_) = 0;
-  std::atomic<uint64_t> released_bytes_{0};
 };
 
 absl::StatusOr<std::shared_ptr<BfcAllocator>> CreateBfcAllocator(Executor& executor,
@@ -175,7 +169,6 @@ absl::StatusOr<Allocator::Allocation> BfcAllocator::Impl::DoAllocate(const Reque
   if (!claim.has_value()) {
     SLUICE_ASSIGN_OR_RETURN(claim, ClaimSlowly(need));
   }
-  if (!claim.has_value()) return absl::ResourceExhaustedError("no chunk fits");
   return HandOver(*claim, need, stream);
 }
 
@@ -205,32 +198,28 @@ std::optional<BfcAllocator::Impl::Claim> BfcAllocator::Impl::ClaimEvenIfBusy(con
   return range.has_value() ? std::optional(Take(*range, need)) : std::nullopt;
 }
 
-absl::StatusOr<std::optional<BfcAllocator::Impl::Claim>> BfcAllocator::Impl::ClaimSlowly(
-    const Need& need) {
+absl::StatusOr<BfcAllocator::Impl::Claim> BfcAllocator::Impl::ClaimSlowly(const Need& need) {
   dropped().Poll();
-  auto released = [&] { return released_bytes_ + dropped().released_bytes(); };
-  // Tries again if memory has gone back to the driver meanwhile, whichever thread sent it.
-  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
-    const uint64_t released_before = released();
-    if (auto claim = ClaimAfterGrowing(need); !claim.ok() || claim->has_value()) return claim;
-    if (auto claim = ClaimEvenIfBusy(need)) return claim;
-    SLUICE_RETURN_IF_ERROR(MakeRoomFor(need));
-    if (released() == released_before) break;
-  }
-  return std::nullopt;
+  std::optional<Claim> claim;
+  auto attempt = [&]() -> absl::Status {
+    SLUICE_ASSIGN_OR_RETURN(claim, ClaimAfterGrowing(need));
+    if (!claim.has_value()) claim = ClaimEvenIfBusy(need);
+    return claim.has_value() ? absl::OkStatus() : absl::ResourceExhaustedError("no chunk fits");
+  };
+  SLUICE_RETURN_IF_ERROR(
+      internal::RetryMakingRoom(executor(), kind(), attempt, [&] { return CollectFor(need); }));
+  return *std::move(claim);
 }
 
-absl::Status BfcAllocator::Impl::MakeRoomFor(const Need& need) {
-  if (need.region_bytes() <= limit_ - GetStats().pool_bytes) {
-    dropped().ReclaimFor(kind(), need.region_bytes());
-  }
+absl::StatusOr<std::optional<internal::Shortfall>> BfcAllocator::Impl::CollectFor(
+    const Need& need) {
+  const bool is_short_at_driver = need.region_bytes() <= limit_ - GetStats().pool_bytes;
   if (const std::optional<StreamPoints> uses = CollectableFor(need)) {
     for (const StreamPoint use : *uses) SLUICE_RETURN_IF_ERROR(use.Wait());
     SLUICE_RETURN_IF_ERROR(ReleaseIdleRegions());
   }
-  MutexLock lock(mutex_);
-  while (regions_being_freed_ > 0) lock.Wait(freed_);
-  return absl::OkStatus();
+  return internal::Shortfall{.bytes = is_short_at_driver ? need.region_bytes() : 0,
+                             .awaits_uses = true};
 }
 
 absl::StatusOr<std::optional<BfcAllocator::Impl::Claim>> BfcAllocator::Impl::ClaimAfterGrowing(
@@ -341,17 +330,14 @@ absl::Status BfcAllocator::Impl::ReleaseIdleRegions() {
       busy_.Take(region);
       chunks_.RemoveRegion(region);
       stats_.pool_bytes -= region.bytes;
-      ++regions_being_freed_;
+      dropped().BeginRelease();
       released.push_back(region);
     }
   }
   absl::Status status;
   for (const AddressRange region : released) {
     status.Update(sub_allocator_->Free(ToPointer(region.start), region.bytes));
-    released_bytes_ += region.bytes;
-    MutexLock lock(mutex_);
-    --regions_being_freed_;
-    freed_.notify_all();
+    dropped().EndRelease(region.bytes);
   }
   return status;
 }

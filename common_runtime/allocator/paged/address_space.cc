@@ -21,7 +21,8 @@ AddressSpace::~AddressSpace() {
 absl::Status AddressSpace::EnsureGap(uint64_t bytes) {
   if (gaps_.Largest().bytes >= bytes) return absl::OkStatus();
   const uint64_t least = AlignUp(bytes, memory_.granularity());
-  for (uint64_t wanted = step_bytes_;; wanted /= 2) {
+  for (uint64_t wanted = std::clamp(reserved_bytes(), steps_.least_bytes, steps_.most_bytes);;
+       wanted /= 2) {
     const uint64_t size = std::max(least, AlignDown(wanted, memory_.granularity()));
     const absl::StatusOr<void*> address = memory_.Reserve(size);
     if (address.ok()) {

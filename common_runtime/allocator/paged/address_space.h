@@ -18,9 +18,14 @@ namespace sluice::internal {
 // Nothing may be mapped in it when it is destroyed. Not thread-safe, but for `reserved_bytes`.
 class AddressSpace {
  public:
-  // It reserves `step_bytes` at a time.
-  AddressSpace(Executor& executor, VirtualMemory& memory, uint64_t step_bytes)
-      : executor_(executor), memory_(memory), step_bytes_(step_bytes) {}
+  // It reserves as much at a time as it has already, within these bounds.
+  struct Steps {
+    uint64_t least_bytes = 0;
+    uint64_t most_bytes = 0;
+  };
+
+  AddressSpace(Executor& executor, VirtualMemory& memory, Steps steps)
+      : executor_(executor), memory_(memory), steps_(steps) {}
   AddressSpace(const AddressSpace&) = delete;
   AddressSpace& operator=(const AddressSpace&) = delete;
   ~AddressSpace();
@@ -40,7 +45,7 @@ class AddressSpace {
  private:
   Executor& executor_;
   VirtualMemory& memory_;
-  const uint64_t step_bytes_;
+  const Steps steps_;
   // Each one's size, by its start.
   absl::btree_map<uint64_t, uint64_t> reservations_;
   FreeRanges gaps_;

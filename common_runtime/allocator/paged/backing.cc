@@ -3,16 +3,25 @@
 #include <algorithm>
 #include <cstdint>
 #include <iterator>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/paged/chunk.h"
 #include "stream_executor/base/address_range.h"
+#include "stream_executor/base/mutex.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
 
 namespace sluice::internal {
+
+absl::StatusOr<std::optional<AddressRange>> Backing::Grow(uint64_t bytes, Need need,
+                                                          uint64_t address) {
+  const MutexLock lock(source_->growth_mutex());
+  SLUICE_ASSIGN_OR_RETURN(const uint64_t room, Room());
+  return GrowWithin(room, bytes, need, address);
+}
 
 AddressRange Backing::UnitAt(uint64_t address) const {
   return std::prev(units_.upper_bound(address))->second.range;
@@ -31,12 +40,22 @@ absl::StatusOr<std::vector<Unit>> Backing::Detach(AddressRange range) {
   return detached;
 }
 
+void Backing::Forget(const Unit& unit) {
+  held_bytes_ -= unit.range.bytes;
+  source_->CountReturned(unit.range.bytes);
+}
+
+void Backing::ResetPeak() {
+  peak_held_bytes_ = held_bytes();
+  source_->ResetPeak();
+}
+
 absl::StatusOr<uint64_t> Backing::Room() const {
-  const uint64_t limit = limit_bytes_;
-  const uint64_t under_limit = limit - std::min(limit, held_bytes());
+  const uint64_t under_limit = source_->bytes_under_limit();
   if (kind_ != MemoryKind::kDevice || under_limit == 0) return under_limit;
   SLUICE_ASSIGN_OR_RETURN(const MemoryInfo card, executor_.backend().GetMemoryInfo());
-  return std::min(under_limit, card.free_bytes - std::min(card.free_bytes, headroom_bytes_));
+  return std::min(under_limit,
+                  card.free_bytes - std::min(card.free_bytes, source_->headroom_bytes()));
 }
 
 uint64_t Backing::GrowthStep(Need need) const {
@@ -48,6 +67,7 @@ uint64_t Backing::GrowthStep(Need need) const {
 void Backing::Add(Unit unit) {
   units_[unit.range.start] = unit;
   held_bytes_ += unit.range.bytes;
+  source_->CountTaken(unit.range.bytes);
   peak_held_bytes_ = std::max<uint64_t>(peak_held_bytes_, held_bytes_);
 }
 

@@ -3,13 +3,16 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/paged/chunk.h"
+#include "common_runtime/allocator/paged/page_source.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/memory_kind.h"
@@ -27,19 +30,17 @@ struct Unit {
 // By start.
 using Units = absl::btree_map<uint64_t, Unit>;
 
-// The part of the paged allocator that has the limit and deals with the driver. Its destructor lets
-// go of everything without waiting for the device, so no work may be using any by then. The pool
-// calls it under one lock, except where it says otherwise.
+// The part of the paged allocator that deals with the driver, for one pool of a page source. Its
+// destructor lets go of everything without waiting for the device, so no work may be using any by
+// then. The pool calls it under one lock, except where it says otherwise.
 class Backing {
  public:
-  struct Limits {
-    uint64_t limit_bytes = 0;
-    uint64_t headroom_bytes = 0;
-  };
-
   Backing(const Backing&) = delete;
   Backing& operator=(const Backing&) = delete;
-  virtual ~Backing() = default;
+  virtual ~Backing() { source_->CountReturned(held_bytes_); }
+
+  // An empty one with the same source. This needs no lock.
+  virtual std::unique_ptr<Backing> NewSibling() const = 0;
 
   // Null unless the units are pages. This needs no lock.
   virtual Views* views() { return nullptr; }
@@ -50,8 +51,7 @@ class Backing {
   // Takes at least `bytes` from the driver, for the request `need`. Pages go at `address` if there
   // is space there, and otherwise where they will have space to grow. Nothing, with nothing
   // changed, if the memory is not to be had.
-  virtual absl::StatusOr<std::optional<AddressRange>> Grow(uint64_t bytes, Need need,
-                                                           uint64_t address) = 0;
+  absl::StatusOr<std::optional<AddressRange>> Grow(uint64_t bytes, Need need, uint64_t address);
 
   // The unit that has `address`.
   AddressRange UnitAt(uint64_t address) const;
@@ -64,26 +64,31 @@ class Backing {
   // as held.
   virtual absl::StatusOr<std::vector<Unit>> Detach(AddressRange range);
   virtual absl::Status Release(const Unit& unit) = 0;
-  void Forget(const Unit& unit) { held_bytes_ -= unit.range.bytes; }
-  void ResetPeak() { peak_held_bytes_ = held_bytes(); }
+  void Forget(const Unit& unit);
+  void ResetPeak();
 
   // The rest need no lock.
 
+  Executor& executor() const { return executor_; }
+  MemoryKind kind() const { return kind_; }
+  PageSource& source() const { return *source_; }
+  const std::shared_ptr<PageSource>& shared_source() const { return source_; }
   // How much more may be taken now.
   absl::StatusOr<uint64_t> Room() const;
-  uint64_t limit_bytes() const { return limit_bytes_; }
-  virtual void set_limit_bytes(uint64_t bytes) { limit_bytes_ = bytes; }
-  uint64_t headroom_bytes() const { return headroom_bytes_; }
+  uint64_t limit_bytes() const { return source_->limit_bytes(); }
+  virtual void SetLimit(uint64_t bytes) { source_->set_limit_bytes(bytes); }
+  // These are of this pool alone.
   uint64_t held_bytes() const { return held_bytes_; }
   uint64_t peak_held_bytes() const { return peak_held_bytes_; }
   virtual uint64_t address_space_bytes() const { return 0; }
 
  protected:
-  Backing(Executor& executor, MemoryKind kind, Limits limits)
-      : executor_(executor),
-        kind_(kind),
-        headroom_bytes_(limits.headroom_bytes),
-        limit_bytes_(limits.limit_bytes) {}
+  Backing(Executor& executor, MemoryKind kind, std::shared_ptr<PageSource> source)
+      : executor_(executor), kind_(kind), source_(std::move(source)) {}
+
+  // As Grow, given the result of Room.
+  virtual absl::StatusOr<std::optional<AddressRange>> GrowWithin(uint64_t room, uint64_t bytes,
+                                                                 Need need, uint64_t address) = 0;
 
   // The least to take at a time, so that small requests do not each go to the driver. It is a small
   // share of what is held, and a few times the request at most.
@@ -94,9 +99,8 @@ class Backing {
  private:
   Executor& executor_;
   const MemoryKind kind_;
-  const uint64_t headroom_bytes_;
+  const std::shared_ptr<PageSource> source_;
   Units units_;
-  std::atomic<uint64_t> limit_bytes_;
   std::atomic<uint64_t> held_bytes_{0};
   std::atomic<uint64_t> peak_held_bytes_{0};
 };

@@ -25,7 +25,8 @@ struct alignas(64) Chunk {
     // The rest are taken, and the heap does not tell them apart.
     kBuffer,
     kRaw,
-    kInLedger,
+    // Allocator::DoDeallocate frees it: it is an adaptor's, or a raw block on its way there.
+    kForAdaptor,
     // Freed, but other streams may still be using it.
     kParked,
     // About to be a block, or a piece of a stitched one.
@@ -39,6 +40,7 @@ struct alignas(64) Chunk {
 
   AddressRange range() const { return {address, bytes}; }
   bool is_free() const { return state == State::kFree; }
+  bool is_block() const { return state >= State::kBuffer && state <= State::kForAdaptor; }
   // For a chunk that is taken. A stitched block lies in a view and in no heap. Its `below` is the
   // first of its pieces, which are chained through `next`.
   bool is_stitched() const { return size_class == kStitched; }

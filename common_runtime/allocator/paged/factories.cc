@@ -7,8 +7,10 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/page_backing.h"
+#include "common_runtime/allocator/paged/page_source.h"
 #include "common_runtime/allocator/paged/pool.h"
 #include "common_runtime/allocator/paged/region_backing.h"
 #include "common_runtime/allocator/paged_allocator.h"
@@ -31,6 +33,11 @@ namespace sluice {
 
 absl::StatusOr<std::shared_ptr<Allocator>> CreatePagedAllocator(Executor& executor,
                                                                 const PagedOptions& options) {
+  return CreateMemoryPool(executor, options);
+}
+
+absl::StatusOr<std::shared_ptr<MemoryPool>> CreateMemoryPool(Executor& executor,
+                                                             const PagedOptions& options) {
   SLUICE_RETURN_IF_ERROR(internal::CheckCaller("CreatePagedAllocator"));
   const uint64_t card_bytes =
       std::min(executor.description().memory_bytes, internal::kLargestPoolBytes);
@@ -39,14 +46,16 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreatePagedAllocator(Executor& execut
         "PagedOptions::headroom_bytes is ", internal::FormatBytes(options.headroom_bytes),
         ", which leaves nothing of the card's ", internal::FormatBytes(card_bytes)));
   }
-  const internal::Backing::Limits limits{
-      options.limit_bytes == 0 ? card_bytes : std::min(options.limit_bytes, card_bytes),
-      options.headroom_bytes};
+  const uint64_t limit =
+      options.limit_bytes == 0 ? card_bytes : std::min(options.limit_bytes, card_bytes);
+  auto new_source = [&] {
+    return std::make_shared<internal::PageSource>(limit, options.headroom_bytes);
+  };
   // Destroyed pools may have addresses to give back.
   internal::ExecutorCore& parts = internal::CoreOf(executor);
   parts.reclaimer.Poll();
-  auto backing = internal::NewPageBacking(executor, limits,
-                                          std::min(options.largest_page_bytes, limits.limit_bytes));
+  auto backing =
+      internal::NewPageBacking(executor, new_source(), std::min(options.largest_page_bytes, limit));
   if (!backing.ok()) {
     // Each status code is a topic, so that a harmless cause does not hide a later, graver one.
     parts.device.WarnOnce(
@@ -54,33 +63,33 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreatePagedAllocator(Executor& execut
         absl::StrCat("the paged allocator falls back to plain regions, which cannot "
                      "be stitched and so fragment more: ",
                      backing.status().message()));
-    backing =
-        internal::NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kDevice), limits);
+    backing = internal::NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kDevice),
+                                         new_source());
   }
-  return internal::NewPool(
-      executor, *std::move(backing),
-      {.name = "the paged allocator",
-       .prefers_waiting = options.cross_stream_reuse == CrossStreamReuse::kBehindWait});
+  return internal::NewPool(*std::move(backing), {.name = "the paged allocator",
+                                                 .prefers_waiting = options.cross_stream_reuse ==
+                                                                    CrossStreamReuse::kBehindWait});
 }
 
 uint64_t internal::DefaultPinnedLimitBytes() { return PhysicalMemoryBytes() / 4; }
 
-std::shared_ptr<Allocator> internal::NewPinnedPool(std::unique_ptr<SubAllocator> regions,
-                                                   uint64_t limit_bytes) {
-  Executor& executor = regions->executor();
-  return NewPool(executor,
-                 NewRegionBacking(std::move(regions), {std::min(limit_bytes, kLargestPoolBytes)}),
-                 {.name = "the pinned allocator", .kind = MemoryKind::kPinned});
+std::shared_ptr<MemoryPool> internal::NewPinnedPool(Executor& executor, PinnedOptions options,
+                                                    MemoryPool* sibling) {
+  const uint64_t limit = options.limit_bytes != 0 ? options.limit_bytes : DefaultPinnedLimitBytes();
+  return NewPool(
+      NewRegionBacking(
+          SubAllocator::Create(executor, MemoryKind::kPinned, std::move(options.visitors)),
+          sibling != nullptr ? BackingOf(*sibling).shared_source()
+                             : std::make_shared<PageSource>(std::min(limit, kLargestPoolBytes))),
+      {.name = "the pinned allocator"});
 }
 
-uint64_t internal::FreeRegionBytes(Allocator& pinned_pool) { return FreeUnitBytes(pinned_pool); }
+uint64_t internal::FreeRegionBytes(MemoryPool& pinned_pool) { return FreeUnitBytes(pinned_pool); }
 
 absl::StatusOr<std::shared_ptr<Allocator>> CreatePinnedAllocator(Executor& executor,
                                                                  PinnedOptions options) {
   SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("CreatePinnedAllocator"));
-  return internal::NewPinnedPool(
-      SubAllocator::Create(executor, MemoryKind::kPinned, std::move(options.visitors)),
-      options.limit_bytes != 0 ? options.limit_bytes : internal::DefaultPinnedLimitBytes());
+  return internal::NewPinnedPool(executor, std::move(options));
 }
 
 absl::StatusOr<std::shared_ptr<Allocator>> CreateUnifiedAllocator(Executor& executor,
@@ -88,10 +97,10 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreateUnifiedAllocator(Executor& exec
   SLUICE_ASSIGN_OR_RETURN(const MemoryInfo card, executor.GetMemoryInfo());
   const uint64_t limit = options.limit_bytes != 0 ? options.limit_bytes : card.free_bytes;
   return internal::NewPool(
-      executor,
-      internal::NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kUnified),
-                                 {std::min(limit, internal::kLargestPoolBytes)}),
-      {.name = "the unified allocator", .kind = MemoryKind::kUnified});
+      internal::NewRegionBacking(
+          SubAllocator::Create(executor, MemoryKind::kUnified),
+          std::make_shared<internal::PageSource>(std::min(limit, internal::kLargestPoolBytes))),
+      {.name = "the unified allocator"});
 }
 
 }  // namespace sluice

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 
 #include "absl/algorithm/container.h"
 #include "absl/functional/function_ref.h"
@@ -64,12 +65,52 @@ const Chunk* Heap::LastBefore(uint64_t address) const {
   return fence != run_ends_.end() ? fence->second->below : nullptr;
 }
 
+const Chunk* Heap::ChunkWith(uint64_t address) {
+  if (signposts_.size() > records_) signposts_.clear();
+  const Chunk* const chunk = WalkUp(NearestSignpost(address), address);
+  return chunk != nullptr ? chunk : WalkUp(NearestRunStart(address), address);
+}
+
+const Chunk* Heap::NearestSignpost(uint64_t address) {
+  for (auto above = signposts_.upper_bound(address); above != signposts_.begin();) {
+    const auto [start, chunk] = *std::prev(above);
+    if (chunk->state != Chunk::State::kFence && chunk->address == start) return chunk;
+    above = signposts_.erase(std::prev(above));
+  }
+  return nullptr;
+}
+
+const Chunk* Heap::NearestRunStart(uint64_t address) const {
+  const Chunk* nearest = nullptr;
+  for (const auto& [start, fence] : run_starts_) {
+    if (start <= address && (nearest == nullptr || start > nearest->address))
+      nearest = fence->above;
+  }
+  if (nearest == nullptr) return nullptr;
+  // An address that lies past the end of that run must not cost a walk.
+  for (const auto& [end, fence] : run_ends_) {
+    if (end > nearest->address && end <= address) return nullptr;
+  }
+  return nearest;
+}
+
+const Chunk* Heap::WalkUp(const Chunk* from, uint64_t address) {
+  constexpr size_t kChunksPerSignpost = 32;
+  for (size_t steps = 0; from != nullptr && from->state != Chunk::State::kFence; ++steps) {
+    if (steps % kChunksPerSignpost == 0) signposts_[from->address] = from;
+    if (address < from->range().end()) return from;
+    from = from->above;
+  }
+  return nullptr;
+}
+
 void Heap::ForEach(absl::FunctionRef<void(const Chunk&)> visit) const {
   for (const Slab<Chunk>& slab : slabs_) absl::c_for_each(slab, visit);
 }
 
 void Heap::AddSlab() {
   const Slab<Chunk>& slab = slabs_.emplace_back(Slab<Chunk>::SizeAfter(slabs_.size()));
+  records_ += slab.size();
   for (size_t i = slab.size(); i-- > 0;) Recycle(slab[i]);
 }
 

@@ -9,6 +9,7 @@
 
 #include "absl/base/attributes.h"
 #include "absl/base/optimization.h"
+#include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "common_runtime/allocator/paged/bins.h"
@@ -68,6 +69,9 @@ class Heap {
   const Bins& bins() const { return bins_; }
   // The chunk with which a run ends at `address`, or null.
   const Chunk* LastBefore(uint64_t address) const;
+  // The chunk that has the byte at `address`, or null. The first call in a part of the heap walks
+  // to it, and leaves signposts that make later ones short.
+  const Chunk* ChunkWith(uint64_t address);
   // Visits every chunk, and also records that are spare, which look like fences.
   void ForEach(absl::FunctionRef<void(const Chunk&)> visit) const;
 
@@ -105,6 +109,11 @@ class Heap {
 
   using Fences = absl::flat_hash_map<uint64_t, Chunk*>;
 
+  // These two give a chunk that starts at or below `address`, or null.
+  const Chunk* NearestSignpost(uint64_t address);
+  const Chunk* NearestRunStart(uint64_t address) const;
+  const Chunk* WalkUp(const Chunk* from, uint64_t address);
+
   void AddSlab();
   Chunk& AddFence(Fences& fences, uint64_t address);
   // Removes the fence at `address` and returns the chunk beside it, or null if there is none.
@@ -116,6 +125,9 @@ class Heap {
   Fences run_starts_;
   Fences run_ends_;
   std::vector<Slab<Chunk>> slabs_;
+  size_t records_ = 0;
+  // Where chunks once started. Nothing keeps them up to date, so that the fast path pays nothing.
+  absl::btree_map<uint64_t, const Chunk*> signposts_;
 };
 
 }  // namespace sluice::internal

@@ -22,15 +22,26 @@
 #include "common_runtime/allocator/paged/views.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
+#include "stream_executor/base/biased_lock.h"
 #include "stream_executor/base/spin_lock.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/device/device_link.h"
 #include "stream_executor/core/memory/owners.h"
 #include "stream_executor/core/memory/slot_table.h"
-#include "stream_executor/observer.h"
 #include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
+namespace {
+
+Lane::Block BlockOf(const Chunk& chunk) {
+  return {chunk.address, chunk.bytes - chunk.padding, chunk.owner()};
+}
+
+bool IsBlockWith(const Chunk& chunk, uint64_t address) {
+  return chunk.is_block() && address - chunk.address < chunk.bytes - chunk.padding;
+}
+
+}  // namespace
 
 void LaneQueue::Push(Lane& lane) {
   SpinLockHolder lock(lock_);
@@ -58,7 +69,7 @@ absl::InlinedVector<Lane*, 8> LaneQueue::First(size_t most) {
 Lane::~Lane() { table().TakeBack(slots_); }
 
 bool Lane::TryDeallocateRaw(void* address, StreamPoint point) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   Chunk*& link = index_.Find(ToAddress(address));
   if (link == nullptr || link->state != Chunk::State::kRaw) return false;
   Chunk& chunk = index_.Erase(link);
@@ -73,18 +84,24 @@ bool Lane::TryDeallocateRaw(void* address, StreamPoint point) {
   return true;
 }
 
-std::optional<FastPath::RawBlock> Lane::Disown(void* address) {
-  SpinLockHolder lock(lock_);
-  Chunk* chunk = index_.Find(ToAddress(address));
-  if (chunk == nullptr || chunk->state != Chunk::State::kRaw) return std::nullopt;
-  chunk->state = Chunk::State::kInLedger;
-  return FastPath::RawBlock{chunk->bytes - chunk->padding, chunk->owner()};
+FastPath::RawBlock Lane::Transfer(void* address, Holder new_holder) {
+  BiasedLockHolder lock(lock_);
+  Chunk*& link = index_.Find(ToAddress(address));
+  if (link == nullptr || link->state != Chunk::State::kRaw) return {};
+  const uint64_t bytes = BlockOf(*link).bytes;
+  if (new_holder == Holder::kAdaptor) {
+    link->state = Chunk::State::kForAdaptor;
+    return {bytes};
+  }
+  Chunk& chunk = index_.Erase(link);
+  chunk.state = Chunk::State::kBuffer;
+  return {bytes, &NewSlot(chunk)};
 }
 
 bool Lane::Release(void* address, const StreamPoints& last_uses) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   Chunk*& link = index_.Find(ToAddress(address));
-  if (link == nullptr) return false;
+  if (link == nullptr || link->state != Chunk::State::kForAdaptor) return false;
   Chunk& chunk = index_.Erase(link);
   CountFreed(chunk);
   StreamPoints uses = last_uses;
@@ -111,29 +128,37 @@ void Lane::Free(Slot& slot) {
     return FreeSlowly(slot);
   }
   Chunk& chunk = *static_cast<Chunk*>(slot.detail);
-  lock_.Lock();
-  slot.Expire();
-  const bool was_last = RecycleSlot(slot);
-  FreeAt(chunk, home()->Now());
-  lock_.Unlock();
+  bool was_last = false;
+  {
+    BiasedLockHolder lock(lock_);
+    slot.Expire();
+    was_last = RecycleSlot(slot);
+    FreeAt(chunk, home()->Now());
+  }
   if (was_last) DropPool();
 }
 
 ABSL_ATTRIBUTE_NOINLINE void Lane::FreeSlowly(Slot& slot) {
   Chunk& chunk = *static_cast<Chunk*>(slot.detail);
   const StreamPoints last_uses = table().Expire(slot);
-  table().device().observers().NotifyOfBlock(
-      OperationKind::kFree, "~Buffer", {ToPointer(chunk.address), chunk.bytes - chunk.padding});
-  lock_.Lock();
-  const bool was_last = RecycleSlot(slot);
-  FreeOrPark(chunk, last_uses);
-  lock_.Unlock();
+  void* const address = ToPointer(chunk.address);
+  table().device().observers().NotifyOfFree(
+      slot, {address, chunk.bytes - chunk.padding, shared_.backing.kind()});
+  if (shared_.sink->active()) {
+    shared_.sink->NoteFree(address, last_uses, shared_.backing.held_bytes());
+  }
+  bool was_last = false;
+  {
+    BiasedLockHolder lock(lock_);
+    was_last = RecycleSlot(slot);
+    FreeOrPark(chunk, last_uses);
+  }
   if (was_last) DropPool();
 }
 
 ABSL_ATTRIBUTE_NOINLINE void Lane::DropPool() {
   std::shared_ptr<void> pool;  // May destroy this lane, so it goes after the lock.
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   pool.swap(pool_);
 }
 
@@ -144,12 +169,12 @@ ABSL_ATTRIBUTE_NOINLINE void Lane::JoinQueues(uint8_t queues) {
 }
 
 void Lane::KeepWhileInUse(const std::shared_ptr<void>& pool) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   if (buffers_ > 0) pool_ = pool;
 }
 
 Chunk* Lane::Reserve(Need need, size_t most_per_bin) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   Chunk* const chunk = heaps_[ClassOf(need.bytes)].TakeAligned(need, most_per_bin);
   if (chunk != nullptr) chunk->size_class = ClassOf(need.bytes);
   return chunk;
@@ -158,7 +183,7 @@ Chunk* Lane::Reserve(Need need, size_t most_per_bin) {
 Chunk* Lane::ReserveStitched(uint64_t least_bytes, size_t most, Chooser choose,
                              Stitching& stitching) {
   absl::InlinedVector<Hole, 64> holes;
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   Heap& heap = heaps_[kLarge];
   heap.bins().VisitLargest([&](Chunk& chunk) {
     if (chunk.bytes < least_bytes) return false;
@@ -191,19 +216,29 @@ void Lane::SetView(Chunk& stitched, const Stitching& stitching) {
 }
 
 void Lane::Unreserve(Chunk& chunk) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   JoinQueues(kDonors);
   FreeAt(chunk, chunk.position);
 }
 
-FastPath::NewBlock Lane::Issue(Chunk& chunk, Chunk::State state, uint64_t bytes,
-                               const AllocateOptions& options, const SourceLocation& location) {
-  SpinLockHolder lock(lock_);
-  CountTaken(chunk, state, bytes, options, location);
+Lane::Issued Lane::TryIssue(const Order& order) {
+  BiasedLockHolder lock(lock_);
+  Chunk* const chunk = TakeRoutinely(order.bytes, order.options, order.location, order.state);
+  return chunk != nullptr ? HandOut(*chunk) : Issued();
+}
+
+Lane::Issued Lane::Issue(Chunk& chunk, const Order& order) {
+  BiasedLockHolder lock(lock_);
+  CountTaken(chunk, order.state, order.bytes, order.options, order.location);
   routine_allowance_ = allowance_;
-  if (state == Chunk::State::kBuffer) return {ToPointer(chunk.address), &NewSlot(chunk)};
-  index_.Insert(chunk);
-  return {ToPointer(chunk.address)};
+  return HandOut(chunk);
+}
+
+Lane::Issued Lane::HandOut(Chunk& chunk) {
+  const bool is_buffer = chunk.state == Chunk::State::kBuffer;
+  if (!is_buffer) index_.Insert(chunk);
+  return {ToPointer(chunk.address), is_buffer ? &NewSlot(chunk) : nullptr,
+          PointOn(home(), chunk.position)};
 }
 
 Chunk* Lane::Unstitch(Chunk& chunk, absl::Span<const StreamPoint> uses) {
@@ -234,17 +269,17 @@ void Lane::FreeOrPark(Chunk& chunk, const StreamPoints& uses) {
 }
 
 StreamPoints Lane::ParkedBlockers() {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   return parked_.Blockers();
 }
 
 StreamPoints Lane::ParkedUses() {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   return parked_.Uses();
 }
 
 bool Lane::Unpark() {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   const std::vector<ParkedChunks::Entry> unblocked = parked_.TakeUnblocked();
   const uint64_t still_parked = parked_.bytes();
   for (const ParkedChunks::Entry& entry : unblocked) FreeOrPark(*entry.chunk, entry.uses);
@@ -259,7 +294,7 @@ AddressRange Lane::IdlePart(const Chunk& chunk) const {
 }
 
 uint64_t Lane::BusyBytes() {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   uint64_t bytes = parked_.bytes();
   for (const Heap& heap : heaps_) {
     heap.bins().VisitLargest([&](const Chunk& chunk) {
@@ -271,7 +306,7 @@ uint64_t Lane::BusyBytes() {
 }
 
 std::optional<uint64_t> Lane::FreeBytesBefore(SizeClass size_class, uint64_t address) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   const Chunk* last = heaps_[size_class].LastBefore(address);
   if (last == nullptr) return std::nullopt;
   return last->is_free() ? last->bytes : 0;
@@ -298,7 +333,7 @@ Lane::ChunkList Lane::Candidates(SizeClass size_class, size_t most, Need need) {
 }
 
 void Lane::WithdrawIdle(std::array<size_t, 2> most, Need need, std::vector<Lot>& lots) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   for (const SizeClass size_class : kSizeClasses) {
     Heap& heap = heaps_[size_class];
     for (Chunk* chunk : Candidates(size_class, most[size_class], need)) {
@@ -312,7 +347,7 @@ void Lane::WithdrawIdle(std::array<size_t, 2> most, Need need, std::vector<Lot>&
 
 void Lane::WithdrawIf(size_t most, Need need, absl::FunctionRef<bool(const Lot&)> wants,
                       std::vector<Lot>& lots) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   auto take = [&](Chunk& chunk, SizeClass size_class, const StreamPoints& uses)
                   ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
                     lots.emplace_back(chunk.range(), size_class, uses);
@@ -345,7 +380,7 @@ void Lane::WithdrawIf(size_t most, Need need, absl::FunctionRef<bool(const Lot&)
 }
 
 void Lane::Deposit(const Lot& lot, Joins joins) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   JoinQueues(kDonors);
   Chunk& chunk = heaps_[lot.size_class].Add(lot.range, joins);
   chunk.size_class = lot.size_class;
@@ -357,12 +392,12 @@ bool Lane::HasFreeMemoryLocked() const {
 }
 
 bool Lane::HasFreeMemory() {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   return HasFreeMemoryLocked();
 }
 
 bool Lane::Requeue() {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   unqueued_ |= kDonors;
   if (!HasFreeMemoryLocked()) return false;
   JoinQueues(kDonors);
@@ -370,13 +405,13 @@ bool Lane::Requeue() {
 }
 
 uint64_t Lane::Overdraft(uint64_t more_bytes) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   const uint64_t wanted = counters_.bytes_in_use + more_bytes;
   return wanted - std::min(wanted, allowance_);
 }
 
 uint64_t Lane::RaiseAllowance(uint64_t least_bytes, uint64_t most_bytes) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   highest_need_ = std::max(highest_need_, allowance_ + least_bytes);
   const uint64_t bytes = std::min(most_bytes, highest_need_ - allowance_);
   routine_allowance_ = allowance_ += bytes;
@@ -385,7 +420,7 @@ uint64_t Lane::RaiseAllowance(uint64_t least_bytes, uint64_t most_bytes) {
 }
 
 uint64_t Lane::SurrenderAllowance() {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   unqueued_ |= kUnderspent;
   const uint64_t unused = allowance_ - std::min(allowance_, counters_.bytes_in_use);
   allowance_ -= unused;
@@ -394,7 +429,7 @@ uint64_t Lane::SurrenderAllowance() {
 }
 
 Lane::Counters Lane::ReadCounters() {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   Counters counters = counters_;
   counters.parked_bytes = parked_.bytes();
   counters.largest_free_bytes =
@@ -403,27 +438,43 @@ Lane::Counters Lane::ReadCounters() {
 }
 
 uint64_t Lane::allocations() {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   return counters_.allocations;
 }
 
 uint64_t Lane::bytes_in_use() {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   return counters_.bytes_in_use;
 }
 
-void Lane::Count(OwnerCensus& census) {
-  auto count = [&](const Chunk& chunk) {
-    if (chunk.state != Chunk::State::kBuffer && chunk.state != Chunk::State::kRaw) return;
-    census.Add(chunk.owner(), chunk.bytes - chunk.padding);
+void Lane::ForEachBlock(absl::FunctionRef<void(const Block&)> visit) {
+  auto visit_if_block = [&](const Chunk& chunk) {
+    if (chunk.is_block()) visit(BlockOf(chunk));
   };
-  SpinLockHolder lock(lock_);
-  for (const Heap& heap : heaps_) heap.ForEach(count);
-  absl::c_for_each(stitched_, count);
+  BiasedLockHolder lock(lock_);
+  for (const Heap& heap : heaps_) heap.ForEach(visit_if_block);
+  absl::c_for_each(stitched_, visit_if_block);
+}
+
+std::optional<Lane::Block> Lane::FindAtHome(uint64_t address) {
+  BiasedLockHolder lock(lock_);
+  for (Heap& heap : heaps_) {
+    const Chunk* const chunk = heap.ChunkWith(address);
+    if (chunk != nullptr && IsBlockWith(*chunk, address)) return BlockOf(*chunk);
+  }
+  return std::nullopt;
+}
+
+std::optional<Lane::Block> Lane::FindStitched(uint64_t address) {
+  BiasedLockHolder lock(lock_);
+  for (const Chunk& chunk : stitched_) {
+    if (IsBlockWith(chunk, address)) return BlockOf(chunk);
+  }
+  return std::nullopt;
 }
 
 void Lane::CountTags(TagBytes& bytes) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   tags_.AddTo(bytes);
 }
 

@@ -18,6 +18,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
+#include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/chunk.h"
 #include "common_runtime/allocator/paged/chunk_index.h"
 #include "common_runtime/allocator/paged/heap.h"
@@ -26,11 +27,14 @@
 #include "stream_executor/allocate_options.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
+#include "stream_executor/base/biased_lock.h"
 #include "stream_executor/base/spin_lock.h"
 #include "stream_executor/buffer.h"
+#include "stream_executor/core/memory/event_sink.h"
 #include "stream_executor/core/memory/owners.h"
 #include "stream_executor/core/memory/slot_table.h"
 #include "stream_executor/core/order/timeline.h"
+#include "stream_executor/memory_kind.h"
 #include "stream_executor/source_location.h"
 #include "stream_executor/stream_point.h"
 
@@ -82,8 +86,8 @@ class Lane final : public Issuer {
   // What the lanes of one pool have in common.
   struct Shared {
     SlotTable& slots;
-    // If so, not even a lane's own stream may reuse memory early.
-    const bool host_can_touch;
+    const Backing& backing;
+    const std::shared_ptr<EventSink> sink;
     // A hole between two blocks that is smaller than this holds no whole unit.
     const uint64_t least_unit_bytes;
     // The lanes that may have free or parked memory.
@@ -100,6 +104,29 @@ class Lane final : public Issuer {
     uint64_t largest_allocation_bytes = 0;
     uint64_t largest_free_bytes = 0;
     uint64_t parked_bytes = 0;
+  };
+
+  // A request that has been checked. `state` is that of a block.
+  struct Order {
+    Chunk::State state;
+    uint64_t bytes;
+    const AllocateOptions& options;
+    const SourceLocation& location;
+  };
+
+  struct Issued {
+    void* address = nullptr;
+    // Only a Buffer's block has one.
+    Slot* slot = nullptr;
+    // Until this has passed, the memory's previous user may still be running.
+    StreamPoint ready;
+  };
+
+  // A copy of a live block's record. Its owner's text lasts as long as the lane.
+  struct Block {
+    uint64_t address = 0;
+    uint64_t bytes = 0;
+    Owner owner;
   };
 
   // What refills remember of the lane, under the pool's lock.
@@ -119,7 +146,7 @@ class Lane final : public Issuer {
 
   Lane(Shared& shared, Timeline& timeline)
       : Issuer(shared.slots, &timeline),
-        host_can_touch_(shared.host_can_touch),
+        host_can_touch_(shared.backing.kind() != MemoryKind::kDevice),
         parked_(shared.stuck_bytes),
         shared_(shared) {
     heap_of_ = {&heaps_[kSmall], &heaps_[kLarge]};
@@ -133,11 +160,13 @@ class Lane final : public Issuer {
                                  const SourceLocation& location);
   void* TryAllocateRaw(uint64_t bytes, const AllocateOptions& options,
                        const SourceLocation& location);
+  // The same for any kind of block. The address is null if the request is not routine.
+  Issued TryIssue(const Order& order);
   // For a free on this lane's stream, and for one at `point` of another stream.
   bool TryDeallocateRaw(void* address);
   bool TryDeallocateRaw(void* address, StreamPoint point);
-  std::optional<FastPath::RawBlock> Disown(void* address);
-  // Frees a block that is in the ledger. False if this lane has no such block.
+  FastPath::RawBlock Transfer(void* address, Holder new_holder);
+  // Frees a block that is for an adaptor. False if this lane has no such block.
   bool Release(void* address, const StreamPoints& last_uses);
 
   StreamPoint ReadyPoint(const Slot& slot) override;
@@ -152,9 +181,14 @@ class Lane final : public Issuer {
   // For a chunk whose pieces were chosen before it had a view.
   static void SetView(Chunk& stitched, const Stitching& stitching);
   void Unreserve(Chunk& chunk);
-  // Makes a reserved chunk a block of `bytes`, which may take the lane over its allowance.
-  FastPath::NewBlock Issue(Chunk& chunk, Chunk::State state, uint64_t bytes,
-                           const AllocateOptions& options, const SourceLocation& location);
+  // Makes a reserved chunk a block, which may take the lane over its allowance.
+  Issued Issue(Chunk& chunk, const Order& order);
+
+  // `visit` is called under the lane's lock.
+  void ForEachBlock(absl::FunctionRef<void(const Block&)> visit);
+  // These find the block that has the byte at `address`.
+  std::optional<Block> FindAtHome(uint64_t address);
+  std::optional<Block> FindStitched(uint64_t address);
 
   // Free memory.
 
@@ -196,7 +230,6 @@ class Lane final : public Issuer {
   Counters ReadCounters();
   uint64_t allocations();
   uint64_t bytes_in_use();
-  void Count(OwnerCensus& census);
   void CountTags(TagBytes& bytes);
   History& history() { return history_; }
   // Keeps `pool` alive for as long as this lane has Buffers.
@@ -219,6 +252,7 @@ class Lane final : public Issuer {
                   const SourceLocation& location) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void CountFreed(const Chunk& chunk) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   Slot& NewSlot(Chunk& chunk) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Issued HandOut(Chunk& chunk) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void JoinQueues(uint8_t queues) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void FreeSlowly(Slot& slot);
   // Returns whether that was the last Buffer of an allocator that is gone.
@@ -238,8 +272,9 @@ class Lane final : public Issuer {
   // The high end of a free chunk that is known to be finished with. It may be empty.
   AddressRange IdlePart(const Chunk& chunk) const;
 
+  // If so, not even the lane's own stream may reuse memory early.
   const bool host_can_touch_;
-  SpinLock lock_;
+  BiasedLock lock_;
   // The queues that the lane is not in, and so joins at its next free.
   uint8_t unqueued_ ABSL_GUARDED_BY(lock_) = kDonors | kUnderspent;
   Counters counters_ ABSL_GUARDED_BY(lock_);
@@ -251,7 +286,7 @@ class Lane final : public Issuer {
   SlotList slots_ ABSL_GUARDED_BY(lock_);
   // For the fast path. Given an index, the compiler would compute the heap's address at each use.
   std::array<Heap*, 2> heap_of_{};
-  // Raw blocks, and those in the ledger.
+  // The blocks that are freed by their address.
   ChunkIndex index_ ABSL_GUARDED_BY(lock_);
   std::array<Heap, 2> heaps_ ABSL_GUARDED_BY(lock_);
   ParkedChunks parked_ ABSL_GUARDED_BY(lock_);
@@ -329,7 +364,7 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline void Lane::FreeAt(Chunk& chunk, uint64_t pos
 
 ABSL_ATTRIBUTE_ALWAYS_INLINE inline FastPath::NewBlock Lane::TryAllocate(
     uint64_t bytes, const AllocateOptions& options, const SourceLocation& location) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   Chunk* chunk = TakeRoutinely(bytes, options, location, Chunk::State::kBuffer);
   if (ABSL_PREDICT_FALSE(chunk == nullptr)) return {};
   return {ToPointer(chunk->address), &NewSlot(*chunk)};
@@ -338,7 +373,7 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline FastPath::NewBlock Lane::TryAllocate(
 ABSL_ATTRIBUTE_ALWAYS_INLINE inline void* Lane::TryAllocateRaw(uint64_t bytes,
                                                                const AllocateOptions& options,
                                                                const SourceLocation& location) {
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   Chunk* chunk = TakeRoutinely(bytes, options, location, Chunk::State::kRaw);
   if (ABSL_PREDICT_FALSE(chunk == nullptr)) return nullptr;
   index_.Insert(*chunk);
@@ -347,7 +382,7 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline void* Lane::TryAllocateRaw(uint64_t bytes,
 
 ABSL_ATTRIBUTE_ALWAYS_INLINE inline bool Lane::TryDeallocateRaw(void* address) {
   if (ABSL_PREDICT_FALSE(host_can_touch_)) return false;
-  SpinLockHolder lock(lock_);
+  BiasedLockHolder lock(lock_);
   Chunk*& link = index_.Find(ToAddress(address));
   if (ABSL_PREDICT_FALSE(link == nullptr || link->state != Chunk::State::kRaw)) return false;
   Chunk& chunk = index_.Erase(link);

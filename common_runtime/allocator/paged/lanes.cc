@@ -5,15 +5,27 @@
 #include <cstdint>
 #include <iterator>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/numeric/bits.h"
+#include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/lane.h"
+#include "common_runtime/allocator/paged/views.h"
 #include "stream_executor/base/address_range.h"
+#include "stream_executor/base/biased_lock.h"
 #include "stream_executor/base/mutex.h"
+#include "stream_executor/core/memory/event_sink.h"
+#include "stream_executor/core/memory/slot_table.h"
 #include "stream_executor/core/order/timeline.h"
 
 namespace sluice::internal {
+
+Lanes::Lanes(SlotTable& slots, Backing& backing, std::shared_ptr<EventSink> sink)
+    : shared_{slots, backing, std::move(sink),
+              backing.views() != nullptr ? backing.views()->granularity() : UINT64_MAX} {
+  BiasedLock::EnableFavours();
+}
 
 Lane& Lanes::For(Timeline& timeline) {
   if (Lane* lane = Find(timeline)) return *lane;

@@ -11,10 +11,12 @@
 #include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/container/btree_map.h"
+#include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/lane.h"
 #include "common_runtime/allocator/paged/peak_meter.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/mutex.h"
+#include "stream_executor/core/memory/event_sink.h"
 #include "stream_executor/core/memory/slot_table.h"
 #include "stream_executor/core/order/timeline.h"
 
@@ -25,8 +27,7 @@ namespace sluice::internal {
 // makes no driver call.
 class Lanes {
  public:
-  Lanes(SlotTable& slots, bool host_can_touch, uint64_t least_unit_bytes)
-      : shared_{slots, host_can_touch, least_unit_bytes} {}
+  Lanes(SlotTable& slots, Backing& backing, std::shared_ptr<EventSink> sink);
 
   // Null if the timeline has no lane yet, or is another device's. Takes no lock.
   Lane* Find(const Timeline& timeline) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/numeric/bits.h"
@@ -12,6 +13,7 @@
 #include "common_runtime/allocator/paged/address_space.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/chunk.h"
+#include "common_runtime/allocator/paged/page_source.h"
 #include "common_runtime/allocator/paged/views.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/messages.h"
@@ -31,39 +33,46 @@ constexpr uint64_t kUsualPageBytes = uint64_t{8} << 20;
 constexpr uint64_t kLargePagesInHeld = 512;
 // Each size class, and each stream that keeps its memory, grows in addresses of its own.
 constexpr uint64_t kAddressesPerByte = 4;
+// A process may have thousands of siblings, so they start with few addresses.
+constexpr uint64_t kSiblingsFirstStep = uint64_t{1} << 30;
 
 class PageBacking final : public Backing {
  public:
-  PageBacking(Executor& executor, VirtualMemory& memory, Limits limits, uint64_t largest_page_bytes)
-      : Backing(executor, MemoryKind::kDevice, limits),
+  PageBacking(Executor& executor, VirtualMemory& memory, std::shared_ptr<PageSource> source,
+              uint64_t largest_page_bytes, AddressSpace::Steps steps)
+      : Backing(executor, MemoryKind::kDevice, std::move(source)),
         memory_(memory),
         granularity_(memory.granularity()),
         largest_page_bytes_(std::max(granularity_, AlignDown(largest_page_bytes, granularity_))),
-        space_(executor, memory, limits.limit_bytes * kAddressesPerByte),
-        views_(std::in_place, executor, memory, units(), limits.limit_bytes * kAddressesPerByte) {}
+        space_(executor, memory, steps),
+        views_(std::in_place, executor, memory, units(), steps) {}
   ~PageBacking() override;
 
   absl::Status ReserveAddresses() { return space_.EnsureGap(limit_bytes()); }
 
+  std::unique_ptr<Backing> NewSibling() const override {
+    const uint64_t most = limit_bytes() * kAddressesPerByte;
+    return std::make_unique<PageBacking>(
+        executor(), memory_, shared_source(), largest_page_bytes_,
+        AddressSpace::Steps{std::min(kSiblingsFirstStep, most), most});
+  }
   Views* views() override { return &*views_; }
   Joins JoinsOf(AddressRange range) const override { return space_.JoinsOf(range); }
   std::optional<AddressRange> GapAround(uint64_t address) const override {
     return space_.gaps().Overlapping({address, 1});
   }
-  absl::StatusOr<std::optional<AddressRange>> Grow(uint64_t bytes, Need need,
-                                                   uint64_t address) override;
   absl::StatusOr<std::vector<Unit>> Detach(AddressRange range) override;
   absl::Status Release(const Unit& page) override {
     return memory_.ReleasePage({page.handle, page.range.bytes});
   }
-  void set_limit_bytes(uint64_t bytes) override {
-    Backing::set_limit_bytes(AlignDown(bytes, granularity_));
-  }
+  void SetLimit(uint64_t bytes) override { Backing::SetLimit(AlignDown(bytes, granularity_)); }
   uint64_t address_space_bytes() const override {
     return space_.reserved_bytes() + views_->address_space_bytes();
   }
 
  private:
+  absl::StatusOr<std::optional<AddressRange>> GrowWithin(uint64_t room, uint64_t bytes, Need need,
+                                                         uint64_t address) override;
   // At least `bytes` of unused addresses, from `address` on if possible.
   absl::StatusOr<AddressRange> FindSite(uint64_t bytes, uint64_t address);
   uint64_t PageBytes(Need need, uint64_t growth, uint64_t room) const;
@@ -128,9 +137,8 @@ absl::StatusOr<uint64_t> PageBacking::CreatePages(uint64_t bytes, uint64_t page_
   return created;
 }
 
-absl::StatusOr<std::optional<AddressRange>> PageBacking::Grow(uint64_t bytes, Need need,
-                                                              uint64_t address) {
-  SLUICE_ASSIGN_OR_RETURN(uint64_t room, Room());
+absl::StatusOr<std::optional<AddressRange>> PageBacking::GrowWithin(uint64_t room, uint64_t bytes,
+                                                                    Need need, uint64_t address) {
   room = AlignDown(room, granularity_);
   const uint64_t least = AlignUp(bytes, granularity_);
   if (least > room) return std::nullopt;
@@ -175,12 +183,16 @@ absl::StatusOr<std::vector<Unit>> PageBacking::Detach(AddressRange range) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Backing>> NewPageBacking(Executor& executor, Backing::Limits limits,
+absl::StatusOr<std::unique_ptr<Backing>> NewPageBacking(Executor& executor,
+                                                        std::shared_ptr<PageSource> source,
                                                         uint64_t largest_page_bytes) {
   SLUICE_ASSIGN_OR_RETURN(VirtualMemory * memory, executor.GetVirtualMemory());
-  limits.limit_bytes = AlignDown(limits.limit_bytes, memory->granularity());
-  if (limits.limit_bytes == 0) return absl::InvalidArgumentError("the limit is less than a page");
-  auto backing = std::make_unique<PageBacking>(executor, *memory, limits, largest_page_bytes);
+  const uint64_t limit = AlignDown(source->limit_bytes(), memory->granularity());
+  if (limit == 0) return absl::InvalidArgumentError("the limit is less than a page");
+  const uint64_t step = limit * kAddressesPerByte;
+  auto backing = std::make_unique<PageBacking>(executor, *memory, std::move(source),
+                                               largest_page_bytes, AddressSpace::Steps{step, step});
+  backing->SetLimit(limit);
   SLUICE_RETURN_IF_ERROR(backing->ReserveAddresses());
   return backing;
 }

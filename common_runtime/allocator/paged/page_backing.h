@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/paged/backing.h"
+#include "common_runtime/allocator/paged/page_source.h"
 #include "stream_executor/executor.h"
 
 namespace sluice::internal {
@@ -16,8 +17,10 @@ namespace sluice::internal {
 // in tight room stays fine-grained.
 //
 // Fails if the device has no virtual memory, if the limit is less than a page, or if not even the
-// limit's worth of addresses can be reserved. `largest_page_bytes` is rounded to the granularity.
-absl::StatusOr<std::unique_ptr<Backing>> NewPageBacking(Executor& executor, Backing::Limits limits,
+// limit's worth of addresses can be reserved. The limit and `largest_page_bytes` are rounded down
+// to the granularity.
+absl::StatusOr<std::unique_ptr<Backing>> NewPageBacking(Executor& executor,
+                                                        std::shared_ptr<PageSource> source,
                                                         uint64_t largest_page_bytes);
 
 }  // namespace sluice::internal

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/chunk.h"
+#include "common_runtime/allocator/paged/page_source.h"
 #include "common_runtime/allocator/sub_allocator.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/status_macros.h"
@@ -22,28 +23,32 @@ constexpr uint64_t kRegionUnit = uint64_t{2} << 20;
 
 class RegionBacking final : public Backing {
  public:
-  RegionBacking(std::unique_ptr<SubAllocator> source, Limits limits)
-      : Backing(source->executor(), source->kind(), limits), source_(std::move(source)) {}
+  RegionBacking(std::unique_ptr<SubAllocator> regions, std::shared_ptr<PageSource> source)
+      : Backing(regions->executor(), regions->kind(), std::move(source)),
+        regions_(std::move(regions)) {}
 
   ~RegionBacking() override {
     for (const auto& [start, region] : units()) {
-      SubAllocator::Abandon(source_, ToPointer(start), region.range.bytes);
+      SubAllocator::Abandon(regions_, ToPointer(start), region.range.bytes);
     }
+  }
+
+  std::unique_ptr<Backing> NewSibling() const override {
+    return NewRegionBacking(SubAllocator::Create(executor(), kind()), shared_source());
   }
 
   Joins JoinsOf(AddressRange range) const override {
     return {!units().contains(range.start), !units().contains(range.end())};
   }
 
-  absl::StatusOr<std::optional<AddressRange>> Grow(uint64_t least, Need need,
-                                                   uint64_t /*address*/) override {
-    SLUICE_ASSIGN_OR_RETURN(const uint64_t room, Room());
+  absl::StatusOr<std::optional<AddressRange>> GrowWithin(uint64_t room, uint64_t least, Need need,
+                                                         uint64_t /*address*/) override {
     if (least > room) return std::nullopt;
     const uint64_t wanted = need.bytes < kRegionUnit ? std::max(least, GrowthStep(need)) : least;
     uint64_t bytes = std::min(AlignUp(wanted, kRegionUnit), AlignDown(room, kChunkUnit));
-    absl::StatusOr<void*> address = source_->Allocate(bytes);
+    absl::StatusOr<void*> address = regions_->Allocate(bytes);
     if (absl::IsResourceExhausted(address.status()) && bytes > least) {
-      address = source_->Allocate(bytes = least);
+      address = regions_->Allocate(bytes = least);
     }
     if (absl::IsResourceExhausted(address.status())) return std::nullopt;
     SLUICE_RETURN_IF_ERROR(address.status());
@@ -53,18 +58,18 @@ class RegionBacking final : public Backing {
   }
 
   absl::Status Release(const Unit& region) override {
-    return source_->Free(ToPointer(region.range.start), region.range.bytes);
+    return regions_->Free(ToPointer(region.range.start), region.range.bytes);
   }
 
  private:
-  const std::shared_ptr<SubAllocator> source_;
+  const std::shared_ptr<SubAllocator> regions_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backing> NewRegionBacking(std::unique_ptr<SubAllocator> source,
-                                          Backing::Limits limits) {
-  return std::make_unique<RegionBacking>(std::move(source), limits);
+std::unique_ptr<Backing> NewRegionBacking(std::unique_ptr<SubAllocator> regions,
+                                          std::shared_ptr<PageSource> source) {
+  return std::make_unique<RegionBacking>(std::move(regions), std::move(source));
 }
 
 }  // namespace sluice::internal

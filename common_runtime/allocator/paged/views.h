@@ -76,9 +76,9 @@ struct Stitching {
 // making them. Not thread-safe, but for the two statistics.
 class Views {
  public:
-  // `pages` outlives this object. It reserves addresses when it needs them, `step_bytes` at a time.
-  Views(Executor& executor, VirtualMemory& memory, const Units& pages, uint64_t step_bytes)
-      : memory_(memory), pages_(pages), space_(executor, memory, step_bytes) {}
+  // `pages` outlives this object. It reserves addresses when it needs them.
+  Views(Executor& executor, VirtualMemory& memory, const Units& pages, AddressSpace::Steps steps)
+      : memory_(memory), pages_(pages), space_(executor, memory, steps) {}
   ~Views();
 
   bool empty() const { return views_.empty(); }

@@ -71,13 +71,13 @@ int sluice_torch_stats(int device, uint64_t* figures) {
 
 int sluice_torch_start_trace(int device, const char* path) {
   const absl::StatusOr<TensorAllocator*> allocator = allocators.FindOrCreate(device, options);
-  return ToCode(allocator.ok() ? (*allocator)->recorder().Start(path) : allocator.status());
+  return ToCode(allocator.ok() ? (*allocator)->StartTrace(path) : allocator.status());
 }
 
 // A forked child leaves the file to its parent.
 int sluice_torch_stop_trace(int device) {
   TensorAllocator* const allocator = allocators.Find(device);
-  return allocator != nullptr ? ToCode(allocator->recorder().Stop()) : 0;
+  return allocator != nullptr ? ToCode(allocator->StopTrace()) : 0;
 }
 
 // For PyTorch, which turns what these throw into Python's exceptions.

@@ -2,17 +2,19 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
-#include "absl/algorithm/container.h"
 #include "absl/base/optimization.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/paged_allocator.h"
 #include "common_runtime/interop/native_allocator.h"
+#include "common_runtime/trace/trace_recorder.h"
+#include "common_runtime/trace/trace_writer.h"
 #include "cuda.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/executor.h"
@@ -34,37 +36,18 @@ absl::StatusOr<void*> TensorAllocator::Allocate(uint64_t bytes, CUstream stream)
   if (ABSL_PREDICT_FALSE(native_->has_open_capture()) && !native_->MayBeCapturing(stream)) {
     SLUICE_RETURN_IF_ERROR(FreeAll(TakePostponedByThisThread()));
   }
-  absl::StatusOr<void*> address = native_->AllocateAnnounced(bytes, stream);
-  if (ABSL_PREDICT_TRUE(address.ok())) recorder_.Allocated(*address, bytes, stream);
-  return address;
+  return native_->AllocateAnnounced(bytes, stream);
 }
 
 absl::Status TensorAllocator::Free(void* address, CUstream stream) {
-  CUstream last_user = stream;
-  for (CUstream other : TakeRecordedStreams(address)) {
-    if (other == stream) continue;
-    if (!native_->RecordUse(address, other).ok()) {
-      SLUICE_RETURN_IF_ERROR(native_->RecordUnknownUse(address));
-    }
-    last_user = other;
-  }
-  // First, because another thread may be given the address at once.
-  recorder_.Freed(address, last_user);
+  // No free is routine while a capture is open.
+  if (ABSL_PREDICT_TRUE(native_->TryFreeAnnounced(address, stream))) return absl::OkStatus();
+  native_->RecordUses(address, stream);
   if (ABSL_PREDICT_FALSE(native_->has_open_capture()) && !native_->MayBeCapturing(stream) &&
       Postpone({address, stream})) {
     return absl::OkStatus();
   }
   return native_->FreeAnnounced(address, stream);
-}
-
-absl::Status TensorAllocator::RecordStream(void* address, CUstream stream) {
-  // This checks the block and the stream while the caller can still be told.
-  SLUICE_RETURN_IF_ERROR(native_->BeginUse(address, stream));
-  MutexLock lock(mutex_);
-  Streams& streams = recorded_[address];
-  if (!absl::c_linear_search(streams, stream)) streams.push_back(stream);
-  has_recorded_ = true;
-  return absl::OkStatus();
 }
 
 absl::Status TensorAllocator::EndCapture() {
@@ -97,12 +80,23 @@ absl::Status TensorAllocator::FreeAll(const std::vector<PostponedFree>& frees) {
   return status;
 }
 
-TensorAllocator::Streams TensorAllocator::TakeRecordedStreams(void* address) {
-  if (ABSL_PREDICT_TRUE(!has_recorded_)) return {};
-  MutexLock lock(mutex_);
-  auto entry = recorded_.extract(address);
-  has_recorded_ = !recorded_.empty();
-  return entry.empty() ? Streams() : std::move(entry.mapped());
+absl::Status TensorAllocator::StartTrace(const std::string& path) {
+  const MutexLock lock(trace_mutex_);
+  if (recorder_ != nullptr) {
+    return absl::FailedPreconditionError("a trace of this device is being recorded");
+  }
+  SLUICE_ASSIGN_OR_RETURN(auto writer, TraceWriter::Create(path));
+  auto recorder = std::make_shared<internal::TraceRecorder>(std::move(writer));
+  SLUICE_RETURN_IF_ERROR(native_->pool().AddListener(recorder));
+  recorder_ = std::move(recorder);
+  return absl::OkStatus();
+}
+
+absl::Status TensorAllocator::StopTrace() {
+  const MutexLock lock(trace_mutex_);
+  if (recorder_ == nullptr) return absl::FailedPreconditionError("no trace is being recorded");
+  SLUICE_RETURN_IF_ERROR(native_->pool().RemoveListener(*recorder_));
+  return std::exchange(recorder_, nullptr)->Close();
 }
 
 }  // namespace sluice::torch

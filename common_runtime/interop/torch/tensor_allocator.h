@@ -1,20 +1,19 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/paged_allocator.h"
 #include "common_runtime/interop/native_allocator.h"
-#include "common_runtime/interop/torch/recorder.h"
+#include "common_runtime/trace/trace_recorder.h"
 #include "cuda.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/executor.h"
@@ -29,7 +28,6 @@ class TensorAllocator {
                                                                  const PagedOptions& options = {});
 
   internal::NativeAllocator& native() { return *native_; }
-  Recorder& recorder() { return recorder_; }
 
   // `bytes` is not zero.
   absl::StatusOr<void*> Allocate(uint64_t bytes, CUstream stream);
@@ -38,7 +36,9 @@ class TensorAllocator {
 
   // The block's free will also wait for the work that `stream` has by then. NotFound if there is no
   // such block.
-  absl::Status RecordStream(void* address, CUstream stream);
+  absl::Status RecordStream(void* address, CUstream stream) {
+    return native_->AddUser(address, stream);
+  }
 
   // Gives the driver back all that is free, after waiting for the device if any may be in use.
   absl::Status EmptyCache() { return native_->pool().Trim(); }
@@ -47,9 +47,13 @@ class TensorAllocator {
   absl::Status BeginCapture() { return native_->BeginCapture(); }
   absl::Status EndCapture();
 
- private:
-  using Streams = absl::InlinedVector<CUstream, 2>;
+  // Writes a trace of the blocks that are allocated between these two calls. The first is
+  // FailedPrecondition, with the file untouched, if it is recording already. The second closes the
+  // file, and returns the first error of any write.
+  absl::Status StartTrace(const std::string& path);
+  absl::Status StopTrace();
 
+ private:
   struct PostponedFree {
     void* address;
     CUstream stream;
@@ -59,19 +63,17 @@ class TensorAllocator {
   explicit TensorAllocator(std::unique_ptr<internal::NativeAllocator> native)
       : native_(std::move(native)) {}
 
-  Streams TakeRecordedStreams(void* address);
   // False if no capture is open.
   bool Postpone(PostponedFree postponed);
   std::vector<PostponedFree> TakePostponedByThisThread();
   absl::Status FreeAll(const std::vector<PostponedFree>& frees);
 
   const std::unique_ptr<internal::NativeAllocator> native_;
-  Recorder recorder_;
+
+  internal::Mutex trace_mutex_;
+  std::shared_ptr<internal::TraceRecorder> recorder_ ABSL_GUARDED_BY(trace_mutex_);
 
   internal::Mutex mutex_;
-  absl::flat_hash_map<void*, Streams> recorded_ ABSL_GUARDED_BY(mutex_);
-  // Spares most frees the lock.
-  std::atomic<bool> has_recorded_{false};
   // Blocks that were freed during a capture, on a stream outside it. The graph may read them, so it
   // must not be given their memory. They are freed when the capture ends, or when their thread
   // shows that it has no part in it by allocating outside it.

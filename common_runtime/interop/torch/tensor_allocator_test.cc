@@ -318,19 +318,18 @@ TEST_F(TensorAllocatorTest, ViewsAreUnmappedOnlyAfterAWaitForTheDeviceAndDoNotPi
 
 TEST_F(TensorAllocatorTest, ATraceHasTheBlocksThatWereAllocatedWhileItRan) {
   const std::string path = testing::TempDir() + "/tensors.csv";
-  Recorder& recorder = allocator_->recorder();
   void* const earlier = Allocate(1);
-  EXPECT_FALSE(recorder.Start(path + "/no/such/folder").ok());
-  ASSERT_OK(recorder.Start(path));
-  EXPECT_TRUE(absl::IsFailedPrecondition(recorder.Start(path)));
+  EXPECT_FALSE(allocator_->StartTrace(path + "/no/such/folder").ok());
+  ASSERT_OK(allocator_->StartTrace(path));
+  EXPECT_TRUE(absl::IsFailedPrecondition(allocator_->StartTrace(path)));
   void* const first = Allocate(100);
   void* const second = Allocate(200);
   ASSERT_OK(allocator_->RecordStream(first, side_));
   ASSERT_OK(allocator_->Free(earlier, main_));
   ASSERT_OK(allocator_->Free(first, main_));
-  ASSERT_OK(recorder.Stop());
+  ASSERT_OK(allocator_->StopTrace());
   ASSERT_OK(allocator_->Free(second, main_));
-  EXPECT_TRUE(absl::IsFailedPrecondition(recorder.Stop()));
+  EXPECT_TRUE(absl::IsFailedPrecondition(allocator_->StopTrace()));
 
   std::ostringstream text;
   text << std::ifstream(path).rdbuf();

@@ -27,6 +27,7 @@ void ObserverList::Remove(const Observer& observer) {
     if (other.get() != &observer) list->push_back(other);
   }
   active_ = !list->empty();
+  if (list->empty()) provenances_.clear();
   old = std::exchange(list_, std::move(list));
 }
 
@@ -34,6 +35,7 @@ void ObserverList::Clear() {
   std::shared_ptr<const List> old = std::make_shared<List>();
   MutexLock lock(mutex_);
   active_ = false;
+  provenances_.clear();
   list_.swap(old);
 }
 
@@ -46,12 +48,34 @@ void ObserverList::Notify(const Operation& operation) {
   for (const std::shared_ptr<Observer>& observer : *list) observer->OnOperation(operation);
 }
 
-void ObserverList::NotifyOfBlock(OperationKind kind, const char* name,
-                                 const BlockDescription& block) {
+void ObserverList::NoteProvenance(const Slot& slot, Provenance provenance) {
   if (!active()) return;
+  MutexLock lock(mutex_);
+  if (!list_->empty()) provenances_[&slot] = provenance;
+}
+
+void ObserverList::NotifyOfBuffer(const Slot& slot, const BlockDescription& block,
+                                  Provenance provenance) {
+  if (!active()) return;
+  NoteProvenance(slot, provenance);
+  NotifyOfBlock(OperationKind::kAllocate, "Allocate", block, provenance);
+}
+
+void ObserverList::NotifyOfFree(const Slot& slot, const BlockDescription& block) {
+  if (!active()) return;
+  Provenance provenance;
+  {
+    MutexLock lock(mutex_);
+    if (const auto entry = provenances_.extract(&slot)) provenance = entry.mapped();
+  }
+  NotifyOfBlock(OperationKind::kFree, "~Buffer", block, provenance);
+}
+
+void ObserverList::NotifyOfBlock(OperationKind kind, const char* name,
+                                 const BlockDescription& block, Provenance provenance) {
   const MemoryAccess range{block.address, block.bytes, Access::kReadWrite, block.kind,
                            Custody::kBuffer};
-  Operation operation{kind, name, block.location, block.stream};
+  Operation operation{kind, name, provenance.location, provenance.stream};
   operation.accesses = {&range, 1};
   Notify(operation);
 }

@@ -16,11 +16,17 @@
 
 namespace sluice::internal {
 
+class Slot;
+
 // What observers are told of a Buffer's block.
 struct BlockDescription {
   void* address = nullptr;
   uint64_t bytes = 0;
   MemoryKind kind = MemoryKind::kDevice;
+};
+
+// Where a Buffer was allocated.
+struct Provenance {
   StreamId stream{};
   SourceLocation location;
 };
@@ -36,8 +42,11 @@ class ObserverList {
   bool active() const { return ABSL_PREDICT_FALSE(active_.load(std::memory_order_relaxed)); }
   void Notify(const Operation& operation);
 
-  // These three check active() themselves.
-  void NotifyOfBlock(OperationKind kind, const char* name, const BlockDescription& block);
+  // The rest check active() themselves. A Buffer's free is reported with its provenance, which
+  // only this class keeps. NotifyOfBuffer notes that, and reports the allocation.
+  void NoteProvenance(const Slot& slot, Provenance provenance);
+  void NotifyOfBuffer(const Slot& slot, const BlockDescription& block, Provenance provenance);
+  void NotifyOfFree(const Slot& slot, const BlockDescription& block);
   // Memory has gone back to the driver, or may serve anybody.
   void NotifyOfRelease(const void* address, uint64_t bytes);
   void NotifyOfDestruction(const char* name, StreamId stream, EventId event = {},
@@ -52,11 +61,16 @@ class ObserverList {
  private:
   using List = std::vector<std::shared_ptr<Observer>>;
 
+  void NotifyOfBlock(OperationKind kind, const char* name, const BlockDescription& block,
+                     Provenance provenance);
+
   std::atomic<bool> active_{false};
   Mutex mutex_;
   // Replaced, never changed, so that Notify can walk it without the lock.
   std::shared_ptr<const List> list_ ABSL_GUARDED_BY(mutex_) = std::make_shared<List>();
   absl::flat_hash_map<const void*, StreamId> native_streams_ ABSL_GUARDED_BY(mutex_);
+  // Empty while there is no observer.
+  absl::flat_hash_map<const Slot*, Provenance> provenances_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sluice::internal

@@ -70,11 +70,7 @@ class Arena::Alias {
 void Arena::NoteUses(const Placement& placement, const StreamPoints& last_uses) {
   if (placement.alias != nullptr) placement.alias->NoteUses(last_uses);
   for (const Segment& segment : placement.segments) {
-    Slot& slot = *SlotOf(*segment);
-    for (const StreamPoint use : last_uses) {
-      Timeline& user = *TimelineOf(use);
-      if (&user != slot.issuer().home()) slot.issuer().table().AddUser(slot, user);
-    }
+    for (const StreamPoint use : last_uses) AddUserOf(*segment, *TimelineOf(use));
   }
 }
 

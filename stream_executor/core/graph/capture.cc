@@ -228,6 +228,12 @@ absl::Status Capture::AddWork(const Timeline& stream, absl::Span<const Operand> 
   return absl::OkStatus();
 }
 
+void Capture::ExtendUses(const Slot& slot) {
+  const auto found = loans_by_slot_.find(&slot);
+  if (found == loans_by_slot_.end() || found->second->generation != slot.generation()) return;
+  for (GraphMemory::Step& use : found->second->uses) use = Next(use.member);
+}
+
 absl::Status Capture::AddHostTask(const Timeline& stream, HostTask task) {
   const size_t index = IndexOf(stream);
   auto kept = std::make_unique<HostTask>(std::move(task));

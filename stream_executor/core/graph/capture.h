@@ -98,6 +98,9 @@ class Capture final : private GraphMemory::Order {
   // Notes work that is about to be captured, and makes the graph keep its operands, which are
   // valid.
   absl::Status AddWork(const Timeline& stream, absl::Span<const Operand> operands);
+  // For a block that is about to be freed, and whose uses were not each announced by AddWork. If it
+  // is a loan, all the work that its users have now counts as using it.
+  void ExtendUses(const Slot& slot);
   absl::Status AddHostTask(const Timeline& stream, HostTask task);
   // A block from the graph's pool, which `source` adds to as need be.
   absl::StatusOr<Buffer<std::byte>> Lend(Timeline& stream, const GraphMemory::Request& request,

@@ -49,12 +49,19 @@ Verdict Decide(const OutOfMemoryReport& report, const OutOfMemoryContext& contex
                                : "limit. Free some memory, or raise the limit."};
   }
 
+  const uint64_t own_limit = Excess(report.limit_bytes, context.sibling_bytes);
+  if (request > Excess(own_limit + report.pending_bytes, report.bytes_in_use)) {
+    return {Cause::kLimit, absl::StrCat("limit. The other pools that share it hold ",
+                                        FormatBytes(context.sibling_bytes),
+                                        ". Free some memory in any of them, or raise the limit.")};
+  }
+
   const uint64_t idle = Excess(report.pool_bytes, report.bytes_in_use);
   const uint64_t card_room =
       is_on_card
           ? Excess(Excess(report.device_free_bytes, context.headroom_bytes), kDriverSlackBytes)
           : UINT64_MAX;
-  const uint64_t room = std::min(Excess(report.limit_bytes, report.pool_bytes), card_room);
+  const uint64_t room = std::min(Excess(own_limit, report.pool_bytes), card_room);
   if (report.pending_bytes > 0 &&
       Excess(request, room) <= report.pending_bytes + report.largest_free_block_bytes) {
     return {Cause::kPendingOnStreams,
@@ -72,8 +79,8 @@ Verdict Decide(const OutOfMemoryReport& report, const OutOfMemoryContext& contex
         "fragmentation. Enough is free, but not in one piece. Allocate long-lived blocks "
         "first, free the small ones between the holes, or lower PagedOptions::largest_page_bytes."};
   }
-  const uint64_t others =
-      Excess(Excess(report.device_total_bytes, report.device_free_bytes), report.pool_bytes);
+  const uint64_t others = Excess(Excess(report.device_total_bytes, report.device_free_bytes),
+                                 report.pool_bytes + context.sibling_bytes);
   if (context.headroom_bytes > 0 && request - idle <= report.device_free_bytes) {
     return {Cause::kLimit, absl::StrCat("limit. Free some memory, or lower the headroom of ",
                                         FormatBytes(context.headroom_bytes), ".")};

@@ -18,6 +18,8 @@ struct OutOfMemoryContext {
   MemoryKind kind = MemoryKind::kDevice;
   uint64_t alignment = kDefaultAlignment;
   uint64_t headroom_bytes = 0;
+  // Held by the other pools that share the limit.
+  uint64_t sibling_bytes = 0;
 };
 
 // Decides the report's cause, and returns the ResourceExhausted that explains and carries it.

@@ -50,12 +50,10 @@ void Ledger::CountTags(TagBytes& bytes) {
   tags_.AddTo(bytes);
 }
 
-std::vector<std::pair<void*, uint64_t>> Ledger::RemoveAll(Holder holder) {
+std::vector<std::pair<void*, uint64_t>> Ledger::RemoveAll() {
   std::vector<std::pair<void*, uint64_t>> blocks;
   MutexLock lock(mutex_);
-  for (const auto& [address, entry] : entries_) {
-    if (entry.holder == holder) blocks.emplace_back(address, entry.record.bytes);
-  }
+  for (const auto& [address, entry] : entries_) blocks.emplace_back(address, entry.record.bytes);
   for (const auto& [address, bytes] : blocks) Erase(entries_.find(address));
   return blocks;
 }

@@ -1,5 +1,5 @@
-// Allocator's own record of live blocks, which every allocator gets by deriving from it. Blocks
-// that a FastPath serves are not in it.
+// Allocator's own record of live blocks, which every allocator gets by deriving from it. An
+// allocator with a FastPath has the records itself, and its ledger stays empty.
 #pragma once
 
 #include <cstdint>
@@ -32,8 +32,8 @@ class Ledger {
   // Remove and Transfer give a size of zero if `holder` has no block at `address`.
   Record Remove(void* address, Holder holder);
   Record Transfer(void* address, Holder holder, Holder new_holder);
-  // Removes all of a holder's blocks, and returns their addresses and sizes.
-  std::vector<std::pair<void*, uint64_t>> RemoveAll(Holder holder);
+  // Removes all the blocks, and returns their addresses and sizes.
+  std::vector<std::pair<void*, uint64_t>> RemoveAll();
 
   void Count(OwnerCensus& census);
   void CountTags(TagBytes& bytes);

@@ -23,6 +23,8 @@ constexpr size_t kMaxTagBytes = 100;
 
 }  // namespace
 
+std::string NameOf(Owner owner) { return owner.line == 0 ? owner.file : absl::StrCat(owner); }
+
 Tag& TagTable::Intern(absl::string_view tag) {
   tag = Utf8Prefix(tag, kMaxTagBytes);
   if (const auto known = tags_.find(tag); known != tags_.end()) return *known;
@@ -45,7 +47,7 @@ std::vector<OutOfMemoryReport::Owner> OwnerCensus::Largest(size_t count) const {
   absl::flat_hash_map<std::string, Total> by_name;
   for (const auto& [key, total] : totals_) {
     const Owner owner{static_cast<const char*>(key.first), key.second};
-    Total& sum = by_name[owner.line == 0 ? owner.file : absl::StrCat(owner)];
+    Total& sum = by_name[NameOf(owner)];
     sum.bytes += total.bytes;
     sum.blocks += total.blocks;
   }

@@ -25,6 +25,9 @@ using Tag = std::pair<const std::string, uint64_t>;
 
 inline Owner OwnerOf(const Tag& tag) { return {tag.first.c_str(), 0}; }
 
+// The tag, or "file:line".
+std::string NameOf(Owner owner);
+
 // Keeps a copy of each tag, so that a block needs only a pointer. Not thread-safe.
 class TagTable {
  public:

@@ -92,15 +92,6 @@ void Regions::Recycle(MemoryKind kind, void* address, uint64_t bytes,
 
 uint64_t Regions::SpareBytes(MemoryKind kind) { return reclaimer_.SpareBytes(SpareTypeOf(kind)); }
 
-void Regions::ReclaimFor(MemoryKind kind, uint64_t bytes) {
-  const uint64_t pending = reclaimer_.pending_bytes();
-  if (pending == 0) return;
-  const absl::StatusOr<MemoryInfo> info = device_.backend().GetMemoryInfo();
-  if (kind == MemoryKind::kPinned || (info.ok() && info->free_bytes + pending >= bytes)) {
-    reclaimer_.ReleaseMemory();
-  }
-}
-
 void* Regions::TakeSpare(MemoryKind kind, uint64_t bytes, Fit fit) {
   const uint64_t slack = fit == Fit::kClose ? bytes / kShareOfSlack : 0;
   const auto spare =

@@ -38,10 +38,6 @@ class Regions {
 
   uint64_t SpareBytes(MemoryKind kind);
 
-  // For a request that the driver has refused: waits for dropped memory to go back to the driver,
-  // unless there is too little of it to make room.
-  void ReclaimFor(MemoryKind kind, uint64_t bytes);
-
  private:
   // Null if none fits.
   void* TakeSpare(MemoryKind kind, uint64_t bytes, Fit fit);

@@ -15,7 +15,7 @@
 #include "stream_executor/core/device/device_link.h"
 #include "stream_executor/core/order/reclaimer.h"
 #include "stream_executor/core/order/timeline.h"
-#include "stream_executor/observer.h"
+#include "stream_executor/device_memory.h"
 #include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
@@ -31,13 +31,10 @@ class SlotTable::SoleIssuer final : public Issuer {
   void Free(Slot& slot) override {
     auto self = absl::WrapUnique(this);
     const StreamPoints last_uses = table().Expire(slot);
+    if (block_.is_observed) table().device_.observers().NotifyOfFree(slot, block_.description);
     SlotList expired;
     expired.Push(slot);
     table().TakeBack(expired);
-    if (block_.is_observed) {
-      table().device_.observers().NotifyOfBlock(OperationKind::kFree, "~Buffer",
-                                                block_.description);
-    }
     // The common case skips the closure, which would allocate.
     if (!InHostCallback()) return Release(last_uses);
     Reclaimer& reclaimer = table().reclaimer_;
@@ -100,11 +97,16 @@ void SlotTable::AddUser(Slot& slot, Timeline& user) {
   slot.state_.fetch_or(bit, std::memory_order_release);
 }
 
+void AddUserOf(const DeviceMemory<std::byte>& block, Timeline& user) {
+  Slot& slot = *SlotOf(block);
+  if (&user != slot.issuer().home()) slot.issuer().table().AddUser(slot, user);
+}
+
 StreamPoints SlotTable::Expire(Slot& slot) {
   StreamPoints points;
   auto add = [&](Timeline* user) { points.push_back(PointOn(user, user->Now())); };
   if (slot.issuer().home() != nullptr) add(slot.issuer().home());
-  for (uint32_t bits = slot.user_bits() & ~Slot::kOtherUsers; bits != 0; bits &= bits - 1) {
+  for (uint32_t bits = slot.user_bits() & (Slot::kReported - 1); bits != 0; bits &= bits - 1) {
     add(timelines_[absl::countr_zero(bits)].load(std::memory_order_relaxed));
   }
   if ((slot.user_bits() & Slot::kOtherUsers) != 0) {

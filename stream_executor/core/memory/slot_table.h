@@ -21,6 +21,7 @@
 #include "stream_executor/core/device/observer_list.h"
 #include "stream_executor/core/order/reclaimer.h"
 #include "stream_executor/core/order/timeline.h"
+#include "stream_executor/device_memory.h"
 #include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
@@ -94,5 +95,10 @@ class SlotTable {
   absl::flat_hash_map<const Slot*, absl::InlinedVector<Timeline*, 2>> other_users_
       ABSL_GUARDED_BY(mutex_);
 };
+
+static_assert(Slot::kReported == uint32_t{1} << Timeline::kBitCount);
+
+// Makes a live Buffer's memory outlast the work that `user` has when it is freed.
+void AddUserOf(const DeviceMemory<std::byte>& block, Timeline& user);
 
 }  // namespace sluice::internal

@@ -144,6 +144,17 @@ void Reclaimer::ReleaseMemory() {
   AwaitOtherReleases();
 }
 
+void Reclaimer::BeginRelease() {
+  MutexLock lock(mutex_);
+  ++releasing_;
+}
+
+void Reclaimer::EndRelease(uint64_t bytes) {
+  released_bytes_ += bytes;
+  MutexLock lock(mutex_);
+  if (--releasing_ == 0) released_.notify_all();
+}
+
 void Reclaimer::AwaitOtherReleases() {
   MutexLock lock(mutex_);
   while (releasing_ > 0) lock.Wait(released_);
@@ -235,8 +246,7 @@ bool Reclaimer::ReleaseIf(Queue& queue, IsOver is_over, absl::FunctionRef<Entrie
       queue.has_entries = true;
     }
   }
-  MutexLock lock(mutex_);
-  if (--releasing_ == 0) released_.notify_all();
+  EndRelease(0);
   return released;
 }
 

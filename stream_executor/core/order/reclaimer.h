@@ -89,7 +89,11 @@ class Reclaimer {
   void ReleasePassed();
   // Destroys the spares of one type whose uses have passed, and runs no task.
   void ReleaseSpares(const void* type);
-  // Waits for the threads that are running tasks or destroying spares now.
+  // An allocator calls these around giving the driver memory of its own, so that a request which
+  // is refused meanwhile waits for it. `bytes` is what has gone back.
+  void BeginRelease();
+  void EndRelease(uint64_t bytes);
+  // Waits for the threads that are releasing memory, running tasks or destroying spares now.
   void AwaitOtherReleases();
   // Waits until the memory that is pending now has been freed, by this thread or another.
   void ReleaseMemory();
@@ -101,7 +105,7 @@ class Reclaimer {
   // even if the device has failed. Returns whether there was any.
   bool Drain();
 
-  // The memory that spares and unfinished tasks still have, and the total that they have freed.
+  // The memory that spares and unfinished tasks still have, and the total that has been freed.
   uint64_t pending_bytes() const { return pending_bytes_; }
   uint64_t released_bytes() const { return released_bytes_; }
   // The device memory of RunAfter's tasks, which waits for nothing but its uses.

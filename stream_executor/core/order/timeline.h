@@ -41,7 +41,7 @@ class Capture;
 // Thread-safe. No lock is held while waiting.
 class alignas(ABSL_CACHELINE_SIZE) Timeline {
  public:
-  static constexpr size_t kBitCount = 31;
+  static constexpr size_t kBitCount = 30;
 
   // `index` counts the device's timelines from zero.
   Timeline(const Platform& platform, ExecutorBackend& device, size_t index)
@@ -55,6 +55,11 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
   size_t index() const { return index_; }
   // This timeline's bit in a set of the device's timelines. Zero past the first kBitCount.
   uint32_t bit() const { return bit_; }
+
+  // Tells the stream from the others that are open, and is the same for all the timelines of one
+  // adopted stream. It may pass to a later stream, so that there are only so many.
+  const void* identity() const { return identity_.load(std::memory_order_relaxed); }
+  void set_identity(const void* identity) { identity_.store(identity, std::memory_order_relaxed); }
 
   // Takes `stream` unless an earlier one is still open or running.
   bool TryOpen(std::unique_ptr<StreamBackend>& stream);
@@ -160,6 +165,7 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
   std::atomic<uint64_t> opened_after_{0};
   std::atomic<bool> detached_{false};
   std::atomic<bool> covers_whole_device_{false};
+  std::atomic<const void*> identity_{this};
 
   Mutex mutex_;
   std::unique_ptr<StreamBackend> stream_ ABSL_GUARDED_BY(mutex_);

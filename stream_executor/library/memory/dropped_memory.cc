@@ -37,13 +37,9 @@ void DroppedMemory::Poll() const {
 
 void DroppedMemory::ReleasePassed() const { parts_.reclaimer.ReleasePassed(); }
 
-void DroppedMemory::AwaitOtherReleases() const { parts_.reclaimer.AwaitOtherReleases(); }
+void DroppedMemory::BeginRelease() const { parts_.reclaimer.BeginRelease(); }
 
-void DroppedMemory::ReclaimFor(MemoryKind kind, uint64_t bytes) const {
-  parts_.regions.ReclaimFor(kind, bytes);
-}
-
-uint64_t DroppedMemory::released_bytes() const { return parts_.reclaimer.released_bytes(); }
+void DroppedMemory::EndRelease(uint64_t bytes) const { parts_.reclaimer.EndRelease(bytes); }
 
 uint64_t DroppedMemory::RecycledBytes(MemoryKind kind) const {
   return parts_.regions.SpareBytes(kind);

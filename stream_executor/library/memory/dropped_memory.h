@@ -42,14 +42,11 @@ class DroppedMemory {
   void Poll() const;
   // Releases all that no pending work uses, although the driver may then wait for the device.
   void ReleasePassed() const;
-  // Waits for the threads that are releasing memory now.
-  void AwaitOtherReleases() const;
-  // For a request that the driver has refused: waits for the work that uses dropped memory, and
-  // releases all of it, unless there is too little to make room.
-  void ReclaimFor(MemoryKind kind, uint64_t bytes) const;
 
-  // The total that has been released. A refused request is worth repeating if this has risen.
-  uint64_t released_bytes() const;
+  // See Reclaimer: an allocator calls these around giving the driver memory of its own.
+  void BeginRelease() const;
+  void EndRelease(uint64_t bytes) const;
+
   // The size of the regions that Recycle is keeping.
   uint64_t RecycledBytes(MemoryKind kind) const;
 

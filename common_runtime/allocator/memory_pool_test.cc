@@ -1,0 +1,206 @@
+#include "common_runtime/allocator/memory_pool.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <optional>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "common_runtime/allocator/allocator_fixture.h"
+#include "common_runtime/allocator/budget_allocator.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "stream_executor/buffer.h"
+#include "stream_executor/device_memory.h"
+#include "stream_executor/out_of_memory.h"
+#include "stream_executor/stream.h"
+#include "stream_executor/testing/status_matchers.h"
+
+namespace sluice::test {
+namespace {
+
+// `allocator_` is the pool that each case asks last.
+class MemoryPoolTest : public AllocatorTest {
+ protected:
+  static constexpr uint64_t kRoom = 32 * kMiB;
+
+  void SetUp() override {
+    AllocatorTest::SetUp();
+    if (IsSkipped() || HasFailure()) return;
+    ASSERT_OK_AND_ASSIGN(first_, CreateMemoryPool(*executor_, {.limit_bytes = kRoom}));
+    ASSERT_OK_AND_ASSIGN(second_, first_->CreateSibling("weights"));
+    allocator_ = second_;
+  }
+
+  Buffer<uint8_t> FromFirst(uint64_t bytes) { return *first_->Allocate<uint8_t>(bytes, *stream_); }
+
+  std::shared_ptr<MemoryPool> first_;
+  std::shared_ptr<MemoryPool> second_;
+};
+
+TEST_F(MemoryPoolTest, SiblingsHavePagesAndStatisticsOfTheirOwn) {
+  EXPECT_EQ(second_->stats().address_space_bytes, 0);
+  const auto one = FromFirst(kKiB);
+  const auto two = Bytes(3 * kKiB);
+  EXPECT_EQ(first_->stats().bytes_in_use, kKiB);
+  EXPECT_EQ(second_->stats().bytes_in_use, 3 * kKiB);
+  EXPECT_EQ(second_->stats().limit_bytes, kRoom);
+  EXPECT_GT(second_->stats().pool_bytes, 0);
+  EXPECT_EQ(first_->source_stats().held_bytes,
+            first_->stats().pool_bytes + second_->stats().pool_bytes);
+  EXPECT_FALSE(first_->FindBlock(two.data()).has_value());
+  EXPECT_ERROR(first_->CreateSibling(""), kInvalidArgument, "name is empty");
+}
+
+TEST_F(MemoryPoolTest, SiblingsShareTheLimitAndARefusalSaysWhoHasIt) {
+  const auto most = FromFirst(24 * kMiB);
+  EXPECT_ERROR(second_->Allocate<uint8_t>(10 * kMiB, *stream_), kResourceExhausted,
+               "The other pools that share it hold 24.00 MiB");
+  EXPECT_EQ(Refusal(10 * kMiB).cause, OutOfMemoryCause::kLimit);
+  EXPECT_EQ(Bytes(8 * kMiB).size(), 8 * kMiB);
+  ASSERT_OK(first_->SetLimit(2 * kRoom));
+  EXPECT_EQ(Bytes(40 * kMiB).size(), 40 * kMiB);
+}
+
+TEST_F(MemoryPoolTest, ALowerLimitTrimsEveryPool) {
+  FromFirst(16 * kMiB);
+  Bytes(16 * kMiB);
+  ASSERT_OK(executor_->Synchronize());
+  ASSERT_OK(second_->SetLimit(4 * kMiB));
+  EXPECT_LE(first_->source_stats().held_bytes, 4 * kMiB);
+  EXPECT_EQ(first_->source_stats().peak_held_bytes, kRoom);
+  ASSERT_OK(first_->ResetPeaks());
+  EXPECT_LE(first_->source_stats().peak_held_bytes, 4 * kMiB);
+}
+
+TEST_F(MemoryPoolTest, OnlyTheFreePagesThatAreNeededPassBetweenSiblings) {
+  for (int round = 0; round < 3; ++round) {
+    FromFirst(kRoom);
+    const auto block = Bytes(8 * kMiB);
+    ASSERT_OK(stream_->Fill(block, round));
+    EXPECT_EQ(first_->stats().pool_bytes, 24 * kMiB);
+    EXPECT_THAT(Download(block), testing::Each(round));
+  }
+  EXPECT_EQ(first_->source_stats().peak_held_bytes, kRoom);
+}
+
+TEST_F(MemoryPoolTest, ARequestWaitsForTheWorkThatUsesASiblingsFreePages) {
+  allocator_ = first_;
+  FreeUnderAStalledReader(*other_stream_, kRoom);
+  allocator_ = second_;
+  const absl::Status impatient =
+      second_->Allocate<uint8_t>(kRoom, *stream_, {.wait_for_frees = absl::Milliseconds(1)})
+          .status();
+  EXPECT_ERROR(impatient, kResourceExhausted, "pending on streams");
+  std::thread asking([&] { EXPECT_OK(stream_->Fill(Bytes(kRoom), 2)); });
+  ExpectTheReaderSawOnes();
+  asking.join();
+}
+
+TEST_F(MemoryPoolTest, APoolThatOnlyABufferKeepsStillGivesUpItsFreePages) {
+  const auto survivor = FromFirst(2 * kMiB);
+  auto freed_later = FromFirst(30 * kMiB);
+  first_.reset();
+  freed_later.Reset();
+  EXPECT_EQ(Bytes(30 * kMiB).size(), 30 * kMiB);
+}
+
+TEST_F(MemoryPoolTest, ADestroyedSiblingsMemoryServesTheNextRequest) {
+  ASSERT_OK(stream_->Fill(FromFirst(kRoom), 1));
+  first_.reset();
+  EXPECT_EQ(Bytes(kRoom).size(), kRoom);
+}
+
+TEST_F(MemoryPoolTest, AThousandSiblingsFitInTheAddresses) {
+  ASSERT_OK_AND_ASSIGN(first_, CreateMemoryPool(*executor_));
+  std::vector<std::shared_ptr<MemoryPool>> pools(1000);
+  for (std::shared_ptr<MemoryPool>& pool : pools) {
+    ASSERT_OK_AND_ASSIGN(pool, first_->CreateSibling("a graph"));
+    ASSERT_OK(pool->Allocate<uint8_t>(1, *stream_));
+    ASSERT_OK(pool->Trim());
+    ASSERT_LE(pool->stats().address_space_bytes, kGiB);
+  }
+}
+
+TEST_F(MemoryPoolTest, ThreadsThatTakeEachOthersPagesKeepTheLimitAndTheirData) {
+  auto work = [&](MemoryPool& pool, Stream& stream, uint8_t value) {
+    std::mt19937 random(value);
+    for (int i = 0; i < 100; ++i) {
+      const uint64_t bytes = (1 + random() % 15) * kMiB;
+      ASSERT_OK_AND_ASSIGN(
+          const auto block,
+          pool.Allocate<uint8_t>(bytes, stream, {.wait_for_frees = absl::Seconds(60)}));
+      const DeviceMemory<uint8_t> end = *block.Slice(bytes - 8, 8);
+      std::vector<uint8_t> seen(8);
+      ASSERT_OK(stream.Fill(end, value));
+      ASSERT_OK(stream.CopyToHost(end, absl::MakeSpan(seen)));
+      ASSERT_THAT(seen, testing::Each(value));
+    }
+  };
+  ASSERT_OK(first_->SetLimit(20 * kMiB));
+  std::thread other([&] { work(*first_, *other_stream_, 1); });
+  work(*second_, *stream_, 2);
+  other.join();
+  EXPECT_LE(first_->source_stats().peak_held_bytes, 20 * kMiB);
+}
+
+TEST_F(MemoryPoolTest, ListsEveryKindOfBlockWithItsOwner) {
+  ASSERT_OK_AND_ASSIGN(const auto budget, CreateBudgetAllocator(second_, {"tenant", kRoom}));
+  ASSERT_OK_AND_ASSIGN(const auto tagged, second_->Allocate<char>(100, *stream_, {.tag = "kv"}));
+  ASSERT_OK_AND_ASSIGN(void* const raw, second_->AllocateRaw(200, *stream_, {}, {"a.cc", 7}));
+  ASSERT_OK_AND_ASSIGN(void* const used, second_->AllocateRaw(300, *stream_, {.tag = "used"}));
+  ASSERT_OK(second_->RecordRawUse(used, *other_stream_));
+  ASSERT_OK_AND_ASSIGN(const auto adapted, budget->Allocate<char>(400, *stream_));
+  Bytes(500);
+  using testing::FieldsAre;
+  EXPECT_THAT(
+      second_->ListBlocks(),
+      testing::ElementsAre(FieldsAre(tagged.data(), 100, "kv"), FieldsAre(raw, 200, "a.cc:7"),
+                           FieldsAre(used, 300, "used"), FieldsAre(adapted.data(), 400, "tenant")));
+}
+
+TEST_F(MemoryPoolTest, FindsTheBlockThatHasAnAddressAsBlocksComeAndGo) {
+  std::mt19937 random(1);
+  std::vector<Buffer<uint8_t>> blocks(300);
+  std::map<const uint8_t*, uint64_t> live;
+  auto expect_found = [&](const uint8_t* address) {
+    const auto next = live.upper_bound(address);
+    const bool is_live =
+        next != live.begin() && address < std::prev(next)->first + std::prev(next)->second;
+    const std::optional<MemoryPool::Block> found = second_->FindBlock(address);
+    ASSERT_EQ(found.has_value(), is_live);
+    if (!found.has_value()) return;
+    EXPECT_EQ(found->address, std::prev(next)->first);
+    EXPECT_EQ(found->bytes, std::prev(next)->second);
+  };
+  for (int step = 0; step < 3000 && !HasFailure(); ++step) {
+    // The first three blocks are large, and in this room they are often stitched.
+    const size_t index = random() % (step % 4 == 0 ? 3 : blocks.size());
+    Buffer<uint8_t>& block = blocks[index];
+    const uint8_t* const freed = block.data();
+    live.erase(freed);
+    block.Reset();
+    expect_found(freed);
+    block = Bytes(index < 3 ? 2 * kMiB + random() % (5 * kMiB) : 1 + random() % 5000,
+                  step % 16 == 0 ? other_stream_.get() : stream_.get());
+    live[block.data()] = block.size();
+    for (const Buffer<uint8_t>* each : {&block, &blocks[random() % blocks.size()]}) {
+      if (each->size() == 0) continue;
+      for (const uint64_t offset : {uint64_t{0}, each->size() - 1, each->size()}) {
+        expect_found(each->data() + offset);
+      }
+    }
+  }
+  EXPECT_GT(second_->stats().moved_bytes, 0);
+  EXPECT_EQ(second_->ListBlocks().size(), live.size());
+}
+
+}  // namespace
+}  // namespace sluice::test

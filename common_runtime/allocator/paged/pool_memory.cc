@@ -1,0 +1,304 @@
+#include "common_runtime/allocator/paged/pool_memory.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common_runtime/allocator/paged/backing.h"
+#include "common_runtime/allocator/paged/chunk.h"
+#include "common_runtime/allocator/paged/commons.h"
+#include "common_runtime/allocator/paged/lane.h"
+#include "common_runtime/allocator/paged/page_source.h"
+#include "common_runtime/allocator/paged/parked_chunks.h"
+#include "common_runtime/allocator/paged/refill.h"
+#include "common_runtime/allocator/support/aligner.h"
+#include "stream_executor/allocator.h"
+#include "stream_executor/base/address_range.h"
+#include "stream_executor/base/free_ranges.h"
+#include "stream_executor/base/mutex.h"
+#include "stream_executor/core/executor_core.h"
+#include "stream_executor/core/memory/event_sink.h"
+#include "stream_executor/memory_kind.h"
+#include "stream_executor/out_of_memory.h"
+#include "stream_executor/status_macros.h"
+#include "stream_executor/stream.h"
+#include "stream_executor/stream_point.h"
+#include "stream_executor/base/messages.h"
+
+namespace sluice::internal {
+namespace {
+
+// Waste that is too little to act on.
+constexpr uint64_t kToleratedWasteBytes = uint64_t{64} << 20;
+// The share of the pool that may lie unused for want of a wait for the whole device.
+constexpr uint64_t kToleratedStuckShare = 8;
+
+bool HasAllPassed(const Lot& lot) {
+  return absl::c_all_of(lot.uses, [](StreamPoint use) { return use.IsKnownToHavePassed(); });
+}
+
+}  // namespace
+
+PoolMemory::PoolMemory(std::unique_ptr<Backing> backing, std::shared_ptr<EventSink> sink,
+                       bool prefers_waiting)
+    : backing_(std::move(backing)),
+      parts_(CoreOf(backing_->executor())),
+      lanes_(parts_.slots, *backing_, std::move(sink)),
+      refills_{.lanes = lanes_,
+               .commons = commons_,
+               .backing = *backing_,
+               .timelines = parts_.timelines,
+               .may_wait = backing_->kind() == MemoryKind::kDevice,
+               .prefers_waiting = prefers_waiting} {}
+
+PoolMemory::~PoolMemory() {
+  // Raw blocks that were never freed may be in use on any of this device's streams. Parked ones may
+  // be in use on other devices' too.
+  const bool has_raw_blocks = lanes_.ReadCounters().bytes_in_use > 0;
+  StreamPoints uses = has_raw_blocks ? parts_.timelines.Now() : StreamPoints();
+  for (Lane* lane : lanes_.All()) {
+    if (lane->BusyBytes() > 0) KeepLatest(uses, lane->LatestFree());
+    for (const StreamPoint use : lane->ParkedUses()) KeepLatest(uses, use);
+  }
+  const uint64_t bytes = backing_->held_bytes();
+  const MemoryKind kind = backing_->kind();
+  parts_.reclaimer.RunAfter(
+      std::move(uses), bytes, [held = std::move(backing_)]() mutable { held.reset(); }, kind);
+}
+
+absl::StatusOr<Chunk*> PoolMemory::Reserve(uint64_t bytes, uint64_t alignment, Lane& lane,
+                                           Stream& stream) {
+  if (std::max(bytes, alignment) > backing_->limit_bytes()) {
+    return absl::ResourceExhaustedError("over the limit");
+  }
+  const Need need{AlignUp(bytes, kChunkUnit), alignment};
+  // When another stream's turn begins, the refill gathers free memory before any is chosen.
+  if (latest_lane_.exchange(&lane, std::memory_order_relaxed) == &lane) {
+    if (Chunk* chunk = lane.Reserve(need)) return chunk;
+  }
+  SLUICE_RETURN_IF_ERROR(BoundWhatIsStuck());
+  Chunk* chunk = nullptr;
+  Outlook outlook = Outlook::kNoFit;
+  auto attempt = [&]() -> absl::Status {
+    parts_.reclaimer.Poll();
+    if (!has_pages()) SLUICE_RETURN_IF_ERROR(ShedRegionsIfWasteful(need, lane));
+    SLUICE_ASSIGN_OR_RETURN(chunk, ReserveAfterRefill(need, lane, stream));
+    return chunk != nullptr ? absl::OkStatus() : absl::ResourceExhaustedError("nothing fits");
+  };
+  const absl::Status status = RetryMakingRoom(backing_->executor(), backing_->kind(), attempt,
+                                              [&] { return GiveBackFor(need, outlook); });
+  if (status.ok()) return chunk;
+  const bool is_pending = absl::IsResourceExhausted(status) && outlook == Outlook::kFitsLater;
+  return is_pending ? PendingMemoryError() : status;
+}
+
+absl::StatusOr<Chunk*> PoolMemory::ReserveAfterRefill(Need need, Lane& lane, Stream& stream) {
+  const bool collides = threads_refilling_++ > 0;
+  MutexLock lock(mutex_);
+  absl::StatusOr<Chunk*> chunk = Refill(refills_, need, lane, stream).Run(collides);
+  --threads_refilling_;
+  return chunk;
+}
+
+absl::Status PoolMemory::BoundWhatIsStuck() {
+  const uint64_t tolerated =
+      std::max(kToleratedWasteBytes, backing_->held_bytes() / kToleratedStuckShare);
+  if (lanes_.stuck_bytes() <= tolerated) return absl::OkStatus();
+  SLUICE_RETURN_IF_ERROR(parts_.timelines.WaitForWholeDevice());
+  for (Lane* lane : lanes_.donors().First(SIZE_MAX)) PollParked(*lane);
+  return absl::OkStatus();
+}
+
+absl::Status PoolMemory::ShedRegionsIfWasteful(Need need, Lane& lane) {
+  const uint64_t held = backing_->held_bytes() + need.bytes;
+  if (held <= kToleratedWasteBytes ||
+      held <= 2 * lanes_.meter().HighestPeakWith(lane, need.bytes) + kToleratedWasteBytes) {
+    return absl::OkStatus();
+  }
+  // Freeing a region waits for the device.
+  return parts_.timelines.AllIdle() ? ReleaseIdleUnits({}).status() : absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<Shortfall>> PoolMemory::GiveBackFor(Need need, Outlook& outlook) {
+  outlook = Outlook::kNoFit;
+  const uint64_t in_use = lanes_.meter().Recount();
+  if (in_use + need.bytes > backing_->limit_bytes()) return std::nullopt;
+  // Read first, since they may go back at any moment.
+  uint64_t awaited_bytes = parts_.reclaimer.awaited_card_bytes();
+  SLUICE_ASSIGN_OR_RETURN(const uint64_t room, backing_->Room());
+  const uint64_t held = backing_->held_bytes();
+  const uint64_t new_bytes = need.bytes - std::min(need.bytes, held - std::min(held, in_use));
+  Shortfall shortfall;
+  if (room < backing_->source().bytes_under_limit()) {
+    shortfall.bytes = std::max<uint64_t>(new_bytes, 1) + backing_->source().headroom_bytes();
+  }
+
+  // Freeing a region waits for the device, so it is done only if it could help.
+  const uint64_t siblings_bytes = SiblingsFreeUnitBytes();
+  const uint64_t lacking = need.bytes - std::min(need.bytes, room);
+  if (!has_pages()) {
+    const Release own{.least_bytes = lacking - std::min(lacking, siblings_bytes)};
+    SLUICE_RETURN_IF_ERROR(ReleaseIdleUnits(own).status());
+  }
+  if (siblings_bytes > 0 && siblings_bytes + room + awaited_bytes >= new_bytes) {
+    SLUICE_ASSIGN_OR_RETURN(shortfall.may_fit_now, TakeFromSiblings(lacking));
+    awaited_bytes += SiblingsFreeUnitBytes();
+  }
+  SLUICE_ASSIGN_OR_RETURN(outlook, OutlookFor(need, awaited_bytes));
+  shortfall.may_fit_now |= outlook == Outlook::kFitsNow;
+  return shortfall;
+}
+
+std::vector<std::shared_ptr<PoolMemory>> PoolMemory::Siblings() {
+  std::vector<std::shared_ptr<PoolMemory>> pools = backing_->source().pools().Live();
+  pools.erase(absl::c_find_if(pools, [&](const auto& pool) { return pool.get() == this; }));
+  return pools;
+}
+
+uint64_t PoolMemory::SiblingsFreeUnitBytes() {
+  uint64_t bytes = 0;
+  for (const std::shared_ptr<PoolMemory>& sibling : Siblings()) bytes += sibling->FreeUnitBytes();
+  return bytes;
+}
+
+absl::StatusOr<bool> PoolMemory::TakeFromSiblings(uint64_t bytes) {
+  // The next request would otherwise come back for the same search.
+  constexpr uint64_t kShareOfHeld = 16;
+  const uint64_t wanted = std::max({bytes, backing_->held_bytes() / kShareOfHeld, uint64_t{1}});
+  uint64_t taken = 0;
+  for (const bool may_wait_for_device : {false, true}) {
+    for (const std::shared_ptr<PoolMemory>& sibling : Siblings()) {
+      if (taken >= wanted) break;
+      SLUICE_ASSIGN_OR_RETURN(const uint64_t given,
+                              sibling->ReleaseIdleUnits({may_wait_for_device, 0, wanted - taken}));
+      taken += given;
+    }
+    if (taken > 0) return true;
+  }
+  return false;
+}
+
+absl::StatusOr<PoolMemory::Outlook> PoolMemory::OutlookFor(Need need, uint64_t awaited_bytes) {
+  // The pool's own pages were within reach even while they were busy.
+  if (has_pages() && awaited_bytes == 0) return Outlook::kNoFit;
+  SLUICE_ASSIGN_OR_RETURN(const uint64_t room, backing_->Room());
+  MutexLock lock(mutex_);
+  const uint64_t limit = backing_->limit_bytes();
+  const uint64_t later_room =
+      std::min(room + awaited_bytes, limit - std::min(limit, backing_->held_bytes()));
+  // Either a hole fits, or whole units and the driver's memory make up the request.
+  auto fits = [&](absl::FunctionRef<bool(const Lot&)> accepts,
+                  uint64_t new_bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const FreeRanges free = commons_.Survey(Commons::kEverywhere, need, nullptr, accepts);
+    const uint64_t unit_bytes = UnitBytesIn(free);
+    // With nothing that the refill lacked, the driver would only refuse again.
+    const bool has_more = new_bytes > room || (unit_bytes > 0 && !has_pages());
+    return free.BestFit(need).has_value() ||
+           (has_more && new_bytes + unit_bytes >= Aligner::PaddedBytes(need.bytes, need.alignment));
+  };
+  if (fits(HasAllPassed, room)) return Outlook::kFitsNow;
+  return fits(AnyLot, later_room) ? Outlook::kFitsLater : Outlook::kNoFit;
+}
+
+FreeRanges PoolMemory::UnitsIn(const FreeRanges& ranges, uint64_t enough_bytes) const {
+  FreeRanges units;
+  ranges.VisitLargest([&](AddressRange range) {
+    AddressRange whole = backing_->WholeUnitsIn(range);
+    if (whole.bytes > enough_bytes) {
+      whole =
+          AddressRange::Between(backing_->UnitAt(whole.end() - enough_bytes).start, whole.end());
+    }
+    if (whole.bytes > 0) units.Add(whole, {});
+    enough_bytes -= std::min(enough_bytes, whole.bytes);
+    return enough_bytes > 0;
+  });
+  return units;
+}
+
+uint64_t PoolMemory::UnitBytesIn(const FreeRanges& ranges) const {
+  uint64_t bytes = 0;
+  ranges.VisitLargest([&](AddressRange range) {
+    bytes += backing_->WholeUnitsIn(range).bytes;
+    return true;
+  });
+  return bytes;
+}
+
+uint64_t PoolMemory::FreeUnitBytes() {
+  MutexLock lock(mutex_);
+  return UnitBytesIn(commons_.Survey(Commons::kEverywhere, kWholeUnits, nullptr, AnyLot));
+}
+
+// The memory is out of its lane meanwhile, because there it would join later frees and be busy
+// again.
+absl::Status PoolMemory::GatherAfterDeviceWait() {
+  const std::vector<Lot> lots =
+      commons_.WithdrawIf(Commons::kEverywhere, kWholeUnits, nullptr,
+                          [](const Lot& lot) { return absl::c_any_of(lot.uses, NeedsDeviceWait); });
+  if (lots.empty()) return absl::OkStatus();
+  absl::Status status = parts_.timelines.WaitForWholeDevice();
+  for (const Lot& lot : lots) {
+    for (const StreamPoint use : lot.uses) use.HasPassed();
+    if (HasAllPassed(lot)) {
+      commons_.Add(lot.range, lot.size_class);
+    } else {
+      commons_.Deposit(lot, *lanes_.At(ToPointer(lot.range.start)));
+    }
+  }
+  return status;
+}
+
+absl::StatusOr<uint64_t> PoolMemory::ReleaseIdleUnits(Release release) {
+  absl::Status status;
+  std::vector<Unit> units;
+  {
+    MutexLock lock(mutex_);
+    if (release.may_wait_for_device) status = GatherAfterDeviceWait();
+    commons_.GatherAllIdle(kWholeUnits);
+    const FreeRanges idle =
+        UnitsIn(commons_.Survey({0, SIZE_MAX}, kWholeUnits, nullptr, AnyLot), release.enough_bytes);
+    if (UnitBytesIn(idle) < release.least_bytes) return 0;
+    if (has_pages()) SLUICE_RETURN_IF_ERROR(backing_->views()->Evacuate(idle));
+    idle.VisitLargest([&](AddressRange range) {
+      const absl::StatusOr<std::vector<Unit>> detached = backing_->Detach(range);
+      status.Update(detached.status());
+      if (!detached.ok()) return true;
+      commons_.Remove(range);
+      absl::c_copy(*detached, std::back_inserter(units));
+      return true;
+    });
+    refills_.NoteTrim();
+    parts_.reclaimer.BeginRelease();
+  }
+  uint64_t bytes = 0;
+  for (const Unit& unit : units) {
+    const absl::Status released = backing_->Release(unit);
+    // The unit is lost, and a caller that was only making room would not say so.
+    LogIfError("Giving the driver a pool's memory", released);
+    status.Update(released);
+    if (!released.ok()) continue;
+    backing_->Forget(unit);
+    bytes += unit.range.bytes;
+  }
+  parts_.reclaimer.EndRelease(bytes);
+  SLUICE_RETURN_IF_ERROR(status);
+  return bytes;
+}
+
+void PoolMemory::ResetPeaks() {
+  const MutexLock lock(mutex_);
+  lanes_.meter().Reset();
+  backing_->ResetPeak();
+}
+
+}  // namespace sluice::internal

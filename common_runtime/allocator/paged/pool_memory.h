@@ -1,0 +1,115 @@
+// The memory of one pool: how a lane gets more of it, and how it goes back to the driver. Buffers
+// need it, so it outlives the pool while there are any, and siblings can still take its free pages.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common_runtime/allocator/paged/backing.h"
+#include "common_runtime/allocator/paged/chunk.h"
+#include "common_runtime/allocator/paged/commons.h"
+#include "common_runtime/allocator/paged/lane.h"
+#include "common_runtime/allocator/paged/lanes.h"
+#include "common_runtime/allocator/paged/page_stitcher.h"
+#include "common_runtime/allocator/paged/refill.h"
+#include "stream_executor/allocator.h"
+#include "stream_executor/base/free_ranges.h"
+#include "stream_executor/base/mutex.h"
+#include "stream_executor/core/executor_core.h"
+#include "stream_executor/core/memory/event_sink.h"
+#include "stream_executor/executor.h"
+#include "stream_executor/out_of_memory.h"
+#include "stream_executor/stream.h"
+
+namespace sluice::internal {
+
+// Thread-safe.
+class PoolMemory {
+ public:
+  // Which idle pages or regions a release gives the driver.
+  struct Release {
+    // Whether to wait for the whole device first, if any free memory needs that.
+    bool may_wait_for_device = false;
+    // It gives none unless they come to the first, and stops once it has given the second.
+    uint64_t least_bytes = 0;
+    uint64_t enough_bytes = UINT64_MAX;
+  };
+
+  // For `prefers_waiting`, see CrossStreamReuse.
+  PoolMemory(std::unique_ptr<Backing> backing, std::shared_ptr<EventSink> sink,
+             bool prefers_waiting);
+  PoolMemory(const PoolMemory&) = delete;
+  PoolMemory& operator=(const PoolMemory&) = delete;
+  // Leaves the memory with the reclaimer, until its last uses have passed.
+  ~PoolMemory();
+
+  Lanes& lanes() { return lanes_; }
+  Backing& backing() { return *backing_; }
+  bool has_pages() const { return backing_->views() != nullptr; }
+  // Null for a pool of regions.
+  Stitcher* stitcher() { return has_pages() ? &stitcher_ : nullptr; }
+
+  // Reserves a chunk in `lane`, which is that of `stream`, by any means. Errors are those of
+  // Allocator::DoAllocate.
+  absl::StatusOr<Chunk*> Reserve(uint64_t bytes, uint64_t alignment, Lane& lane, Stream& stream);
+  // Returns how much it gave.
+  absl::StatusOr<uint64_t> ReleaseIdleUnits(Release release);
+
+  // Of the pages or regions in which nothing is live, whether or not work still uses them.
+  uint64_t FreeUnitBytes();
+  // The same for the other pools of the source.
+  uint64_t SiblingsFreeUnitBytes();
+  uint64_t largest_common_bytes() const { return commons_.largest_bytes(); }
+  void ResetPeaks();
+
+ private:
+  // Whether the memory that has been freed serves a request that was just refused: now, because
+  // streams have caught up since, or later, when they do.
+  enum class Outlook : uint8_t { kNoFit, kFitsNow, kFitsLater };
+
+  // Null if the request does not fit.
+  absl::StatusOr<Chunk*> ReserveAfterRefill(Need need, Lane& lane, Stream& stream);
+  // Waits for the whole device if so much that no lane can use is waiting for that, that the pool
+  // should not grow around it.
+  absl::Status BoundWhatIsStuck();
+  // Regions cannot be stitched, so a pool of them sheds those that it has outgrown.
+  absl::Status ShedRegionsIfWasteful(Need need, Lane& lane);
+
+  // The pool's part in RetryMakingRoom.
+  absl::StatusOr<std::optional<Shortfall>> GiveBackFor(Need need, Outlook& outlook);
+  std::vector<std::shared_ptr<PoolMemory>> Siblings();
+  // Has siblings give the driver about `bytes`, and returns whether they gave any.
+  absl::StatusOr<bool> TakeFromSiblings(uint64_t bytes);
+  // `awaited_bytes`, which others have let go of, wait only for their uses.
+  absl::StatusOr<Outlook> OutlookFor(Need need, uint64_t awaited_bytes);
+
+  // The whole units in `ranges`: the largest, as many as make `enough_bytes`.
+  FreeRanges UnitsIn(const FreeRanges& ranges, uint64_t enough_bytes) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  uint64_t UnitBytesIn(const FreeRanges& ranges) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Waits for the whole device if any free memory needs that, and moves it to the commons.
+  absl::Status GatherAfterDeviceWait() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  std::unique_ptr<Backing> backing_;
+  ExecutorCore& parts_;
+  Lanes lanes_;
+
+  // Guards the backing and the commons, and makes threads refill one at a time. No free takes it,
+  // and no thread has two pools'. It is held over a wait for the device only where other refills
+  // would fail or wait without that memory anyway.
+  Mutex mutex_;
+  Commons commons_{lanes_, *backing_};
+  PageStitcher stitcher_{*backing_, mutex_};
+  Refill::Context refills_ ABSL_GUARDED_BY(mutex_);
+  std::atomic<int> threads_refilling_{0};
+  // The last to have left the fast path.
+  std::atomic<const Lane*> latest_lane_{nullptr};
+};
+
+}  // namespace sluice::internal
