@@ -37,21 +37,27 @@ class Bins {
     occupied_words_ |= uint64_t{1} << bin / 64;
   }
 
-  // Has no branch, because whether a bin empties is as good as random.
   void Erase(const Chunk& chunk) {
-    const size_t bin = chunk.bin;
     *chunk.link = chunk.next;
     chunk.next->link = chunk.link;
-    const uint64_t word = occupied_[bin / 64] ^= uint64_t{heads_[bin] == &end_} << bin % 64;
-    occupied_words_ ^= uint64_t{word == 0} << bin / 64;
+    NoteRemoval(chunk.bin, heads_[chunk.bin] == &end_);
   }
 
   // A chunk of at least `bytes` that is within a bin of the best fit, or null. It looks at only the
   // newest chunk of the request's own bin, so it may miss one that is barely large enough.
   Chunk* Find(uint64_t bytes) const {
-    const size_t own = BinOf(bytes);
-    const size_t bin = NextOccupied(own + (heads_[own]->bytes < bytes ? 1 : 0));
-    return ABSL_PREDICT_TRUE(bin < kCount) ? heads_[bin] : nullptr;
+    const size_t bin = BinToServe(bytes);
+    return bin < kCount ? heads_[bin] : nullptr;
+  }
+  // Find and Erase in one, which need not read the chunk to learn where it is.
+  Chunk* Extract(uint64_t bytes) {
+    const size_t bin = BinToServe(bytes);
+    if (ABSL_PREDICT_FALSE(bin >= kCount)) return nullptr;
+    Chunk& chunk = *heads_[bin];
+    Chunk* const next = heads_[bin] = chunk.next;
+    next->link = &heads_[bin];
+    NoteRemoval(bin, next == &end_);
+    return &chunk;
   }
 
   // Visits the chunks of at least `bytes`, smaller bins first, until `visit` returns true. Returns
@@ -82,6 +88,17 @@ class Bins {
     const uint64_t units = bytes / kChunkUnit;
     const int shift = 63 - kSplitBits - absl::countl_zero(units | uint64_t{1} << kSplitBits);
     return (static_cast<size_t>(shift) << kSplitBits) + (units >> shift);
+  }
+
+  size_t BinToServe(uint64_t bytes) const {
+    const size_t own = BinOf(bytes);
+    return NextOccupied(own + (heads_[own]->bytes < bytes ? 1 : 0));
+  }
+
+  // Has no branch, because whether a bin empties is as good as random.
+  void NoteRemoval(size_t bin, bool is_now_empty) {
+    const uint64_t word = occupied_[bin / 64] ^= uint64_t{is_now_empty} << bin % 64;
+    occupied_words_ ^= uint64_t{word == 0} << bin / 64;
   }
 
   // The first bin from `bin` on that has a chunk, or kCount.

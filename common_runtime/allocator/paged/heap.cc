@@ -4,8 +4,6 @@
 #include <cstdint>
 #include <iterator>
 
-#include "absl/algorithm/container.h"
-#include "absl/functional/function_ref.h"
 #include "common_runtime/allocator/paged/chunk.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/slab.h"
@@ -102,10 +100,6 @@ const Chunk* Heap::WalkUp(const Chunk* from, uint64_t address) {
     from = from->above;
   }
   return nullptr;
-}
-
-void Heap::ForEach(absl::FunctionRef<void(const Chunk&)> visit) const {
-  for (const Slab<Chunk>& slab : slabs_) absl::c_for_each(slab, visit);
 }
 
 void Heap::AddSlab() {

@@ -7,11 +7,11 @@
 #include <utility>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/base/attributes.h"
 #include "absl/base/optimization.h"
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
-#include "absl/functional/function_ref.h"
 #include "common_runtime/allocator/paged/bins.h"
 #include "common_runtime/allocator/paged/chunk.h"
 #include "stream_executor/base/address_range.h"
@@ -28,9 +28,8 @@ class Heap {
  public:
   // Takes the low end of a good fit, or gives null. The caller sets a taken chunk's state.
   ABSL_ATTRIBUTE_ALWAYS_INLINE Chunk* Take(uint64_t bytes) {
-    Chunk* chunk = bins_.Find(bytes);
+    Chunk* chunk = bins_.Extract(bytes);
     if (ABSL_PREDICT_FALSE(chunk == nullptr)) return nullptr;
-    bins_.Erase(*chunk);
     if (chunk->bytes != bytes) bins_.Insert(SplitOff(*chunk, bytes));
     return chunk;
   }
@@ -73,7 +72,10 @@ class Heap {
   // to it, and leaves signposts that make later ones short.
   const Chunk* ChunkWith(uint64_t address);
   // Visits every chunk, and also records that are spare, which look like fences.
-  void ForEach(absl::FunctionRef<void(const Chunk&)> visit) const;
+  template <typename Visit>
+  void ForEach(Visit visit) const {
+    for (const Slab<Chunk>& slab : slabs_) absl::c_for_each(slab, visit);
+  }
 
  private:
   Chunk& NewChunk() {

@@ -123,8 +123,7 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline bool Lane::RecycleSlot(Slot& slot) {
 }
 
 void Lane::Free(Slot& slot) {
-  if (ABSL_PREDICT_FALSE(slot.user_bits() != 0 || host_can_touch_) ||
-      table().device().observers().active()) {
+  if (ABSL_PREDICT_FALSE(slot.user_bits() != 0 || host_can_touch_) || observers_.active()) {
     return FreeSlowly(slot);
   }
   Chunk& chunk = *static_cast<Chunk*>(slot.detail);

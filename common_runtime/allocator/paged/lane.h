@@ -30,6 +30,7 @@
 #include "stream_executor/base/biased_lock.h"
 #include "stream_executor/base/spin_lock.h"
 #include "stream_executor/buffer.h"
+#include "stream_executor/core/device/observer_list.h"
 #include "stream_executor/core/memory/event_sink.h"
 #include "stream_executor/core/memory/owners.h"
 #include "stream_executor/core/memory/slot_table.h"
@@ -147,6 +148,7 @@ class Lane final : public Issuer {
   Lane(Shared& shared, Timeline& timeline)
       : Issuer(shared.slots, &timeline),
         host_can_touch_(shared.backing.kind() != MemoryKind::kDevice),
+        observers_(shared.slots.device().observers()),
         parked_(shared.stuck_bytes),
         shared_(shared) {
     heap_of_ = {&heaps_[kSmall], &heaps_[kLarge]};
@@ -274,6 +276,7 @@ class Lane final : public Issuer {
 
   // If so, not even the lane's own stream may reuse memory early.
   const bool host_can_touch_;
+  const ObserverList& observers_;
   BiasedLock lock_;
   // The queues that the lane is not in, and so joins at its next free.
   uint8_t unqueued_ ABSL_GUARDED_BY(lock_) = kDonors | kUnderspent;

@@ -37,12 +37,6 @@ void TagTable::AddTo(TagBytes& bytes) const {
   }
 }
 
-void OwnerCensus::Add(Owner owner, uint64_t bytes) {
-  Total& total = totals_[{owner.file, owner.line}];
-  total.bytes += bytes;
-  ++total.blocks;
-}
-
 std::vector<OutOfMemoryReport::Owner> OwnerCensus::Largest(size_t count) const {
   absl::flat_hash_map<std::string, Total> by_name;
   for (const auto& [key, total] : totals_) {

@@ -51,7 +51,12 @@ class TagTable {
 // Adds up blocks by owner. The owners' text must outlive it.
 class OwnerCensus {
  public:
-  void Add(Owner owner, uint64_t bytes);
+  void Add(Owner owner, uint64_t bytes) {
+    const Key key{owner.file, owner.line};
+    if (latest_ == nullptr || key != latest_->first) latest_ = &*totals_.try_emplace(key).first;
+    latest_->second.bytes += bytes;
+    ++latest_->second.blocks;
+  }
   // Largest first.
   std::vector<OutOfMemoryReport::Owner> Largest(size_t count) const;
 
@@ -61,8 +66,11 @@ class OwnerCensus {
     uint64_t blocks = 0;
   };
 
-  // Keyed by the text's address, which is quick. Equal texts are merged at the end.
-  absl::flat_hash_map<std::pair<const void*, int>, Total> totals_;
+  // The text's address, which is quick to compare. Equal texts are merged at the end.
+  using Key = std::pair<const void*, int>;
+
+  absl::flat_hash_map<Key, Total> totals_;
+  std::pair<const Key, Total>* latest_ = nullptr;
 };
 
 }  // namespace sluice::internal
