@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/base/attributes.h"
 #include "absl/base/optimization.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
@@ -161,9 +162,9 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   // A request that does not fit is ResourceExhausted, and leaves the allocator usable. The message
   // gives the figures and the cause, and so does GetOutOfMemoryReport.
   template <typename T>
-  absl::StatusOr<Buffer<T>> Allocate(uint64_t count, Stream& stream,
-                                     const AllocateOptions& options = {},
-                                     SourceLocation location = SourceLocation::Current()) {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE absl::StatusOr<Buffer<T>> Allocate(
+      uint64_t count, Stream& stream, const AllocateOptions& options = {},
+      SourceLocation location = SourceLocation::Current()) {
     internal::FastPath* const fast_path = FastPathFor(stream);
     if (alignof(T) <= kDefaultAlignment && fast_path != nullptr &&
         count <= UINT64_MAX / sizeof(T)) {
@@ -173,18 +174,18 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
         return Buffer<T>({address, {slot, slot->generation(), kind_}}, count);
       }
     }
-    SLUICE_ASSIGN_OR_RETURN(const auto memory,
-                            AllocateArray(count, sizeof(T), alignof(T), stream, options, location));
-    return Buffer<T>(memory, count);
+    return AllocateSlowly<T>(count, stream, options, location);
   }
 
   // For frameworks that manage lifetimes themselves. Uses of a raw block are not tracked: the
   // caller orders each after the allocating stream, and either records it or orders it before the
-  // freeing stream. Zero bytes give
-  // null, and freeing null does nothing. Freeing any other address that is not a live raw block is
-  // InvalidArgument and changes nothing. Blocks that are never freed go with the allocator. One
-  // that is allocated, freed or recorded on a capturing stream stays with the graph; any other that
-  // a graph uses must outlive it.
+  // freeing stream. Zero bytes give null, and freeing null does nothing. Freeing any other address
+  // that is not a live raw block is InvalidArgument and changes nothing. Blocks that are never
+  // freed go with the allocator.
+  //
+  // A block that is allocated, freed or recorded on a capturing stream stays with the graph; any
+  // other that a graph uses must outlive it. Like a Buffer, one that is allocated in a capture may
+  // have the memory of an earlier one there, and so holds nothing when a launch starts.
   absl::StatusOr<void*> AllocateRaw(uint64_t bytes, Stream& stream,
                                     const AllocateOptions& options = {},
                                     SourceLocation location = SourceLocation::Current()) {
@@ -200,8 +201,8 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
     return DeallocateRawSlowly(address, stream, location);
   }
   // Keeps a live raw block from reuse, once it has been freed, until the work that `stream` has by
-  // then has finished. `stream` may be any device's of the same platform. Errors are those of
-  // DeallocateRaw.
+  // then has finished. For a paged, pinned or unified allocator, `stream` may be any device's of
+  // the same platform. Errors are those of DeallocateRaw.
   absl::Status RecordRawUse(void* address, Stream& stream);
 
   // Gives the driver back the memory that is free and known to be out of use, after freeing what
@@ -210,7 +211,8 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   absl::Status Trim();
 
   // Changes `limit_bytes`. Live blocks stay, even past the new limit, and a pool that holds more
-  // than that is trimmed. Unimplemented for an allocator whose limit is fixed.
+  // than that is trimmed, now and as its memory comes free. Unimplemented for an allocator whose
+  // limit is fixed.
   absl::Status SetLimit(uint64_t bytes);
 
   // These three are for monitoring. Their cost does not depend on the number of blocks.
@@ -249,7 +251,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
     uint64_t pending_bytes = 0;
     // Left free on the card on purpose.
     uint64_t headroom_bytes = 0;
-    // Held by other pools that share the limit.
+    // What other pools that share the limit hold, and cannot give up.
     uint64_t sibling_bytes = 0;
   };
 
@@ -273,6 +275,8 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   // request is not tried again, and its report blames the limit.
   virtual AllocatorStats GetStats() = 0;
   virtual Shortage GetShortage() { return {}; }
+  // AllocationEvent::held_bytes, which is read for each event. May be called in a host callback.
+  virtual uint64_t GetHeldBytes() { return GetStats().pool_bytes; }
   // These are Unimplemented unless they are overridden. `bytes` is not zero.
   virtual absl::Status DoSetLimit(uint64_t bytes);
   virtual absl::Status DoResetPeaks();
@@ -306,6 +310,15 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
     return stream.is_capturing() ? nullptr : open_path_.load(std::memory_order_relaxed);
   }
 
+  // Apart, so that what is left of Allocate is small enough to inline.
+  template <typename T>
+  ABSL_ATTRIBUTE_NOINLINE absl::StatusOr<Buffer<T>> AllocateSlowly(uint64_t count, Stream& stream,
+                                                                   const AllocateOptions& options,
+                                                                   SourceLocation location) {
+    SLUICE_ASSIGN_OR_RETURN(const auto memory,
+                            AllocateArray(count, sizeof(T), alignof(T), stream, options, location));
+    return Buffer<T>(memory, count);
+  }
   absl::StatusOr<internal::UntypedBuffer> AllocateArray(uint64_t count, uint64_t element_bytes,
                                                         uint64_t element_alignment, Stream& stream,
                                                         const AllocateOptions& options,

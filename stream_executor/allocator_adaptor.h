@@ -33,6 +33,7 @@ class AllocatorAdaptor : public Allocator {
   absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override;
   absl::Status DoTrim() override { return inner_->DoTrim(); }
   AllocatorStats GetStats() override { return inner_->GetStats(); }
+  uint64_t GetHeldBytes() override { return inner_->GetHeldBytes(); }
   absl::Status DoSetLimit(uint64_t bytes) override { return inner_->DoSetLimit(bytes); }
   absl::Status DoResetPeaks() override { return inner_->DoResetPeaks(); }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -128,8 +127,7 @@ class Slot {
 
   // Makes the block's views stale, and forgets the users in `user_bits`.
   void Expire() {
-    const uint32_t next = std::min(generation(), kLastGeneration - 1) + 1;
-    state_.store(uint64_t{next} << kGenerationShift, std::memory_order_relaxed);
+    state_.store(uint64_t{generation() + 1} << kGenerationShift, std::memory_order_relaxed);
   }
 
   // Makes the block's views stale, and keeps its users.

@@ -63,6 +63,8 @@ class BudgetAllocator final : public AllocatorAdaptor {
     return stats;
   }
 
+  uint64_t GetHeldBytes() override { return accounts_.stats().bytes_in_use; }
+
   const std::string tag_;
   internal::Accounts accounts_;
 };

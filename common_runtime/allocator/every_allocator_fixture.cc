@@ -26,6 +26,7 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/memory_kind.h"
+#include "stream_executor/status_macros.h"
 
 namespace sluice::test {
 namespace {
@@ -47,8 +48,17 @@ Made PagedInRegions(Executor& executor, uint64_t limit) {
       {"the paged allocator"});
 }
 
+// All of its pages must come from its sibling.
 Made Sibling(Executor& executor, uint64_t limit) {
-  return (*CreateMemoryPool(executor, {limit}))->CreateSibling("second");
+  std::shared_ptr<MemoryPool> first = *CreateMemoryPool(executor, {limit});
+  SLUICE_ASSIGN_OR_RETURN(const auto stream, executor.CreateStream());
+  SLUICE_RETURN_IF_ERROR(first->Allocate<char>(limit, *stream).status());
+  SLUICE_ASSIGN_OR_RETURN(auto second, first->CreateSibling("second"));
+  Allocator* const allocator = second.get();
+  return std::shared_ptr<Allocator>(allocator, [first, second](Allocator*) mutable {
+    first.reset();
+    second.reset();
+  });
 }
 
 Made Bfc(Executor& executor, uint64_t limit) {

@@ -23,8 +23,8 @@
 namespace sluice {
 
 // A pool and its siblings have one page source, which has the limit and the headroom. SetLimit on
-// any of them sets it for all. A request that finds no room takes the others' free pages, and waits
-// for the work that uses those as it would for its own. Thread-safe.
+// any of them sets it for all. A request that finds no room takes the others' free pages. If work
+// still uses those, it waits on the host, as for any memory that is pending. Thread-safe.
 class MemoryPool : public Allocator {
  public:
   struct Block {

@@ -1,10 +1,12 @@
 #include "common_runtime/allocator/memory_pool.h"
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <random>
 #include <thread>
@@ -17,10 +19,14 @@
 #include "common_runtime/allocator/budget_allocator.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "stream_executor/allocate_options.h"
+#include "stream_executor/allocation_listener.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/device_memory.h"
+#include "stream_executor/graph.h"
 #include "stream_executor/out_of_memory.h"
 #include "stream_executor/stream.h"
+#include "stream_executor/testing/gate.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice::test {
@@ -102,6 +108,88 @@ TEST_F(MemoryPoolTest, ARequestWaitsForTheWorkThatUsesASiblingsFreePages) {
   std::thread asking([&] { EXPECT_OK(stream_->Fill(Bytes(kRoom), 2)); });
   ExpectTheReaderSawOnes();
   asking.join();
+}
+
+TEST_F(MemoryPoolTest, ASiblingCannotKeepReusingThePagesThatARequestWaitsFor) {
+  constexpr AllocateOptions kImpatient{.wait_for_frees = absl::Microseconds(1)};
+  Gate gate(*stream_);
+  FromFirst(kRoom);
+  EXPECT_ERROR(second_->Allocate<uint8_t>(8 * kMiB, *other_stream_, kImpatient), kResourceExhausted,
+               "pending on streams");
+  EXPECT_FALSE(first_->Allocate<uint8_t>(kRoom, *stream_, kImpatient).ok());
+  std::thread asking([&] { FromFirst(kRoom - 8 * kMiB); });
+  gate.Open();
+  EXPECT_EQ(Bytes(8 * kMiB, other_stream_.get()).size(), 8 * kMiB);
+  asking.join();
+}
+
+TEST_F(MemoryPoolTest, ARequestThatTheLimitRulesOutWaitsForNoDroppedMemory) {
+  const auto live = FromFirst(24 * kMiB);
+  ASSERT_OK_AND_ASSIGN(auto plain, executor_->Allocate<uint8_t>(16 * kMiB));
+  const Gate gate(*other_stream_);
+  ASSERT_OK(other_stream_->Fill(plain, 1));
+  plain.Reset();
+  EXPECT_EQ(Refusal(10 * kMiB).cause, OutOfMemoryCause::kLimit);
+}
+
+TEST_F(MemoryPoolTest, ALimitThatIsLoweredWhileThePagesAreBusyHolds) {
+  Gate gate(*stream_);
+  ASSERT_OK(stream_->Fill(Bytes(kRoom), 1));
+  ASSERT_OK(second_->SetLimit(4 * kMiB));
+  auto fits = Bytes(3 * kMiB);
+  EXPECT_EQ(Refusal(3 * kMiB).cause, OutOfMemoryCause::kLimit);
+  fits.Reset();
+  gate.Open();
+  ASSERT_OK(executor_->Synchronize());
+  Bytes(3 * kMiB);
+  EXPECT_LE(second_->stats().pool_bytes, 4 * kMiB);
+}
+
+TEST_F(MemoryPoolTest, ACaptureThatFitsCountsNoRefusal) {
+  ASSERT_OK(Graph::Capture(*stream_, [&] {
+    Bytes(kRoom);
+    Bytes(kKiB);
+    return absl::OkStatus();
+  }));
+  EXPECT_EQ(second_->stats().refusals, 0);
+}
+
+TEST_F(MemoryPoolTest, AListenerThatComesAndGoesHearsEachFreeAfterItsAllocation) {
+  struct Pairing : AllocationListener {
+    void OnAllocate(const AllocationEvent& event) override {
+      const std::scoped_lock lock(mutex);
+      EXPECT_TRUE(live.emplace(event.address, event.id).second || is_removed);
+      ++heard;
+    }
+    void OnFree(const AllocationEvent& event) override {
+      const std::scoped_lock lock(mutex);
+      const auto entry = live.extract(event.address);
+      EXPECT_TRUE(is_removed || (!entry.empty() && entry.mapped() == event.id));
+    }
+    std::mutex mutex;
+    std::map<void*, uint64_t> live;
+    std::atomic<int> heard{0};
+    std::atomic<bool> is_removed{false};
+  };
+  std::atomic<bool> stop{false};
+  auto work = [&](Stream* stream) {
+    while (!stop) {
+      const auto block = Bytes(kKiB, stream);
+      EXPECT_OK(second_->DeallocateRaw(*second_->AllocateRaw(kKiB, *stream), *stream));
+    }
+  };
+  std::thread one(work, stream_.get());
+  std::thread two(work, other_stream_.get());
+  for (int round = 0; round < 30; ++round) {
+    const auto listener = std::make_shared<Pairing>();
+    EXPECT_OK(second_->AddListener(listener));
+    while (listener->heard < 20) std::this_thread::yield();
+    listener->is_removed = true;
+    EXPECT_OK(second_->RemoveListener(*listener));
+  }
+  stop = true;
+  one.join();
+  two.join();
 }
 
 TEST_F(MemoryPoolTest, APoolThatOnlyABufferKeepsStillGivesUpItsFreePages) {

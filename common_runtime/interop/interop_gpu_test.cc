@@ -160,6 +160,31 @@ TEST_P(InteropGpuTest, ABlockFreedInTheCaptureOfAStreamThatIsGoneWaitsForItAndCo
   EXPECT_THAT(Download(witness_), testing::Each(1));
 }
 
+TEST_P(InteropGpuTest, AGraphThatHasJustBeenDestroyedLeavesRoomForTheNextRequest) {
+  const size_t most_of_the_card = executor_->GetMemoryInfo()->free_bytes / 10 * 6;
+  CUstream stream = Create();
+  for (int round = 0; round < 3; ++round) {
+    ASSERT_EQ(GetParam() ? sluice_announce_capture_begin(0) : 0, 0);
+    CU(StreamBeginCapture, 10010, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    void* const block = Allocate(stream, most_of_the_card);
+    ASSERT_NE(block, nullptr) << sluice_last_error();
+    Set(block, 1, stream);
+    Free(block, stream);
+    CUgraph graph = nullptr;
+    CU(StreamEndCapture, 10000, stream, &graph);
+    ASSERT_EQ(GetParam() ? sluice_announce_capture_end(0) : 0, 0);
+    CUgraphExec executable = nullptr;
+    CU(GraphInstantiateWithFlags, 11040, &executable, graph, 0);
+    CU(GraphLaunch, 10000, executable, stream);
+    CU(GraphDestroy, 10000, graph);
+    CU(GraphExecDestroy, 10000, executable);
+  }
+  void* const eager = Allocate(stream, most_of_the_card);
+  EXPECT_NE(eager, nullptr) << sluice_last_error();
+  Free(eager, stream);
+  Destroy(stream);
+}
+
 // The driver may give the second fork the first one's handle, although they run side by side.
 TEST_P(InteropGpuTest, AForkThatTakesADestroyedForksHandleDoesNotOverwriteItsBlock) {
   CUstream origin = Create();

@@ -1,9 +1,12 @@
 #include "common_runtime/interop/native_allocator.h"
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -88,6 +91,23 @@ auto NativeAllocator::WithLaneOf(CUstream handle, Call call)
 }
 
 absl::StatusOr<void*> NativeAllocator::Allocate(uint64_t bytes, CUstream handle) {
+  absl::StatusOr<void*> address = AllocateOnce(bytes, handle);
+  if (ABSL_PREDICT_FALSE(!address.ok())) return OutwaitGraphs(address, bytes, handle);
+  return address;
+}
+
+absl::StatusOr<void*> NativeAllocator::OutwaitGraphs(absl::StatusOr<void*> first, uint64_t bytes,
+                                                     CUstream handle) {
+  absl::StatusOr<void*> address = std::move(first);
+  for (const int milliseconds : {1, 9, 90}) {
+    if (!absl::IsResourceExhausted(address.status()) || !has_served_graphs_) break;
+    std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+    address = AllocateOnce(bytes, handle);
+  }
+  return address;
+}
+
+absl::StatusOr<void*> NativeAllocator::AllocateOnce(uint64_t bytes, CUstream handle) {
   // This scope does not check for a reset. After one, every stream is new, and adopting it does.
   const cuda::ScopedActivation scope(executor_);
   SLUICE_RETURN_IF_ERROR(scope.status());
@@ -139,8 +159,8 @@ void NativeAllocator::CloseUnusedStreams() {
 
 absl::StatusOr<void*> NativeAllocator::AdoptAndAllocate(uint64_t bytes, CUstream handle) {
   SLUICE_ASSIGN_OR_RETURN(Stream * stream, AdoptAnnounced(handle));
-  return stream != nullptr ? pool_->AllocateRaw(bytes, *stream, kOptions, kOwner)
-                           : Allocate(bytes, handle);
+  if (stream == nullptr) return Allocate(bytes, handle);
+  return OutwaitGraphs(pool_->AllocateRaw(bytes, *stream, kOptions, kOwner), bytes, handle);
 }
 
 absl::Status NativeAllocator::AdoptAndFree(void* address, CUstream handle) {
@@ -207,6 +227,7 @@ absl::StatusOr<void*> NativeAllocator::AllocateInCapture(uint64_t bytes, CUstrea
   SLUICE_ASSIGN_OR_RETURN(const auto capture, CaptureOf(context_.driver(), handle));
   SLUICE_ASSIGN_OR_RETURN(auto buffer, capture.has_value() ? captures_.Lend(bytes, *capture, handle)
                                                            : captures_.AllocateIdle(bytes));
+  has_served_graphs_ = true;
   TrackedBlock block{std::move(buffer),
                      capture.has_value() ? std::optional(capture->id) : std::nullopt};
   // Any stream may read a graph's output, and no order is promised against later graphs.
@@ -268,6 +289,7 @@ void NativeAllocator::RecordUses(void* address, CUstream handle) {
 absl::Status NativeAllocator::RecordUseInCapture(const TrackedBlock& block, CUstream handle) {
   SLUICE_ASSIGN_OR_RETURN(const auto capture, CaptureOf(context_.driver(), handle));
   if (capture.has_value()) {
+    has_served_graphs_ = true;
     SLUICE_RETURN_IF_ERROR(
         KeepWithGraph(context_.driver(), capture->graph, HoldBlock(*SlotOf(block.buffer))));
   }

@@ -55,7 +55,9 @@ class NativeAllocator {
   absl::StatusOr<void*> AllocateAnnounced(uint64_t bytes, CUstream handle) {
     Stream* stream = QuickStream(handle);
     if (ABSL_PREDICT_FALSE(stream == nullptr)) return AdoptAndAllocate(bytes, handle);
-    return pool_->AllocateRaw(bytes, *stream, kOptions, kOwner);
+    absl::StatusOr<void*> address = pool_->AllocateRaw(bytes, *stream, kOptions, kOwner);
+    if (ABSL_PREDICT_FALSE(!address.ok())) return OutwaitGraphs(address, bytes, handle);
+    return address;
   }
   absl::Status FreeAnnounced(void* address, CUstream handle) {
     Stream* stream = QuickStream(handle);
@@ -100,6 +102,10 @@ class NativeAllocator {
     return ABSL_PREDICT_TRUE(entry != nullptr) ? entry->quick.load(std::memory_order_acquire)
                                                : nullptr;
   }
+  absl::StatusOr<void*> AllocateOnce(uint64_t bytes, CUstream handle);
+  // The driver lets go of a destroyed graph's memory a moment later, on a thread of its own, and
+  // nothing tells that it is about to. So if `first` is a refusal, this tries again for a moment.
+  absl::StatusOr<void*> OutwaitGraphs(absl::StatusOr<void*> first, uint64_t bytes, CUstream handle);
   absl::StatusOr<void*> AdoptAndAllocate(uint64_t bytes, CUstream handle);
   absl::Status AdoptAndFree(void* address, CUstream handle);
   // Null if the call has to be treated as unannounced.
@@ -136,6 +142,7 @@ class NativeAllocator {
   CapturePools captures_;
   ForeignStreams streams_;
   std::atomic<int> adoptions_since_sweep_{0};
+  std::atomic<bool> has_served_graphs_{false};
 
   Mutex announcement_mutex_;
   // Written under that mutex.

@@ -15,7 +15,9 @@
 #include <atomic>
 #include <cstdint>
 #include <forward_list>
+#include <type_traits>
 
+#include "absl/base/attributes.h"
 #include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
 #include "stream_executor/base/spin_lock.h"
@@ -34,6 +36,17 @@ class ABSL_LOCKABLE BiasedLock {
 
   bool favours_this_thread() const { return favoured_.load()->thread == ThisThread(); }
 
+  // Calls `work` under the lock if this thread is favoured, and otherwise gives an empty result.
+  template <typename Work>
+  ABSL_ATTRIBUTE_ALWAYS_INLINE std::invoke_result_t<Work> RunIfFavoured(Work work)
+      ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    std::atomic<bool>* const flag = TryLockAsFavoured();
+    if (ABSL_PREDICT_FALSE(flag == nullptr)) return {};
+    const auto result = work();
+    flag->store(false, std::memory_order_release);
+    return result;
+  }
+
  private:
   friend class BiasedLockHolder;
 
@@ -51,20 +64,23 @@ class ABSL_LOCKABLE BiasedLock {
 #endif
   }
 
-  // These return the flag that unlocks when it is cleared.
-  std::atomic<bool>& Lock() {
+  // These return the flag that unlocks when it is cleared. The first gives null unless this thread
+  // is favoured.
+  std::atomic<bool>* TryLockAsFavoured() {
     Seat* const seat = favoured_.load(std::memory_order_acquire);
-    // The load orders this thread after an earlier one that had the same address.
-    if (ABSL_PREDICT_TRUE(seat->thread == ThisThread() &&
-                          !seat->is_inside.load(std::memory_order_acquire))) {
-      seat->is_inside.store(true, std::memory_order_relaxed);
-      std::atomic_signal_fence(std::memory_order_seq_cst);
-      if (ABSL_PREDICT_TRUE(favoured_.load(std::memory_order_acquire) == seat)) {
-        return seat->is_inside;
-      }
-      seat->is_inside.store(false, std::memory_order_release);
-    }
-    return LockUnfavoured();
+    if (ABSL_PREDICT_FALSE(seat->thread != ThisThread())) return nullptr;
+    // This load orders the thread after an earlier one that had the same address.
+    static_cast<void>(seat->is_inside.load(std::memory_order_acquire));
+    seat->is_inside.store(true, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (ABSL_PREDICT_TRUE(favoured_.load(std::memory_order_acquire) == seat))
+      return &seat->is_inside;
+    seat->is_inside.store(false, std::memory_order_release);
+    return nullptr;
+  }
+  std::atomic<bool>& Lock() {
+    std::atomic<bool>* const flag = TryLockAsFavoured();
+    return flag != nullptr ? *flag : LockUnfavoured();
   }
   std::atomic<bool>& LockUnfavoured();
   void EndFavour(Seat& seat);

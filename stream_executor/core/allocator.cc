@@ -35,6 +35,7 @@
 #include "stream_executor/core/memory/ledger.h"
 #include "stream_executor/core/memory/owners.h"
 #include "stream_executor/core/memory/slot_table.h"
+#include "stream_executor/core/memory/tentative_request.h"
 #include "stream_executor/core/memory/tracked_blocks.h"
 #include "stream_executor/core/order/timeline.h"
 #include "stream_executor/core/stream_core.h"
@@ -174,6 +175,8 @@ absl::Status Allocator::RecordRawUse(void* address, Stream& stream) {
   if (address == nullptr) return absl::OkStatus();
   SLUICE_RETURN_IF_ERROR(internal::CheckCaller("RecordRawUse"));
   SLUICE_RETURN_IF_ERROR(CheckShared(*this));
+  // A ledger's blocks that are never freed go back after this device's work alone.
+  if (fast_path_ == nullptr) SLUICE_RETURN_IF_ERROR(CheckStream(executor_, stream));
   if (&stream.executor().platform() != &executor_.platform()) {
     return CoreOf(stream).Explain("RecordRawUse", internal::OtherPlatformError());
   }
@@ -242,7 +245,7 @@ absl::Status Allocator::Deallocate(void* address, Holder holder, const StreamPoi
 
 absl::Status Allocator::DeallocateUnlisted(void* address, uint64_t bytes,
                                            const StreamPoints& last_uses) {
-  if (sink_->active()) sink_->NoteFree(address, last_uses, GetStats().pool_bytes);
+  if (sink_->active()) sink_->NoteFree(address, last_uses, GetHeldBytes());
   return DoDeallocate(address, bytes, last_uses);
 }
 
@@ -378,7 +381,7 @@ absl::StatusOr<Allocator::Granted> Allocator::AllocateAndReport(const Request& r
   if (!granted.ok()) ++refusals_;
   if (!sink_->active()) return granted;
   AllocationEvent event{.bytes = request.bytes,
-                        .held_bytes = GetStats().pool_bytes,
+                        .held_bytes = GetHeldBytes(),
                         .tag = request.options.tag,
                         .location = request.location};
   if (!granted.ok()) return sink_->NoteRefusal(event, granted.status());
@@ -413,6 +416,7 @@ absl::StatusOr<Allocator::Granted> Allocator::AllocatePatiently(Request request,
     // Memory that a failed device was using never comes free.
     SLUICE_RETURN_IF_ERROR(CoreOf(stream).device().CheckUsable("Allocate"));
     if (!absl::IsResourceExhausted(allocation.status())) return allocation;
+    if (internal::TentativeRequest::is_active()) return allocation;
     const bool is_within_limit = extent <= GetStats().limit_bytes;
     if (is_within_limit && kind_ != MemoryKind::kPinned) {
       // Only the outermost allocator shrinks caches, and the refusal is not final before it has.

@@ -43,8 +43,9 @@ absl::Status RetryMakingRoom(Executor& executor, MemoryKind kind,
     if (!shortfall.has_value()) return status;
     if (CouldDroppedMemoryHelp(parts, kind, shortfall->bytes)) {
       shortfall->awaits_uses ? reclaimer.ReleaseMemory() : reclaimer.ReleasePassed();
+      reclaimer.AwaitOtherReleases();
     }
-    reclaimer.AwaitOtherReleases();
+    reclaimer.AwaitAllocatorsReleases(kind);
     if (!shortfall->may_fit_now && reclaimer.released_bytes() == released_before) return status;
   }
 }

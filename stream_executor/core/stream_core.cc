@@ -85,7 +85,8 @@ StreamCore::~StreamCore() {
     parts_.stream_errors.Close(observed_id_);
     device().observers().ForgetNativeStream(native_handle(), observed_id_);
   }
-  parts_.reclaimer.RunOutsideCallback([&timeline = timeline_] { timeline.Close(); });
+  parts_.reclaimer.RunOutsideCallback(
+      [&timelines = parts_.timelines, &timeline = timeline_] { timelines.Close(timeline); });
 }
 
 absl::Status StreamCore::Prepare(absl::string_view name, SourceLocation location,

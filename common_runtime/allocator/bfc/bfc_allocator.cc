@@ -330,14 +330,14 @@ absl::Status BfcAllocator::Impl::ReleaseIdleRegions() {
       busy_.Take(region);
       chunks_.RemoveRegion(region);
       stats_.pool_bytes -= region.bytes;
-      dropped().BeginRelease();
+      dropped().BeginRelease(kind());
       released.push_back(region);
     }
   }
   absl::Status status;
   for (const AddressRange region : released) {
     status.Update(sub_allocator_->Free(ToPointer(region.start), region.bytes));
-    dropped().EndRelease(region.bytes);
+    dropped().EndRelease(kind(), region.bytes);
   }
   return status;
 }

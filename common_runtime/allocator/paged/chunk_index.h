@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <utility>
 
-#include "absl/base/optimization.h"
 #include "common_runtime/allocator/paged/chunk.h"
 #include "stream_executor/base/slab.h"
 
@@ -17,7 +16,12 @@ namespace sluice::internal {
 class ChunkIndex {
  public:
   void Insert(Chunk& chunk) {
-    if (ABSL_PREDICT_FALSE(++size_ > buckets_.size())) Grow();
+    if (is_full()) Grow();
+    InsertWithRoom(chunk);
+  }
+  bool is_full() const { return size_ == buckets_.size(); }
+  void InsertWithRoom(Chunk& chunk) {
+    ++size_;
     Chain(chunk);
   }
 

@@ -1,7 +1,9 @@
 #include "common_runtime/allocator/paged/heap.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <iterator>
 
 #include "common_runtime/allocator/paged/chunk.h"
@@ -27,12 +29,24 @@ Chunk& Heap::TakeRange(Chunk& hole, AddressRange range) {
   bins_.Erase(hole);
   Chunk* chunk = &hole;
   if (range.start != hole.address) {
-    chunk = &SplitOff(hole, range.start - hole.address);
+    chunk = &SplitOff(hole, range.start - hole.address, NewChunk());
     bins_.Insert(hole);
   }
-  if (chunk->bytes != range.bytes) bins_.Insert(SplitOff(*chunk, range.bytes));
+  if (chunk->bytes != range.bytes) bins_.Insert(SplitOff(*chunk, range.bytes, NewChunk()));
   chunk->state = Chunk::State::kReserved;
   return *chunk;
+}
+
+void Heap::Free(Chunk& chunk, uint64_t position, uint64_t passed) {
+  uint32_t busy_end = position > passed ? BusyEndOf(chunk) : 0;
+  for (Chunk* neighbour : {chunk.above, chunk.below}) {
+    if (!neighbour->is_free()) continue;
+    position = std::max(position, neighbour->position);
+    if (neighbour->position > passed) busy_end = std::max(busy_end, neighbour->busy_end);
+    chunk.address = std::min(chunk.address, neighbour->address);
+    Absorb(chunk, *neighbour);
+  }
+  MakeHole(chunk, position, busy_end);
 }
 
 Chunk& Heap::Add(AddressRange range, Joins joins) {

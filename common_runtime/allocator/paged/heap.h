@@ -26,37 +26,38 @@ namespace sluice::internal {
 // thread-safe.
 class Heap {
  public:
-  // Takes the low end of a good fit, or gives null. The caller sets a taken chunk's state.
+  // Takes the low end of a good fit, or gives null. The caller sets a taken chunk's state. It needs
+  // a spare record, so that it makes no call.
   ABSL_ATTRIBUTE_ALWAYS_INLINE Chunk* Take(uint64_t bytes) {
     Chunk* chunk = bins_.Extract(bytes);
     if (ABSL_PREDICT_FALSE(chunk == nullptr)) return nullptr;
-    if (chunk->bytes != bytes) bins_.Insert(SplitOff(*chunk, bytes));
+    if (chunk->bytes != bytes) bins_.Insert(SplitOff(*chunk, bytes, PopSpare()));
     return chunk;
   }
-  // The same, but it looks further before it gives up, and honours a larger alignment.
+  bool has_spare() const { return spare_ != nullptr; }
+  void EnsureSpare() {
+    if (!has_spare()) AddSlab();
+  }
+  // As Take, but it looks further before it gives up, and honours a larger alignment.
   Chunk* TakeAligned(Need need, size_t most_per_bin = Bins::kQuickSearch);
   // Takes `range` out of the free chunk `hole`. What lies above it is then the result's `above`.
   Chunk& TakeRange(Chunk& hole, AddressRange range);
 
   // Frees a chunk that was taken. It and its free neighbours become one, with the latest position.
   // Positions up to `passed` are known to have passed.
-  ABSL_ATTRIBUTE_ALWAYS_INLINE void Free(Chunk& chunk, uint64_t position, uint64_t passed) {
-    uint32_t busy_end = position > passed ? (chunk.range().end() + kBusyUnit - 1) / kBusyUnit : 0;
-    auto absorb = [&](Chunk& neighbour) {
-      position = std::max(position, neighbour.position);
-      busy_end = std::max(busy_end, neighbour.position > passed ? neighbour.busy_end : 0);
-      chunk.bytes += neighbour.bytes;
-      Drop(neighbour);
-    };
-    if (chunk.above->is_free()) absorb(*chunk.above);
-    if (chunk.below->is_free()) {
-      chunk.address = chunk.below->address;
-      absorb(*chunk.below);
+  void Free(Chunk& chunk, uint64_t position, uint64_t passed);
+  // The same for the stream's present position, which no neighbour's is after.
+  ABSL_ATTRIBUTE_ALWAYS_INLINE void FreeAtLatest(Chunk& chunk, uint64_t position, uint64_t passed) {
+    uint32_t busy_end = BusyEndOf(chunk);
+    if (Chunk& above = *chunk.above; above.is_free()) {
+      busy_end = std::max(busy_end, above.position > passed ? above.busy_end : 0);
+      Absorb(chunk, above);
     }
-    chunk.position = position;
-    chunk.busy_end = busy_end;
-    chunk.state = Chunk::State::kFree;
-    bins_.Insert(chunk);
+    if (Chunk& below = *chunk.below; below.is_free()) {
+      chunk.address = below.address;
+      Absorb(chunk, below);
+    }
+    MakeHole(chunk, position, busy_end);
   }
 
   // Adds memory, as a chunk that is taken. It joins a run that ends at its start, or starts at its
@@ -78,9 +79,10 @@ class Heap {
   }
 
  private:
+  Chunk& PopSpare() { return *std::exchange(spare_, spare_->next); }
   Chunk& NewChunk() {
-    if (ABSL_PREDICT_FALSE(spare_ == nullptr)) AddSlab();
-    return *std::exchange(spare_, spare_->next);
+    EnsureSpare();
+    return PopSpare();
   }
   void Recycle(Chunk& chunk) {
     chunk.state = Chunk::State::kFence;
@@ -90,15 +92,24 @@ class Heap {
     below.above = &above;
     above.below = &below;
   }
-  // Forgets a free chunk whose bytes a neighbour has taken.
-  void Drop(Chunk& chunk) {
-    bins_.Erase(chunk);
-    Link(*chunk.below, *chunk.above);
-    Recycle(chunk);
+  static uint32_t BusyEndOf(const Chunk& chunk) {
+    return (chunk.range().end() + kBusyUnit - 1) / kBusyUnit;
   }
-  // Cuts `chunk` to `bytes`, and returns the rest: free, but in no bin.
-  Chunk& SplitOff(Chunk& chunk, uint64_t bytes) {
-    Chunk& rest = NewChunk();
+  // Gives `chunk` the bytes of a free neighbour, and forgets that.
+  void Absorb(Chunk& chunk, Chunk& neighbour) {
+    chunk.bytes += neighbour.bytes;
+    bins_.Erase(neighbour);
+    Link(*neighbour.below, *neighbour.above);
+    Recycle(neighbour);
+  }
+  void MakeHole(Chunk& chunk, uint64_t position, uint32_t busy_end) {
+    chunk.position = position;
+    chunk.busy_end = busy_end;
+    chunk.state = Chunk::State::kFree;
+    bins_.Insert(chunk);
+  }
+  // Cuts `chunk` to `bytes`, and makes a spare record the rest: free, but in no bin.
+  static Chunk& SplitOff(Chunk& chunk, uint64_t bytes, Chunk& rest) {
     rest.address = chunk.address + bytes;
     rest.bytes = std::exchange(chunk.bytes, bytes) - bytes;
     rest.position = chunk.position;

@@ -19,6 +19,7 @@ void AddFree(Heap& heap, AddressRange range, bool may_join = true) {
 }
 
 Chunk* Take(Heap& heap, uint64_t bytes, uint64_t alignment = kChunkUnit) {
+  heap.EnsureSpare();
   Chunk* chunk = heap.TakeAligned({bytes, alignment});
   if (chunk != nullptr) chunk->state = Chunk::State::kRaw;
   return chunk;
@@ -69,6 +70,7 @@ TEST(HeapTest, ServesEverySizeUpToItsLimit) {
     Heap heap;
     AddFree(heap, {kBase, 2 * bytes - kChunkUnit});
     EXPECT_EQ(heap.bins().LargestBytes(), 2 * bytes - kChunkUnit);
+    heap.EnsureSpare();
     EXPECT_NE(heap.Take(2 * bytes - kChunkUnit), nullptr);
   }
 }

@@ -14,6 +14,7 @@
 #include "absl/base/optimization.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
+#include "absl/numeric/bits.h"
 #include "absl/types/span.h"
 #include "common_runtime/allocator/paged/bins.h"
 #include "common_runtime/allocator/paged/chunk.h"
@@ -32,6 +33,11 @@
 
 namespace sluice::internal {
 namespace {
+
+bool IsRoutine(uint64_t bytes, uint64_t alignment) {
+  constexpr uint64_t kLargest = Bins::kSizeLimit / 2;
+  return bytes - 1 < kLargest && absl::has_single_bit(alignment) && alignment < kLargest;
+}
 
 Lane::Block BlockOf(const Chunk& chunk) {
   return {chunk.address, chunk.bytes - chunk.padding, chunk.owner()};
@@ -68,14 +74,18 @@ absl::InlinedVector<Lane*, 8> LaneQueue::First(size_t most) {
 
 Lane::~Lane() { table().TakeBack(slots_); }
 
-bool Lane::TryDeallocateRaw(void* address, StreamPoint point) {
+bool Lane::TryDeallocateRaw(void* address, std::optional<StreamPoint> point) {
   BiasedLockHolder lock(lock_);
   Chunk*& link = index_.Find(ToAddress(address));
   if (link == nullptr || link->state != Chunk::State::kRaw) return false;
   Chunk& chunk = index_.Erase(link);
   CountFreed(chunk);
+  if (!point.has_value() && !host_can_touch_) {
+    FreeAt(chunk, home()->Now());
+    return true;
+  }
   // A block that no stream has used is still waiting for its previous user.
-  StreamPoints uses = {point};
+  StreamPoints uses = {point.value_or(LatestFree())};
   if (!home()->IsKnownToHavePassed(chunk.position)) {
     KeepLatest(uses, PointOn(home(), chunk.position));
     std::swap(uses.front(), uses.back());
@@ -115,61 +125,68 @@ StreamPoint Lane::ReadyPoint(const Slot& slot) {
   return PointOn(home(), static_cast<const Chunk*>(slot.detail)->position);
 }
 
-ABSL_ATTRIBUTE_ALWAYS_INLINE inline bool Lane::RecycleSlot(Slot& slot) {
-  CountFreed(*static_cast<Chunk*>(slot.detail));
-  slots_.Push(slot);
-  --buffers_;
-  return ABSL_PREDICT_FALSE(pool_ != nullptr) && buffers_ == 0;
-}
-
 void Lane::Free(Slot& slot) {
-  if (ABSL_PREDICT_FALSE(slot.user_bits() != 0 || host_can_touch_) || observers_.active()) {
-    return FreeSlowly(slot);
-  }
-  Chunk& chunk = *static_cast<Chunk*>(slot.detail);
-  bool was_last = false;
-  {
-    BiasedLockHolder lock(lock_);
+  auto free_plain = [&]() ABSL_ATTRIBUTE_ALWAYS_INLINE ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    Chunk& chunk = *static_cast<Chunk*>(slot.detail);
+    if (!CanFreePlain(chunk)) return false;
     slot.Expire();
-    was_last = RecycleSlot(slot);
-    FreeAt(chunk, home()->Now());
+    slots_.Push(slot);
+    FreePlain(chunk);
+    return true;
+  };
+  if (ABSL_PREDICT_FALSE(slot.user_bits() != 0 || observers_.active() ||
+                         !lock_.RunIfFavoured(free_plain))) {
+    FreeSlowly(slot);
   }
-  if (was_last) DropPool();
 }
 
 ABSL_ATTRIBUTE_NOINLINE void Lane::FreeSlowly(Slot& slot) {
   Chunk& chunk = *static_cast<Chunk*>(slot.detail);
-  const StreamPoints last_uses = table().Expire(slot);
-  void* const address = ToPointer(chunk.address);
-  table().device().observers().NotifyOfFree(
-      slot, {address, chunk.bytes - chunk.padding, shared_.backing.kind()});
-  if (shared_.sink->active()) {
-    shared_.sink->NoteFree(address, last_uses, shared_.backing.held_bytes());
+  // Listing the last uses is most of the cost, and only these need it.
+  std::optional<StreamPoints> last_uses;
+  if (slot.user_bits() != 0 || host_can_touch_ || observers_.active()) {
+    last_uses = table().Expire(slot);
+    void* const address = ToPointer(chunk.address);
+    table().device().observers().NotifyOfFree(
+        slot, {address, BlockOf(chunk).bytes, shared_.backing.kind()});
+    if (shared_.sink->active()) {
+      shared_.sink->NoteFree(address, *last_uses, shared_.backing.held_bytes());
+    }
+  } else {
+    slot.Expire();
   }
-  bool was_last = false;
-  {
-    BiasedLockHolder lock(lock_);
-    was_last = RecycleSlot(slot);
-    FreeOrPark(chunk, last_uses);
-  }
-  if (was_last) DropPool();
-}
-
-ABSL_ATTRIBUTE_NOINLINE void Lane::DropPool() {
   std::shared_ptr<void> pool;  // May destroy this lane, so it goes after the lock.
   BiasedLockHolder lock(lock_);
-  pool.swap(pool_);
+  CountFreed(chunk);
+  slots_.Push(slot);
+  last_uses.has_value() ? FreeOrPark(chunk, *last_uses) : FreeAt(chunk, home()->Now());
+  if (pool_ != nullptr && --buffers_left_ == 0) pool.swap(pool_);
 }
 
-ABSL_ATTRIBUTE_NOINLINE void Lane::JoinQueues(uint8_t queues) {
-  if ((unqueued_ & queues & kDonors) != 0) shared_.donors.Push(*this);
-  if ((unqueued_ & queues & kUnderspent) != 0) shared_.underspent.Push(*this);
-  unqueued_ &= ~queues;
+void Lane::CountFreed(const Chunk& chunk) {
+  counters_.bytes_in_use -= chunk.bytes;
+  if (chunk.owner_line == Chunk::kTagged) TagTable::Remove(*chunk.tag, BlockOf(chunk).bytes);
+  JoinQueues(kDonors | kUnderspent);
 }
 
+void Lane::JoinQueues(uint8_t queues) {
+  if ((chores_ & queues & kDonors) != 0) shared_.donors.Push(*this);
+  if ((chores_ & queues & kUnderspent) != 0) shared_.underspent.Push(*this);
+  chores_ &= ~queues;
+}
+
+// Counting the Buffers only now spares every allocation and free.
 void Lane::KeepWhileInUse(const std::shared_ptr<void>& pool) {
   BiasedLockHolder lock(lock_);
-  if (buffers_ > 0) pool_ = pool;
+  if (counters_.bytes_in_use == 0) return;
+  uint64_t buffers = 0;
+  auto count = [&](const Chunk& chunk) { buffers += chunk.state == Chunk::State::kBuffer ? 1 : 0; };
+  for (const Heap& heap : heaps_) heap.ForEach(count);
+  absl::c_for_each(stitched_, count);
+  if (buffers == 0) return;
+  buffers_left_ = buffers;
+  pool_ = pool;
+  chores_ |= kAlways;
 }
 
 Chunk* Lane::Reserve(Need need, size_t most_per_bin) {
@@ -221,23 +238,58 @@ void Lane::Unreserve(Chunk& chunk) {
 }
 
 Lane::Issued Lane::TryIssue(const Order& order) {
+  if (!IsRoutine(order.bytes, order.options.alignment)) return {};
+  const Need need{AlignUp(order.bytes, kChunkUnit), order.options.alignment};
   BiasedLockHolder lock(lock_);
-  Chunk* const chunk = TakeRoutinely(order.bytes, order.options, order.location, order.state);
-  return chunk != nullptr ? HandOut(*chunk) : Issued();
+  if (counters_.bytes_in_use + need.bytes > routine_allowance_) return {};
+  Heap& heap = *heap_of_[ClassOf(need.bytes)];
+  heap.EnsureSpare();
+  Chunk* const chunk =
+      need.alignment <= kChunkUnit ? heap.Take(need.bytes) : heap.TakeAligned(need);
+  if (chunk == nullptr) return {};
+  chunk->size_class = ClassOf(need.bytes);
+  return HandOut(*chunk, order);
+}
+
+ABSL_ATTRIBUTE_NOINLINE FastPath::NewBlock Lane::TryIssue(Chunk::State state, uint64_t bytes,
+                                                          const AllocateOptions& options,
+                                                          const SourceLocation& location) {
+  const Issued block = TryIssue({state, bytes, options, location});
+  return {block.address, block.slot};
 }
 
 Lane::Issued Lane::Issue(Chunk& chunk, const Order& order) {
   BiasedLockHolder lock(lock_);
-  CountTaken(chunk, order.state, order.bytes, order.options, order.location);
   routine_allowance_ = allowance_;
-  return HandOut(chunk);
+  return HandOut(chunk, order);
 }
 
-Lane::Issued Lane::HandOut(Chunk& chunk) {
-  const bool is_buffer = chunk.state == Chunk::State::kBuffer;
+inline Lane::Issued Lane::HandOut(Chunk& chunk, const Order& order) {
+  if (order.options.tag.empty()) {
+    chunk.owner_text = order.location.file;
+    chunk.owner_line = order.location.line;
+  } else {
+    chunk.tag = &tags_.Add(order.options.tag, order.bytes);
+    chunk.owner_line = Chunk::kTagged;
+  }
+  CountTaken(chunk, order.state, order.bytes);
+  counters_.largest_allocation_bytes = std::max(counters_.largest_allocation_bytes, chunk.bytes);
+  const bool is_buffer = order.state == Chunk::State::kBuffer;
   if (!is_buffer) index_.Insert(chunk);
   return {ToPointer(chunk.address), is_buffer ? &NewSlot(chunk) : nullptr,
           PointOn(home(), chunk.position)};
+}
+
+Slot& Lane::NewSlot(Chunk& chunk) {
+  constexpr size_t kSlotsAtOnce = 64;
+  Slot* slot = nullptr;
+  while ((slot = slots_.Pop()) == nullptr) table().Lend(kSlotsAtOnce, slots_);
+  return AttachSlot(*slot, chunk);
+}
+
+void Lane::FreeAt(Chunk& chunk, uint64_t position) {
+  if (chunk.is_stitched()) return FreeStitched(chunk, position);
+  heap_of_[chunk.size_class]->Free(chunk, position, home()->passed());
 }
 
 Chunk* Lane::Unstitch(Chunk& chunk, absl::Span<const StreamPoint> uses) {
@@ -247,7 +299,7 @@ Chunk* Lane::Unstitch(Chunk& chunk, absl::Span<const StreamPoint> uses) {
   return chunk.below;
 }
 
-ABSL_ATTRIBUTE_NOINLINE void Lane::FreeStitched(Chunk& chunk, uint64_t position) {
+void Lane::FreeStitched(Chunk& chunk, uint64_t position) {
   for (Chunk* piece = Unstitch(chunk, {PointOn(home(), position)}); piece != nullptr;) {
     heaps_[kLarge].Free(*std::exchange(piece, piece->next), position, home()->passed());
   }
@@ -397,7 +449,7 @@ bool Lane::HasFreeMemory() {
 
 bool Lane::Requeue() {
   BiasedLockHolder lock(lock_);
-  unqueued_ |= kDonors;
+  chores_ |= kDonors;
   if (!HasFreeMemoryLocked()) return false;
   JoinQueues(kDonors);
   return true;
@@ -420,17 +472,21 @@ uint64_t Lane::RaiseAllowance(uint64_t least_bytes, uint64_t most_bytes) {
 
 uint64_t Lane::SurrenderAllowance() {
   BiasedLockHolder lock(lock_);
-  unqueued_ |= kUnderspent;
+  chores_ |= kUnderspent;
   const uint64_t unused = allowance_ - std::min(allowance_, counters_.bytes_in_use);
   allowance_ -= unused;
   routine_allowance_ = 0;
   return unused;
 }
 
+void Lane::CloseFastPath() {
+  BiasedLockHolder lock(lock_);
+  routine_allowance_ = 0;
+}
+
 Lane::Counters Lane::ReadCounters() {
   BiasedLockHolder lock(lock_);
   Counters counters = counters_;
-  counters.parked_bytes = parked_.bytes();
   counters.largest_free_bytes =
       std::max(heaps_[kSmall].bins().LargestBytes(), heaps_[kLarge].bins().LargestBytes());
   return counters;

@@ -1,7 +1,6 @@
 // The paged allocator's fast path: the heaps of one stream.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -104,7 +103,6 @@ class Lane final : public Issuer {
     uint64_t bytes_in_use = 0;
     uint64_t largest_allocation_bytes = 0;
     uint64_t largest_free_bytes = 0;
-    uint64_t parked_bytes = 0;
   };
 
   // A request that has been checked. `state` is that of a block.
@@ -157,16 +155,16 @@ class Lane final : public Issuer {
 
   // Blocks.
 
-  // As in FastPath. `bytes` is not zero and is below Bins::kSizeLimit when rounded.
+  // As in FastPath. A free is on this lane's stream, or else at `point` of another.
   FastPath::NewBlock TryAllocate(uint64_t bytes, const AllocateOptions& options,
                                  const SourceLocation& location);
   void* TryAllocateRaw(uint64_t bytes, const AllocateOptions& options,
                        const SourceLocation& location);
-  // The same for any kind of block. The address is null if the request is not routine.
+  bool TryDeallocateRaw(void* address, std::optional<StreamPoint> point);
+  // The quickest form of that, which declines more.
+  bool TryDeallocatePlainRaw(void* address);
+  // Serves any kind of block from a hole at hand, or gives a null address.
   Issued TryIssue(const Order& order);
-  // For a free on this lane's stream, and for one at `point` of another stream.
-  bool TryDeallocateRaw(void* address);
-  bool TryDeallocateRaw(void* address, StreamPoint point);
   FastPath::RawBlock Transfer(void* address, Holder new_holder);
   // Frees a block that is for an adaptor. False if this lane has no such block.
   bool Release(void* address, const StreamPoints& last_uses);
@@ -228,6 +226,8 @@ class Lane final : public Issuer {
   uint64_t RaiseAllowance(uint64_t least_bytes, uint64_t most_bytes);
   // For a lane that has been popped from the underspent: gives up the allowance that is unused.
   uint64_t SurrenderAllowance();
+  // Sends the next request to the pool, whatever the allowance.
+  void CloseFastPath();
 
   Counters ReadCounters();
   uint64_t allocations();
@@ -243,23 +243,33 @@ class Lane final : public Issuer {
   };
   using ChunkList = absl::InlinedVector<Chunk*, 32>;
 
-  // The bits of `unqueued_`.
+  // The bits of `chores_`. The first two are the queues that the lane is not in, and so joins at
+  // its next free. The last keeps every free off the plain path.
   static constexpr uint8_t kDonors = 1;
   static constexpr uint8_t kUnderspent = 2;
+  static constexpr uint8_t kAlways = 4;
 
-  Chunk* TakeRoutinely(uint64_t bytes, const AllocateOptions& options,
-                       const SourceLocation& location, Chunk::State state)
+  // A *plain* call is the commonest kind: it has no tag or special alignment, sets no record, and
+  // needs no chore and no new record. Its path makes no call, which would cost it a stack frame.
+  static bool IsPlain(const AllocateOptions& options) {
+    return ABSL_PREDICT_TRUE(options.alignment == kChunkUnit && options.tag.empty());
+  }
+  Chunk* TakePlain(uint64_t bytes, const SourceLocation& location, Chunk::State state)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  void CountTaken(Chunk& chunk, Chunk::State state, uint64_t bytes, const AllocateOptions& options,
-                  const SourceLocation& location) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  bool CanFreePlain(const Chunk& chunk) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void FreePlain(Chunk& chunk) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  // TryIssue, for the calls that the plain path declines.
+  FastPath::NewBlock TryIssue(Chunk::State state, uint64_t bytes, const AllocateOptions& options,
+                              const SourceLocation& location);
+
+  void CountTaken(Chunk& chunk, Chunk::State state, uint64_t bytes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void CountFreed(const Chunk& chunk) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Slot& AttachSlot(Slot& slot, Chunk& chunk);
   Slot& NewSlot(Chunk& chunk) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  Issued HandOut(Chunk& chunk) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Issued HandOut(Chunk& chunk, const Order& order) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void JoinQueues(uint8_t queues) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void FreeSlowly(Slot& slot);
-  // Returns whether that was the last Buffer of an allocator that is gone.
-  bool RecycleSlot(Slot& slot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  void DropPool();
 
   // Frees memory that only this lane's stream may be using, until `position`.
   void FreeAt(Chunk& chunk, uint64_t position) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
@@ -278,14 +288,11 @@ class Lane final : public Issuer {
   const bool host_can_touch_;
   const ObserverList& observers_;
   BiasedLock lock_;
-  // The queues that the lane is not in, and so joins at its next free.
-  uint8_t unqueued_ ABSL_GUARDED_BY(lock_) = kDonors | kUnderspent;
+  uint8_t chores_ ABSL_GUARDED_BY(lock_) = kDonors | kUnderspent | (host_can_touch_ ? kAlways : 0);
   Counters counters_ ABSL_GUARDED_BY(lock_);
   // The allowance, or zero if the lane has given some up since it last left the fast path. So the
   // pool hears when a stream's turn comes again.
   uint64_t routine_allowance_ ABSL_GUARDED_BY(lock_) = 0;
-  uint64_t buffers_ ABSL_GUARDED_BY(lock_) = 0;
-  std::shared_ptr<void> pool_ ABSL_GUARDED_BY(lock_);
   SlotList slots_ ABSL_GUARDED_BY(lock_);
   // For the fast path. Given an index, the compiler would compute the heap's address at each use.
   std::array<Heap*, 2> heap_of_{};
@@ -298,100 +305,98 @@ class Lane final : public Issuer {
   TagTable tags_ ABSL_GUARDED_BY(lock_);
   uint64_t allowance_ ABSL_GUARDED_BY(lock_) = 0;
   uint64_t highest_need_ ABSL_GUARDED_BY(lock_) = 0;
+  // These two are set once the allocator is gone, until the last Buffer is.
+  uint64_t buffers_left_ ABSL_GUARDED_BY(lock_) = 0;
+  std::shared_ptr<void> pool_ ABSL_GUARDED_BY(lock_);
   Shared& shared_;
   History history_;
 };
 
-// The routine calls are here so that the pool's entry points can inline them.
+// The plain paths are here so that the pool's entry points can inline them.
 
-ABSL_ATTRIBUTE_ALWAYS_INLINE inline void Lane::CountTaken(Chunk& chunk, Chunk::State state,
-                                                          uint64_t bytes,
-                                                          const AllocateOptions& options,
-                                                          const SourceLocation& location) {
-  if (ABSL_PREDICT_TRUE(options.tag.empty())) {
-    chunk.owner_text = location.file;
-    chunk.owner_line = location.line;
-  } else {
-    chunk.tag = &tags_.Add(options.tag, bytes);
-    chunk.owner_line = Chunk::kTagged;
-  }
-  chunk.padding = chunk.bytes - bytes;
+inline void Lane::CountTaken(Chunk& chunk, Chunk::State state, uint64_t bytes) {
+  chunk.padding = -bytes % kChunkUnit;
   chunk.state = state;
   ++counters_.allocations;
-  counters_.bytes_in_use += chunk.bytes;
-  counters_.largest_allocation_bytes = std::max(counters_.largest_allocation_bytes, chunk.bytes);
+  counters_.bytes_in_use += AlignUp(bytes, kChunkUnit);
 }
 
-ABSL_ATTRIBUTE_ALWAYS_INLINE inline void Lane::CountFreed(const Chunk& chunk) {
-  counters_.bytes_in_use -= chunk.bytes;
-  if (ABSL_PREDICT_FALSE(chunk.owner_line == Chunk::kTagged)) {
-    TagTable::Remove(*chunk.tag, chunk.bytes - chunk.padding);
-  }
-  if (ABSL_PREDICT_FALSE(unqueued_ != 0)) JoinQueues(unqueued_);
+inline Slot& Lane::AttachSlot(Slot& slot, Chunk& chunk) {
+  slot.set_issuer(*this);
+  slot.detail = &chunk;
+  return slot;
 }
 
-ABSL_ATTRIBUTE_ALWAYS_INLINE inline Chunk* Lane::TakeRoutinely(uint64_t bytes,
-                                                               const AllocateOptions& options,
-                                                               const SourceLocation& location,
-                                                               Chunk::State state) {
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline Chunk* Lane::TakePlain(uint64_t bytes,
+                                                           const SourceLocation& location,
+                                                           Chunk::State state) {
+  if (ABSL_PREDICT_FALSE(bytes - 1 >= counters_.largest_allocation_bytes)) return nullptr;
   const uint64_t rounded = AlignUp(bytes, kChunkUnit);
   if (ABSL_PREDICT_FALSE(counters_.bytes_in_use + rounded > routine_allowance_)) return nullptr;
   const SizeClass size_class = ClassOf(rounded);
   Heap& heap = *heap_of_[size_class];
-  Chunk* chunk = ABSL_PREDICT_TRUE(options.alignment <= kChunkUnit)
-                     ? heap.Take(rounded)
-                     : heap.TakeAligned({rounded, options.alignment});
+  Chunk* const chunk = ABSL_PREDICT_TRUE(heap.has_spare()) ? heap.Take(rounded) : nullptr;
   if (ABSL_PREDICT_FALSE(chunk == nullptr)) return nullptr;
   chunk->size_class = size_class;
-  CountTaken(*chunk, state, bytes, options, location);
+  chunk->owner_text = location.file;
+  chunk->owner_line = location.line;
+  CountTaken(*chunk, state, bytes);
   return chunk;
 }
 
-ABSL_ATTRIBUTE_ALWAYS_INLINE inline Slot& Lane::NewSlot(Chunk& chunk) {
-  constexpr size_t kSlotsAtOnce = 64;
-  Slot* slot = slots_.Pop();
-  while (ABSL_PREDICT_FALSE(slot == nullptr)) {
-    table().Lend(kSlotsAtOnce, slots_);
-    slot = slots_.Pop();
-  }
-  slot->set_issuer(*this);
-  slot->detail = &chunk;
-  ++buffers_;
-  return *slot;
+inline bool Lane::CanFreePlain(const Chunk& chunk) const {
+  return ABSL_PREDICT_TRUE(chores_ == 0 && chunk.owner_line != Chunk::kTagged &&
+                           !chunk.is_stitched());
 }
 
-ABSL_ATTRIBUTE_ALWAYS_INLINE inline void Lane::FreeAt(Chunk& chunk, uint64_t position) {
-  if (ABSL_PREDICT_FALSE(chunk.is_stitched())) return FreeStitched(chunk, position);
-  heap_of_[chunk.size_class]->Free(chunk, position, home()->passed());
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline void Lane::FreePlain(Chunk& chunk) {
+  counters_.bytes_in_use -= chunk.bytes;
+  const Timeline& stream = *home();
+  heap_of_[chunk.size_class]->FreeAtLatest(chunk, stream.Now(), stream.passed());
 }
 
 ABSL_ATTRIBUTE_ALWAYS_INLINE inline FastPath::NewBlock Lane::TryAllocate(
     uint64_t bytes, const AllocateOptions& options, const SourceLocation& location) {
-  BiasedLockHolder lock(lock_);
-  Chunk* chunk = TakeRoutinely(bytes, options, location, Chunk::State::kBuffer);
-  if (ABSL_PREDICT_FALSE(chunk == nullptr)) return {};
-  return {ToPointer(chunk->address), &NewSlot(*chunk)};
+  auto take = [&]() ABSL_ATTRIBUTE_ALWAYS_INLINE ABSL_EXCLUSIVE_LOCKS_REQUIRED(
+                  lock_) -> FastPath::NewBlock {
+    if (ABSL_PREDICT_FALSE(!slots_.has_usable_first())) return {};
+    Chunk* const chunk = TakePlain(bytes, location, Chunk::State::kBuffer);
+    if (ABSL_PREDICT_FALSE(chunk == nullptr)) return {};
+    return {ToPointer(chunk->address), &AttachSlot(slots_.PopFirst(), *chunk)};
+  };
+  if (IsPlain(options)) {
+    const FastPath::NewBlock block = lock_.RunIfFavoured(take);
+    if (ABSL_PREDICT_TRUE(block.slot != nullptr)) return block;
+  }
+  return TryIssue(Chunk::State::kBuffer, bytes, options, location);
 }
 
 ABSL_ATTRIBUTE_ALWAYS_INLINE inline void* Lane::TryAllocateRaw(uint64_t bytes,
                                                                const AllocateOptions& options,
                                                                const SourceLocation& location) {
-  BiasedLockHolder lock(lock_);
-  Chunk* chunk = TakeRoutinely(bytes, options, location, Chunk::State::kRaw);
-  if (ABSL_PREDICT_FALSE(chunk == nullptr)) return nullptr;
-  index_.Insert(*chunk);
-  return ToPointer(chunk->address);
+  auto take = [&]() ABSL_ATTRIBUTE_ALWAYS_INLINE ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) -> void* {
+    if (ABSL_PREDICT_FALSE(index_.is_full())) return nullptr;
+    Chunk* const chunk = TakePlain(bytes, location, Chunk::State::kRaw);
+    if (ABSL_PREDICT_FALSE(chunk == nullptr)) return nullptr;
+    index_.InsertWithRoom(*chunk);
+    return ToPointer(chunk->address);
+  };
+  void* const address = IsPlain(options) ? lock_.RunIfFavoured(take) : nullptr;
+  if (ABSL_PREDICT_TRUE(address != nullptr)) return address;
+  return TryIssue(Chunk::State::kRaw, bytes, options, location).address;
 }
 
-ABSL_ATTRIBUTE_ALWAYS_INLINE inline bool Lane::TryDeallocateRaw(void* address) {
-  if (ABSL_PREDICT_FALSE(host_can_touch_)) return false;
-  BiasedLockHolder lock(lock_);
-  Chunk*& link = index_.Find(ToAddress(address));
-  if (ABSL_PREDICT_FALSE(link == nullptr || link->state != Chunk::State::kRaw)) return false;
-  Chunk& chunk = index_.Erase(link);
-  CountFreed(chunk);
-  FreeAt(chunk, home()->Now());
-  return true;
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline bool Lane::TryDeallocatePlainRaw(void* address) {
+  return lock_.RunIfFavoured(
+      [&]() ABSL_ATTRIBUTE_ALWAYS_INLINE ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+        Chunk*& link = index_.Find(ToAddress(address));
+        if (ABSL_PREDICT_FALSE(link == nullptr || link->state != Chunk::State::kRaw ||
+                               !CanFreePlain(*link))) {
+          return false;
+        }
+        FreePlain(index_.Erase(link));
+        return true;
+      });
 }
 
 }  // namespace sluice::internal

@@ -77,7 +77,6 @@ Lane::Counters Lanes::ReadCounters() {
   Lane::Counters sum;
   for (Lane* lane : All()) {
     const Lane::Counters counters = lane->ReadCounters();
-    sum.parked_bytes += counters.parked_bytes;
     sum.allocations += counters.allocations;
     sum.bytes_in_use += counters.bytes_in_use;
     sum.largest_allocation_bytes =

@@ -24,6 +24,7 @@ class PageSource {
   uint64_t headroom_bytes() const { return headroom_bytes_; }
   uint64_t held_bytes() const { return held_bytes_; }
   uint64_t peak_held_bytes() const { return peak_held_bytes_; }
+  bool is_over_limit() const { return held_bytes() > limit_bytes(); }
   uint64_t bytes_under_limit() const {
     const uint64_t limit = limit_bytes_;
     return limit - std::min(limit, held_bytes());

@@ -10,7 +10,6 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/base/optimization.h"
-#include "absl/numeric/bits.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/escaping.h"
@@ -40,12 +39,6 @@
 
 namespace sluice::internal {
 namespace {
-
-bool IsRoutine(uint64_t bytes, uint64_t alignment) {
-  constexpr uint64_t kLargest = Bins::kSizeLimit / 2;
-  return bytes - 1 < kLargest && (ABSL_PREDICT_TRUE(alignment == kChunkUnit) ||
-                                  (absl::has_single_bit(alignment) && alignment < kLargest));
-}
 
 MemoryPool::Block Describe(const Lane::Block& block) {
   return {ToPointer(block.address), block.bytes, NameOf(block.owner)};
@@ -107,14 +100,14 @@ class Pool final : private FastPath, public MemoryPool {
   absl::Status DoResetPeaks() override;
   AllocatorStats GetStats() override;
   Shortage GetShortage() override;
+  uint64_t GetHeldBytes() override { return backing_.held_bytes(); }
 
   // Null unless the call may skip Allocator's checks.
-  Lane* LaneForRoutineCall(uint64_t bytes, Stream& stream, uint64_t alignment) const {
-    return ABSL_PREDICT_TRUE(device_.IsRoutine() && IsRoutine(bytes, alignment))
-               ? lanes_.Find(CoreOf(stream).timeline())
-               : nullptr;
+  Lane* LaneForRoutineCall(Stream& stream) const {
+    return ABSL_PREDICT_TRUE(device_.IsRoutine()) ? lanes_.Find(CoreOf(stream).timeline())
+                                                  : nullptr;
   }
-  bool TryDeallocateOnOtherStream(void* address, Stream& stream);
+  bool TryDeallocateInAnyLane(void* address, Stream& stream);
   absl::StatusOr<Lane::Issued> Issue(const Lane::Order& order, Stream& stream);
 
   DeviceLink& device_;
@@ -126,14 +119,14 @@ class Pool final : private FastPath, public MemoryPool {
 
 FastPath::NewBlock Pool::TryAllocate(uint64_t bytes, Stream& stream, const AllocateOptions& options,
                                      const SourceLocation& location) {
-  Lane* lane = LaneForRoutineCall(bytes, stream, options.alignment);
+  Lane* lane = LaneForRoutineCall(stream);
   if (ABSL_PREDICT_FALSE(lane == nullptr)) return {};
   return lane->TryAllocate(bytes, options, location);
 }
 
 void* Pool::TryAllocateRaw(uint64_t bytes, Stream& stream, const AllocateOptions& options,
                            const SourceLocation& location) {
-  Lane* lane = LaneForRoutineCall(bytes, stream, options.alignment);
+  Lane* lane = LaneForRoutineCall(stream);
   if (ABSL_PREDICT_FALSE(lane == nullptr)) return nullptr;
   return lane->TryAllocateRaw(bytes, options, location);
 }
@@ -141,12 +134,14 @@ void* Pool::TryAllocateRaw(uint64_t bytes, Stream& stream, const AllocateOptions
 bool Pool::TryDeallocateRaw(void* address, Stream& stream) {
   if (ABSL_PREDICT_FALSE(device_.observers().active() || InForkedChild())) return false;
   Lane* lane = lanes_.Find(CoreOf(stream).timeline());
-  return ABSL_PREDICT_TRUE(lane != nullptr && lane->TryDeallocateRaw(address)) ||
-         TryDeallocateOnOtherStream(address, stream);
+  return ABSL_PREDICT_TRUE(lane != nullptr && lane->TryDeallocatePlainRaw(address)) ||
+         TryDeallocateInAnyLane(address, stream);
 }
 
-ABSL_ATTRIBUTE_NOINLINE bool Pool::TryDeallocateOnOtherStream(void* address, Stream& stream) {
+ABSL_ATTRIBUTE_NOINLINE bool Pool::TryDeallocateInAnyLane(void* address, Stream& stream) {
   if (&stream.executor() != &executor()) return false;
+  Lane* const own = lanes_.Find(CoreOf(stream).timeline());
+  if (own != nullptr && own->TryDeallocateRaw(address, std::nullopt)) return true;
   Lane* lane = lanes_.At(address);
   return lane != nullptr && lane->TryDeallocateRaw(address, stream.Now());
 }
@@ -172,9 +167,7 @@ absl::StatusOr<Allocator::Allocation> Pool::DoAllocate(const Request& request, S
 absl::StatusOr<Lane::Issued> Pool::Issue(const Lane::Order& order, Stream& stream) {
   Lane& lane = lanes_.For(CoreOf(stream).timeline());
   // Adaptors, observers and listeners bring routine calls here too.
-  if (IsRoutine(order.bytes, order.options.alignment)) {
-    if (const Lane::Issued block = lane.TryIssue(order); block.address != nullptr) return block;
-  }
+  if (const Lane::Issued block = lane.TryIssue(order); block.address != nullptr) return block;
   SLUICE_ASSIGN_OR_RETURN(Chunk* const chunk,
                           memory_->Reserve(order.bytes, order.options.alignment, lane, stream));
   // A block that is freed by its address must be found by it.
@@ -183,6 +176,8 @@ absl::StatusOr<Lane::Issued> Pool::Issue(const Lane::Order& order, Stream& strea
   }
   const Lane::Issued block = lane.Issue(*chunk, order);
   lanes_.meter().Settle(lane);
+  // The fast path knows nothing of the limit.
+  if (backing_.source().is_over_limit()) lane.CloseFastPath();
   return block;
 }
 
@@ -213,7 +208,8 @@ absl::Status Pool::DoSetLimit(uint64_t bytes) {
   backing_.SetLimit(std::min(bytes, most));
   PageSource& source = backing_.source();
   for (const std::shared_ptr<PoolMemory>& pool : source.pools().Live()) {
-    if (source.held_bytes() <= source.limit_bytes()) break;
+    if (!source.is_over_limit()) break;
+    for (Lane* lane : pool->lanes().All()) lane->CloseFastPath();
     SLUICE_RETURN_IF_ERROR(pool->ReleaseIdleUnits({.may_wait_for_device = true}).status());
   }
   return absl::OkStatus();
@@ -241,10 +237,10 @@ AllocatorStats Pool::GetStats() {
 }
 
 Allocator::Shortage Pool::GetShortage() {
-  const uint64_t all_held = backing_.source().held_bytes();
-  Shortage shortage{.pending_bytes = memory_->SiblingsFreeUnitBytes(),
+  const PoolMemory::Others others = memory_->SurveySiblings();
+  Shortage shortage{.pending_bytes = others.free_bytes,
                     .headroom_bytes = backing_.source().headroom_bytes(),
-                    .sibling_bytes = all_held - std::min(all_held, backing_.held_bytes())};
+                    .sibling_bytes = others.held_bytes - others.free_bytes};
   if (kind() == MemoryKind::kDevice) {
     shortage.pending_bytes += CoreOf(executor()).reclaimer.pending_bytes();
   }

@@ -21,7 +21,8 @@ struct PoolOptions {
 
 std::shared_ptr<MemoryPool> NewPool(std::unique_ptr<Backing> backing, PoolOptions options);
 
-// These two take a pool from NewPool. For the first, see PoolMemory.
+// These two take a pool from NewPool. The first gives the size of its pages or regions in which
+// nothing is live, whether or not work still uses them.
 uint64_t FreeUnitBytes(MemoryPool& pool);
 Backing& BackingOf(MemoryPool& pool);
 

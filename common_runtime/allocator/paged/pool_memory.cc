@@ -25,6 +25,7 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/free_ranges.h"
+#include "stream_executor/base/messages.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/core/executor_core.h"
 #include "stream_executor/core/memory/event_sink.h"
@@ -33,7 +34,6 @@
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
-#include "stream_executor/base/messages.h"
 
 namespace sluice::internal {
 namespace {
@@ -70,6 +70,9 @@ PoolMemory::~PoolMemory() {
     if (lane->BusyBytes() > 0) KeepLatest(uses, lane->LatestFree());
     for (const StreamPoint use : lane->ParkedUses()) KeepLatest(uses, use);
   }
+  for (const Lot& lot : set_aside_) {
+    for (const StreamPoint use : lot.uses) KeepLatest(uses, use);
+  }
   const uint64_t bytes = backing_->held_bytes();
   const MemoryKind kind = backing_->kind();
   parts_.reclaimer.RunAfter(
@@ -82,6 +85,7 @@ absl::StatusOr<Chunk*> PoolMemory::Reserve(uint64_t bytes, uint64_t alignment, L
     return absl::ResourceExhaustedError("over the limit");
   }
   const Need need{AlignUp(bytes, kChunkUnit), alignment};
+  if (backing_->source().is_over_limit()) SLUICE_RETURN_IF_ERROR(EnforceLimit(need));
   // When another stream's turn begins, the refill gathers free memory before any is chosen.
   if (latest_lane_.exchange(&lane, std::memory_order_relaxed) == &lane) {
     if (Chunk* chunk = lane.Reserve(need)) return chunk;
@@ -105,9 +109,21 @@ absl::StatusOr<Chunk*> PoolMemory::Reserve(uint64_t bytes, uint64_t alignment, L
 absl::StatusOr<Chunk*> PoolMemory::ReserveAfterRefill(Need need, Lane& lane, Stream& stream) {
   const bool collides = threads_refilling_++ > 0;
   MutexLock lock(mutex_);
+  CollectSetAside();
   absl::StatusOr<Chunk*> chunk = Refill(refills_, need, lane, stream).Run(collides);
   --threads_refilling_;
   return chunk;
+}
+
+absl::Status PoolMemory::EnforceLimit(Need need) {
+  for (const std::shared_ptr<PoolMemory>& pool : backing_->source().pools().Live()) {
+    if (!backing_->source().is_over_limit()) return absl::OkStatus();
+    SLUICE_RETURN_IF_ERROR(pool->ReleaseIdleUnits({.least_bytes = 1}).status());
+  }
+  const Others others = SurveySiblings();
+  const uint64_t in_use = lanes_.meter().Recount() + others.held_bytes - others.free_bytes;
+  if (in_use + need.bytes <= backing_->limit_bytes()) return absl::OkStatus();
+  return absl::ResourceExhaustedError("over the limit");
 }
 
 absl::Status PoolMemory::BoundWhatIsStuck() {
@@ -134,7 +150,7 @@ absl::StatusOr<std::optional<Shortfall>> PoolMemory::GiveBackFor(Need need, Outl
   const uint64_t in_use = lanes_.meter().Recount();
   if (in_use + need.bytes > backing_->limit_bytes()) return std::nullopt;
   // Read first, since they may go back at any moment.
-  uint64_t awaited_bytes = parts_.reclaimer.awaited_card_bytes();
+  const uint64_t dropped_bytes = parts_.reclaimer.awaited_card_bytes();
   SLUICE_ASSIGN_OR_RETURN(const uint64_t room, backing_->Room());
   const uint64_t held = backing_->held_bytes();
   const uint64_t new_bytes = need.bytes - std::min(need.bytes, held - std::min(held, in_use));
@@ -144,18 +160,18 @@ absl::StatusOr<std::optional<Shortfall>> PoolMemory::GiveBackFor(Need need, Outl
   }
 
   // Freeing a region waits for the device, so it is done only if it could help.
-  const uint64_t siblings_bytes = SiblingsFreeUnitBytes();
+  const Others others = SurveySiblings();
   const uint64_t lacking = need.bytes - std::min(need.bytes, room);
   if (!has_pages()) {
-    const Release own{.least_bytes = lacking - std::min(lacking, siblings_bytes)};
+    const Release own{.least_bytes = lacking - std::min(lacking, others.free_bytes)};
     SLUICE_RETURN_IF_ERROR(ReleaseIdleUnits(own).status());
   }
-  if (siblings_bytes > 0 && siblings_bytes + room + awaited_bytes >= new_bytes) {
+  if (others.free_bytes > 0 && LaterRoom(room, dropped_bytes, others) >= new_bytes) {
     SLUICE_ASSIGN_OR_RETURN(shortfall.may_fit_now, TakeFromSiblings(lacking));
-    awaited_bytes += SiblingsFreeUnitBytes();
+    if (shortfall.may_fit_now) return shortfall;
   }
-  SLUICE_ASSIGN_OR_RETURN(outlook, OutlookFor(need, awaited_bytes));
-  shortfall.may_fit_now |= outlook == Outlook::kFitsNow;
+  SLUICE_ASSIGN_OR_RETURN(outlook, OutlookFor(need, dropped_bytes, others));
+  shortfall.may_fit_now = outlook == Outlook::kFitsNow;
   return shortfall;
 }
 
@@ -165,10 +181,14 @@ std::vector<std::shared_ptr<PoolMemory>> PoolMemory::Siblings() {
   return pools;
 }
 
-uint64_t PoolMemory::SiblingsFreeUnitBytes() {
-  uint64_t bytes = 0;
-  for (const std::shared_ptr<PoolMemory>& sibling : Siblings()) bytes += sibling->FreeUnitBytes();
-  return bytes;
+PoolMemory::Others PoolMemory::SurveySiblings() {
+  Others others;
+  for (const std::shared_ptr<PoolMemory>& sibling : Siblings()) {
+    const uint64_t held = sibling->backing_->held_bytes();
+    others.held_bytes += held;
+    if (held > 0) others.free_bytes += std::min(held, sibling->FreeUnitBytes());
+  }
+  return others;
 }
 
 absl::StatusOr<bool> PoolMemory::TakeFromSiblings(uint64_t bytes) {
@@ -180,34 +200,77 @@ absl::StatusOr<bool> PoolMemory::TakeFromSiblings(uint64_t bytes) {
     for (const std::shared_ptr<PoolMemory>& sibling : Siblings()) {
       if (taken >= wanted) break;
       SLUICE_ASSIGN_OR_RETURN(const uint64_t given,
-                              sibling->ReleaseIdleUnits({may_wait_for_device, 0, wanted - taken}));
+                              sibling->ReleaseIdleUnits({may_wait_for_device, 1, wanted - taken}));
       taken += given;
     }
     if (taken > 0) return true;
   }
+  for (const std::shared_ptr<PoolMemory>& sibling : Siblings()) {
+    if (taken < wanted) taken += sibling->SetAside(wanted - taken);
+  }
   return false;
 }
 
-absl::StatusOr<PoolMemory::Outlook> PoolMemory::OutlookFor(Need need, uint64_t awaited_bytes) {
-  // The pool's own pages were within reach even while they were busy.
-  if (has_pages() && awaited_bytes == 0) return Outlook::kNoFit;
-  SLUICE_ASSIGN_OR_RETURN(const uint64_t room, backing_->Room());
-  MutexLock lock(mutex_);
+uint64_t PoolMemory::SetAside(uint64_t bytes) {
+  const MutexLock lock(mutex_);
+  // A request that is waiting asks again and again.
+  if (set_aside_.empty()) {
+    auto can_pass = [](const Lot& lot) { return absl::c_none_of(lot.uses, NeedsDeviceWait); };
+    const FreeRanges chosen = UnitsIn(SurveyAll(kWholeUnits, can_pass), bytes);
+    set_aside_ = commons_.WithdrawIf(
+        Commons::kEverywhere, kWholeUnits, nullptr,
+        [&](const Lot& lot) { return chosen.Overlapping(lot.range).has_value() && can_pass(lot); });
+  }
+  uint64_t total = 0;
+  for (const Lot& lot : set_aside_) total += lot.range.bytes;
+  return total;
+}
+
+void PoolMemory::CollectSetAside() {
+  auto collect = [&](const Lot& lot) {
+    if (!absl::c_all_of(lot.uses, [](StreamPoint use) { return use.HasPassed(); })) return false;
+    commons_.Add(lot.range, lot.size_class);
+    return true;
+  };
+  set_aside_.erase(std::remove_if(set_aside_.begin(), set_aside_.end(), collect), set_aside_.end());
+}
+
+uint64_t PoolMemory::LaterRoom(uint64_t room, uint64_t dropped_bytes, Others others) const {
+  // What neither this pool nor a sibling holds under the limit is a destroyed sibling's, if any.
+  const uint64_t kept = backing_->held_bytes() + others.held_bytes - others.free_bytes;
   const uint64_t limit = backing_->limit_bytes();
-  const uint64_t later_room =
-      std::min(room + awaited_bytes, limit - std::min(limit, backing_->held_bytes()));
+  const uint64_t dropped = backing_->kind() == MemoryKind::kDevice ? dropped_bytes : 0;
+  return std::min(room + others.free_bytes + dropped, limit - std::min(limit, kept));
+}
+
+absl::StatusOr<PoolMemory::Outlook> PoolMemory::OutlookFor(Need need, uint64_t dropped_bytes,
+                                                           Others others) {
+  SLUICE_ASSIGN_OR_RETURN(const uint64_t room, backing_->Room());
+  const uint64_t later_room = LaterRoom(room, dropped_bytes, others);
+  MutexLock lock(mutex_);
+  // The pool's own pages were within reach even while they were busy.
+  if (has_pages() && later_room <= room && set_aside_.empty()) return Outlook::kNoFit;
+  const bool has_set_aside = !set_aside_.empty();
   // Either a hole fits, or whole units and the driver's memory make up the request.
   auto fits = [&](absl::FunctionRef<bool(const Lot&)> accepts,
                   uint64_t new_bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    const FreeRanges free = commons_.Survey(Commons::kEverywhere, need, nullptr, accepts);
+    const FreeRanges free = SurveyAll(need, accepts);
     const uint64_t unit_bytes = UnitBytesIn(free);
     // With nothing that the refill lacked, the driver would only refuse again.
-    const bool has_more = new_bytes > room || (unit_bytes > 0 && !has_pages());
+    const bool has_more = new_bytes > room || (unit_bytes > 0 && (!has_pages() || has_set_aside));
     return free.BestFit(need).has_value() ||
            (has_more && new_bytes + unit_bytes >= Aligner::PaddedBytes(need.bytes, need.alignment));
   };
   if (fits(HasAllPassed, room)) return Outlook::kFitsNow;
   return fits(AnyLot, later_room) ? Outlook::kFitsLater : Outlook::kNoFit;
+}
+
+FreeRanges PoolMemory::SurveyAll(Need need, absl::FunctionRef<bool(const Lot&)> accepts) {
+  FreeRanges ranges = commons_.Survey(Commons::kEverywhere, need, nullptr, accepts);
+  for (const Lot& lot : set_aside_) {
+    if (accepts(lot)) ranges.Add(lot.range, backing_->JoinsOf(lot.range));
+  }
+  return ranges;
 }
 
 FreeRanges PoolMemory::UnitsIn(const FreeRanges& ranges, uint64_t enough_bytes) const {
@@ -236,7 +299,7 @@ uint64_t PoolMemory::UnitBytesIn(const FreeRanges& ranges) const {
 
 uint64_t PoolMemory::FreeUnitBytes() {
   MutexLock lock(mutex_);
-  return UnitBytesIn(commons_.Survey(Commons::kEverywhere, kWholeUnits, nullptr, AnyLot));
+  return UnitBytesIn(SurveyAll(kWholeUnits, AnyLot));
 }
 
 // The memory is out of its lane meanwhile, because there it would join later frees and be busy
@@ -264,11 +327,15 @@ absl::StatusOr<uint64_t> PoolMemory::ReleaseIdleUnits(Release release) {
   {
     MutexLock lock(mutex_);
     if (release.may_wait_for_device) status = GatherAfterDeviceWait();
+    CollectSetAside();
     commons_.GatherAllIdle(kWholeUnits);
     const FreeRanges idle =
         UnitsIn(commons_.Survey({0, SIZE_MAX}, kWholeUnits, nullptr, AnyLot), release.enough_bytes);
-    if (UnitBytesIn(idle) < release.least_bytes) return 0;
-    if (has_pages()) SLUICE_RETURN_IF_ERROR(backing_->views()->Evacuate(idle));
+    if (UnitBytesIn(idle) < release.least_bytes) {
+      return status.ok() ? absl::StatusOr<uint64_t>(0) : status;
+    }
+    const bool is_whole = release.enough_bytes == UINT64_MAX;
+    if (has_pages()) SLUICE_RETURN_IF_ERROR(backing_->views()->Evacuate(idle, is_whole));
     idle.VisitLargest([&](AddressRange range) {
       const absl::StatusOr<std::vector<Unit>> detached = backing_->Detach(range);
       status.Update(detached.status());
@@ -278,7 +345,7 @@ absl::StatusOr<uint64_t> PoolMemory::ReleaseIdleUnits(Release release) {
       return true;
     });
     refills_.NoteTrim();
-    parts_.reclaimer.BeginRelease();
+    parts_.reclaimer.BeginRelease(backing_->kind());
   }
   uint64_t bytes = 0;
   for (const Unit& unit : units) {
@@ -290,7 +357,7 @@ absl::StatusOr<uint64_t> PoolMemory::ReleaseIdleUnits(Release release) {
     backing_->Forget(unit);
     bytes += unit.range.bytes;
   }
-  parts_.reclaimer.EndRelease(bytes);
+  parts_.reclaimer.EndRelease(backing_->kind(), bytes);
   SLUICE_RETURN_IF_ERROR(status);
   return bytes;
 }

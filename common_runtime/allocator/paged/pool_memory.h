@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/paged/backing.h"
@@ -63,8 +64,12 @@ class PoolMemory {
 
   // Of the pages or regions in which nothing is live, whether or not work still uses them.
   uint64_t FreeUnitBytes();
-  // The same for the other pools of the source.
-  uint64_t SiblingsFreeUnitBytes();
+  // What the source's other pools hold, and how much of that is free in the same sense.
+  struct Others {
+    uint64_t held_bytes = 0;
+    uint64_t free_bytes = 0;
+  };
+  Others SurveySiblings();
   uint64_t largest_common_bytes() const { return commons_.largest_bytes(); }
   void ResetPeaks();
 
@@ -84,13 +89,26 @@ class PoolMemory {
   // The pool's part in RetryMakingRoom.
   absl::StatusOr<std::optional<Shortfall>> GiveBackFor(Need need, Outlook& outlook);
   std::vector<std::shared_ptr<PoolMemory>> Siblings();
-  // Has siblings give the driver about `bytes`, and returns whether they gave any.
+  // Has siblings give the driver about `bytes`, and returns whether they gave any. If they have
+  // nothing idle, they set aside what is busy.
   absl::StatusOr<bool> TakeFromSiblings(uint64_t bytes);
-  // `awaited_bytes`, which others have let go of, wait only for their uses.
-  absl::StatusOr<Outlook> OutlookFor(Need need, uint64_t awaited_bytes);
+  // Takes about `bytes` of busy whole units out of the lanes, where their streams would keep
+  // reusing them, and returns how much is set aside. They go to the commons once their uses have
+  // passed.
+  uint64_t SetAside(uint64_t bytes);
+  void CollectSetAside() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // What Backing::Room will be once the work has finished that uses dropped memory, of which the
+  // card has `dropped_bytes`, and that which uses the siblings' free units.
+  uint64_t LaterRoom(uint64_t room, uint64_t dropped_bytes, Others others) const;
+  absl::StatusOr<Outlook> OutlookFor(Need need, uint64_t dropped_bytes, Others others);
+  // The limit may have been lowered while the free pages were busy.
+  absl::Status EnforceLimit(Need need);
 
   // The whole units in `ranges`: the largest, as many as make `enough_bytes`.
   FreeRanges UnitsIn(const FreeRanges& ranges, uint64_t enough_bytes) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // The free memory that `accepts` chooses, wherever it is.
+  FreeRanges SurveyAll(Need need, absl::FunctionRef<bool(const Lot&)> accepts)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   uint64_t UnitBytesIn(const FreeRanges& ranges) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Waits for the whole device if any free memory needs that, and moves it to the commons.
@@ -107,6 +125,7 @@ class PoolMemory {
   Commons commons_{lanes_, *backing_};
   PageStitcher stitcher_{*backing_, mutex_};
   Refill::Context refills_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Lot> set_aside_ ABSL_GUARDED_BY(mutex_);
   std::atomic<int> threads_refilling_{0};
   // The last to have left the fast path.
   std::atomic<const Lane*> latest_lane_{nullptr};

@@ -192,10 +192,11 @@ absl::StatusOr<bool> Views::Evict(uint64_t held_bytes) {
   return is_stuck && evicted == 0;
 }
 
-absl::Status Views::Evacuate(const FreeRanges& idle) {
+absl::Status Views::Evacuate(const FreeRanges& idle, bool drops_unused) {
   absl::Status status;
   for (const std::unique_ptr<View>& view : views_) {
-    status.Update(UseOf(*view) == Use::kNone ? Unmap(*view) : UnmapPagesIn(idle, *view));
+    status.Update(drops_unused && UseOf(*view) == Use::kNone ? Unmap(*view)
+                                                             : UnmapPagesIn(idle, *view));
   }
   DropEmpty();
   return status;

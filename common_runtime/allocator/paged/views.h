@@ -106,8 +106,9 @@ class Views {
   // If there are too many views, unmaps a few that nothing uses and that have not served lately.
   // Returns whether some could go only after a wait for the whole device, and none else could.
   absl::StatusOr<bool> Evict(uint64_t held_bytes);
-  // Unmaps the pages in `idle`, which nothing uses, from every view, and drops the unused views.
-  absl::Status Evacuate(const FreeRanges& idle);
+  // Unmaps the pages in `idle`, which nothing uses, from every view. It may also drop the unused
+  // views.
+  absl::Status Evacuate(const FreeRanges& idle, bool drops_unused);
 
   uint64_t address_space_bytes() const { return space_.reserved_bytes(); }
   uint64_t mapped_so_far_bytes() const { return mapped_so_far_bytes_; }

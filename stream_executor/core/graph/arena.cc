@@ -17,6 +17,7 @@
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/memory/slot_table.h"
+#include "stream_executor/core/memory/tentative_request.h"
 #include "stream_executor/core/order/timeline.h"
 #include "stream_executor/core/order/timeline_pool.h"
 #include "stream_executor/memory_kind.h"
@@ -107,20 +108,17 @@ absl::StatusOr<Arena::Placement> Arena::StitchOrGrow(Need need, Holes& holes, So
   const bool stays_apart =
       size_class == kSmall &&
       segment_bytes_[kSmall] + need.bytes <= kFewSmallBytes + segment_bytes_[kLarge] / kSmallShare;
-  if (!stays_apart) {
-    if (std::optional<Placement> fit = TakeFromOtherClass(need, holes)) return *std::move(fit);
+  if (stays_apart) {
+    SLUICE_ASSIGN_OR_RETURN(const bool has_grown, TryAddSegment(need, size_class, holes, source));
+    if (has_grown) return *TakeFit(need, holes);
   }
+  if (std::optional<Placement> fit = TakeFromOtherClass(need, holes)) return *std::move(fit);
   if (stitcher_ != nullptr && size_class == kLarge) {
-    absl::StatusOr<std::optional<Placement>> stitched = StitchPages(need, holes, source);
-    if (stitched.ok() && stitched->has_value()) return **std::move(stitched);
-    // The allocator may have room for the request, and not for whole pages.
-    if (!absl::IsResourceExhausted(stitched.status())) SLUICE_RETURN_IF_ERROR(stitched.status());
+    SLUICE_ASSIGN_OR_RETURN(std::optional<Placement> stitched, StitchPages(need, holes, source));
+    if (stitched.has_value()) return *std::move(stitched);
   }
-  absl::Status grown = AddSegment(need, size_class, holes, source);
-  std::optional<Placement> fit =
-      grown.ok() ? TakeFit(need, holes) : TakeFromOtherClass(need, holes);
-  if (!fit.has_value()) return grown;
-  return *std::move(fit);
+  SLUICE_RETURN_IF_ERROR(AddSegment(need, size_class, holes, source));
+  return *TakeFit(need, holes);
 }
 
 std::optional<Arena::Placement> Arena::TakeFromOtherClass(Need need, Holes& holes) const {
@@ -147,21 +145,23 @@ absl::StatusOr<std::optional<Arena::Placement>> Arena::StitchPages(Need need, Ho
     Pieces pieces;
     const uint64_t missing = ChoosePieces(need, holes[kLarge], pieces);
     if (missing == 0) {
-      SLUICE_ASSIGN_OR_RETURN(Stitcher::Mapping mapping, stitcher_->Stitch(pieces, need.alignment));
-      Placement placement = Take(mapping.address, kLarge, std::move(pieces), holes);
-      placement.alias = std::make_shared<Alias>(std::move(mapping), placement, timelines_);
+      absl::StatusOr<Stitcher::Mapping> mapping = stitcher_->Stitch(pieces, need.alignment);
+      if (absl::IsResourceExhausted(mapping.status())) return std::nullopt;
+      SLUICE_RETURN_IF_ERROR(mapping.status());
+      Placement placement = Take(mapping->address, kLarge, std::move(pieces), holes);
+      placement.alias = std::make_shared<Alias>(*std::move(mapping), placement, timelines_);
       aliases_.emplace(need.bytes, placement.alias);
       return placement;
     }
     const Need pages{AlignUp(std::max(missing, least_bytes), page_bytes),
                      std::max(page_bytes, need.alignment)};
-    // Near the limit, asking for whole pages could be refused where the request itself would not.
-    const AllocatorStats stats = allocator_->stats();
-    const uint64_t room = stats.limit_bytes - std::min(stats.limit_bytes, stats.bytes_in_use);
-    if (pages.bytes + 2 * page_bytes > room && (need.bytes <= room || pages.bytes > room)) {
-      return std::nullopt;
+    // The allocator may have room for the request, and not for whole pages.
+    if (pages.bytes + 2 * page_bytes > need.bytes) {
+      SLUICE_ASSIGN_OR_RETURN(const bool has_grown, TryAddSegment(pages, kLarge, holes, source));
+      if (!has_grown) return std::nullopt;
+    } else {
+      SLUICE_RETURN_IF_ERROR(AddSegment(pages, kLarge, holes, source));
     }
-    SLUICE_RETURN_IF_ERROR(AddSegment(pages, kLarge, holes, source));
     if (std::optional<Placement> fit = TakeFit(need, holes)) return fit;
   }
 }
@@ -208,6 +208,15 @@ absl::Status Arena::AddSegment(Need need, SizeClass size_class, Holes& holes, So
   segments_[range.start] = std::make_shared<const Buffer<std::byte>>(std::move(buffer));
   AddHole(range, holes[size_class]);
   return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Arena::TryAddSegment(Need need, SizeClass size_class, Holes& holes,
+                                          Source source) {
+  const TentativeRequest tentative;
+  const absl::Status status = AddSegment(need, size_class, holes, source);
+  if (absl::IsResourceExhausted(status)) return false;
+  SLUICE_RETURN_IF_ERROR(status);
+  return true;
 }
 
 void Arena::AddHole(AddressRange range, FreeRanges& holes) const {

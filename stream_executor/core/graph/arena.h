@@ -74,6 +74,8 @@ class Arena {
  private:
   void AddHole(AddressRange range, FreeRanges& holes) const;
   absl::Status AddSegment(Need need, SizeClass size_class, Holes& holes, Source source);
+  // False if that does not fit, which the allocator does not count as a refusal.
+  absl::StatusOr<bool> TryAddSegment(Need need, SizeClass size_class, Holes& holes, Source source);
   Placement Take(uint64_t address, SizeClass size_class, Pieces pieces, Holes& holes) const;
   // Nothing if the request had better be given a plain segment of its own.
   absl::StatusOr<std::optional<Placement>> StitchPages(Need need, Holes& holes, Source source);

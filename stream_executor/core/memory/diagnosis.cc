@@ -50,7 +50,7 @@ Verdict Decide(const OutOfMemoryReport& report, const OutOfMemoryContext& contex
   }
 
   const uint64_t own_limit = Excess(report.limit_bytes, context.sibling_bytes);
-  if (request > Excess(own_limit + report.pending_bytes, report.bytes_in_use)) {
+  if (request > Excess(own_limit, report.bytes_in_use)) {
     return {Cause::kLimit, absl::StrCat("limit. The other pools that share it hold ",
                                         FormatBytes(context.sibling_bytes),
                                         ". Free some memory in any of them, or raise the limit.")};
@@ -74,10 +74,10 @@ Verdict Decide(const OutOfMemoryReport& report, const OutOfMemoryContext& contex
             "what else is using memory on this machine."};
   }
   if (request - room <= idle) {
-    return {
-        Cause::kFragmentation,
-        "fragmentation. Enough is free, but not in one piece. Allocate long-lived blocks "
-        "first, free the small ones between the holes, or lower PagedOptions::largest_page_bytes."};
+    return {Cause::kFragmentation,
+            "fragmentation. Enough is free, but not in one piece. Allocate long-lived blocks "
+            "first, or free the small ones between the holes. In the paged allocator, a lower "
+            "PagedOptions::largest_page_bytes helps too."};
   }
   const uint64_t others = Excess(Excess(report.device_total_bytes, report.device_free_bytes),
                                  report.pool_bytes + context.sibling_bytes);

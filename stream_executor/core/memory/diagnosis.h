@@ -18,7 +18,7 @@ struct OutOfMemoryContext {
   MemoryKind kind = MemoryKind::kDevice;
   uint64_t alignment = kDefaultAlignment;
   uint64_t headroom_bytes = 0;
-  // Held by the other pools that share the limit.
+  // What the other pools that share the limit hold, and cannot give up.
   uint64_t sibling_bytes = 0;
 };
 

@@ -9,7 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
@@ -30,13 +29,12 @@ namespace sluice::internal {
 class SlotList {
  public:
   void Push(Slot& slot) { slot.detail = std::exchange(first_, &slot); }
+  bool has_usable_first() const { return first_ != nullptr && !first_->is_worn_out(); }
+  Slot& PopFirst() { return *std::exchange(first_, static_cast<Slot*>(first_->detail)); }
   // Null if there is none. Worn-out slots are dropped on the way, and stay in their slab.
   Slot* Pop() {
-    while (ABSL_PREDICT_TRUE(first_ != nullptr)) {
-      Slot* const slot = std::exchange(first_, static_cast<Slot*>(first_->detail));
-      if (ABSL_PREDICT_TRUE(!slot->is_worn_out())) return slot;
-    }
-    return nullptr;
+    while (first_ != nullptr && first_->is_worn_out()) PopFirst();
+    return first_ != nullptr ? &PopFirst() : nullptr;
   }
 
  private:

@@ -21,6 +21,8 @@ namespace {
 
 bool HasPassed(StreamPoint point) { return point.HasPassed(); }
 
+int SideOf(MemoryKind kind) { return kind == MemoryKind::kPinned ? 1 : 0; }
+
 uintptr_t ToKey(const void* type) { return reinterpret_cast<uintptr_t>(type); }
 
 // The timeline and position of a use that is not known to have passed, or zeros.
@@ -144,15 +146,20 @@ void Reclaimer::ReleaseMemory() {
   AwaitOtherReleases();
 }
 
-void Reclaimer::BeginRelease() {
+void Reclaimer::BeginRelease(MemoryKind kind) {
   MutexLock lock(mutex_);
-  ++releasing_;
+  ++allocators_releasing_[SideOf(kind)];
 }
 
-void Reclaimer::EndRelease(uint64_t bytes) {
+void Reclaimer::EndRelease(MemoryKind kind, uint64_t bytes) {
   released_bytes_ += bytes;
   MutexLock lock(mutex_);
-  if (--releasing_ == 0) released_.notify_all();
+  if (--allocators_releasing_[SideOf(kind)] == 0) released_.notify_all();
+}
+
+void Reclaimer::AwaitAllocatorsReleases(MemoryKind kind) {
+  MutexLock lock(mutex_);
+  while (allocators_releasing_[SideOf(kind)] > 0) lock.Wait(released_);
 }
 
 void Reclaimer::AwaitOtherReleases() {
@@ -246,7 +253,8 @@ bool Reclaimer::ReleaseIf(Queue& queue, IsOver is_over, absl::FunctionRef<Entrie
       queue.has_entries = true;
     }
   }
-  EndRelease(0);
+  MutexLock lock(mutex_);
+  if (--releasing_ == 0) released_.notify_all();
   return released;
 }
 

@@ -2,6 +2,7 @@
 // they leave their driver calls here.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
@@ -89,11 +90,12 @@ class Reclaimer {
   void ReleasePassed();
   // Destroys the spares of one type whose uses have passed, and runs no task.
   void ReleaseSpares(const void* type);
-  // An allocator calls these around giving the driver memory of its own, so that a request which
-  // is refused meanwhile waits for it. `bytes` is what has gone back.
-  void BeginRelease();
-  void EndRelease(uint64_t bytes);
-  // Waits for the threads that are releasing memory, running tasks or destroying spares now.
+  // An allocator calls the first two around giving the driver memory of its own. `bytes` is what
+  // has gone back. The third waits for those that would make room for memory of this kind.
+  void BeginRelease(MemoryKind kind);
+  void EndRelease(MemoryKind kind, uint64_t bytes);
+  void AwaitAllocatorsReleases(MemoryKind kind);
+  // Waits for the threads that are running tasks or destroying spares now.
   void AwaitOtherReleases();
   // Waits until the memory that is pending now has been freed, by this thread or another.
   void ReleaseMemory();
@@ -153,6 +155,8 @@ class Reclaimer {
   Mutex mutex_;
   // Threads that have taken entries out of a queue, to release them or put them back.
   int releasing_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The allocators that are releasing the card's memory, and those that are releasing pinned.
+  std::array<int, 2> allocators_releasing_ ABSL_GUARDED_BY(mutex_){};
   std::condition_variable released_;
   std::vector<Task> deferred_ ABSL_GUARDED_BY(mutex_);
   Queue after_uses_;

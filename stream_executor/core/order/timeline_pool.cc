@@ -1,5 +1,6 @@
 #include "stream_executor/core/order/timeline_pool.h"
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -21,13 +22,31 @@ TimelinePool::TimelinePool(const Platform& platform, ExecutorBackend& device)
 }
 
 Timeline& TimelinePool::Open(std::unique_ptr<StreamBackend> stream) {
-  for (Timeline* timeline : List()) {
+  for (size_t index = 0; Timeline* const timeline = TakeClosed(index);
+       index = timeline->index() + 1) {
     if (timeline->TryOpen(stream)) return *timeline;
+    AddClosed(*timeline);
   }
   MutexLock lock(mutex_);
   Timeline& timeline = timelines_.emplace_back(platform_, device_, timelines_.size());
   timeline.TryOpen(stream);  // A new timeline accepts, with no driver call.
   return timeline;
+}
+
+void TimelinePool::Close(Timeline& timeline) {
+  timeline.Close();
+  AddClosed(timeline);
+}
+
+Timeline* TimelinePool::TakeClosed(size_t index) {
+  MutexLock lock(mutex_);
+  const auto first = closed_.lower_bound(index);
+  return first != closed_.end() ? closed_.extract(first).mapped() : nullptr;
+}
+
+void TimelinePool::AddClosed(Timeline& timeline) {
+  MutexLock lock(mutex_);
+  closed_[timeline.index()] = &timeline;
 }
 
 StreamPoints TimelinePool::Now() {

@@ -2,11 +2,13 @@
 // executor finds them all here.
 #pragma once
 
+#include <cstddef>
 #include <deque>
 #include <memory>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/container/btree_map.h"
 #include "absl/status/status.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/base/deadline.h"
@@ -21,7 +23,9 @@ class TimelinePool {
  public:
   TimelinePool(const Platform& platform, ExecutorBackend& device);
 
+  // Takes the first closed timeline whose work has finished, or else a new one.
   Timeline& Open(std::unique_ptr<StreamBackend> stream);
+  void Close(Timeline& timeline);
 
   // The points after all work enqueued so far, on destroyed streams too. Makes no driver call.
   StreamPoints Now();
@@ -39,6 +43,9 @@ class TimelinePool {
   absl::Status WaitForWholeDevice();
 
  private:
+  // Takes the first of `closed_` from `index` on. Null if there is none.
+  Timeline* TakeClosed(size_t index);
+  void AddClosed(Timeline& timeline);
   // A copy, so that the lock is not held over driver calls: host callbacks take it.
   std::vector<Timeline*> List();
 
@@ -47,6 +54,8 @@ class TimelinePool {
   ExecutorBackend& device_;
   Mutex mutex_;
   std::deque<Timeline> timelines_ ABSL_GUARDED_BY(mutex_);
+  // By index.
+  absl::btree_map<size_t, Timeline*> closed_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sluice::internal

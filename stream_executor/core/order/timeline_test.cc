@@ -100,7 +100,7 @@ TEST_F(TimelineTest, ATimedWaitLeavesTheWorkRunning) {
 TEST_F(TimelineTest, AClosedStreamKeepsItsTimelineUntilItsWorkHasFinished) {
   const OpenStream closed = OpenBusy();
   const StreamPoint old_point = closed.Now();
-  closed.timeline.Close();
+  parts_.timelines.Close(closed.timeline);
   EXPECT_FALSE(closed.queue.is_destroyed);
   EXPECT_FALSE(old_point.HasPassed());
   EXPECT_NE(&Open().timeline, &closed.timeline);

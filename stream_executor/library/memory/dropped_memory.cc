@@ -37,9 +37,11 @@ void DroppedMemory::Poll() const {
 
 void DroppedMemory::ReleasePassed() const { parts_.reclaimer.ReleasePassed(); }
 
-void DroppedMemory::BeginRelease() const { parts_.reclaimer.BeginRelease(); }
+void DroppedMemory::BeginRelease(MemoryKind kind) const { parts_.reclaimer.BeginRelease(kind); }
 
-void DroppedMemory::EndRelease(uint64_t bytes) const { parts_.reclaimer.EndRelease(bytes); }
+void DroppedMemory::EndRelease(MemoryKind kind, uint64_t bytes) const {
+  parts_.reclaimer.EndRelease(kind, bytes);
+}
 
 uint64_t DroppedMemory::RecycledBytes(MemoryKind kind) const {
   return parts_.regions.SpareBytes(kind);

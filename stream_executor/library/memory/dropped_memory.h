@@ -44,8 +44,8 @@ class DroppedMemory {
   void ReleasePassed() const;
 
   // See Reclaimer: an allocator calls these around giving the driver memory of its own.
-  void BeginRelease() const;
-  void EndRelease(uint64_t bytes) const;
+  void BeginRelease(MemoryKind kind) const;
+  void EndRelease(MemoryKind kind, uint64_t bytes) const;
 
   // The size of the regions that Recycle is keeping.
   uint64_t RecycledBytes(MemoryKind kind) const;
