@@ -152,9 +152,13 @@ class Program {
     ASSERT_OK(reader.Copy(*live.view.Slice(live.view.size() - 1, 1),
                           *results_.Slice(2 * uint64_t{live.index} + 1, 1)));
     model_.Remove(live.view);
-    if (live.buffer.empty()) {
-      ASSERT_OK(allocator_.DeallocateRaw(live.view.data(), reader));
+    if (!live.buffer.empty()) return;
+    // A raw block is freed on its reader, or else has that use recorded.
+    const bool records_use = random_() % 2 == 0;
+    if (records_use) {
+      ASSERT_OK(allocator_.RecordRawUse(live.view.data(), reader));
     }
+    ASSERT_OK(allocator_.DeallocateRaw(live.view.data(), records_use ? *live.writer : reader));
   }
 
   Allocator& allocator_;

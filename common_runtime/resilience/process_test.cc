@@ -47,6 +47,8 @@ class ForkTest : public DeviceTest {
     for (const auto& worker : workers) {
       for (const absl::Status& status : worker->TryEverything()) statuses.push_back(status);
       statuses.push_back(worker->allocator->Trim());
+      statuses.push_back(worker->allocator->RecordRawUse(worker->input.data(), *worker->stream));
+      statuses.push_back(worker->allocator->AddListener(nullptr));
       statuses.push_back(worker->allocator->DeallocateRaw(worker->input.data(), *worker->stream));
       statuses.push_back(worker->device->GetPinnedAllocator().status());
       statuses.push_back(worker->pinned.HostSpan().status());

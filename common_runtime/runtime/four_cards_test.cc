@@ -67,6 +67,17 @@ class FourCardsTest : public testing::Test {
   std::unique_ptr<Runtime> runtime_;
 };
 
+TEST_F(FourCardsTest, ARawBlockOutlastsAUseThatIsRecordedOnAnotherCard) {
+  ASSERT_OK(Start(""));
+  ASSERT_OK_AND_ASSIGN(const auto allocator, device(0).GetAllocator());
+  ASSERT_OK_AND_ASSIGN(void* const block, allocator->AllocateRaw(1024, stream(0)));
+  ASSERT_OK(allocator->RecordRawUse(block, stream(1)));
+  const Gate gate(stream(1));
+  ASSERT_OK(allocator->DeallocateRaw(block, stream(0)));
+  ASSERT_OK_AND_ASSIGN(const auto next, allocator->Allocate<char>(1024, stream(0)));
+  EXPECT_NE(next.data(), block);
+}
+
 TEST_F(FourCardsTest, ListingThemAndUsingTheThirdCreatesOneContext) {
   // Only the driver interprets this.
   setenv("CUDA_VISIBLE_DEVICES", "GPU-1234,junk", 1);

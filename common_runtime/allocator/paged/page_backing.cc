@@ -26,11 +26,11 @@ namespace sluice::internal {
 namespace {
 
 // A page is at most these shares of what the pool has held, and of what it could hold.
-constexpr uint64_t kPagesInHeld = 32;
+constexpr uint64_t kPagesInHeld = 64;
 constexpr uint64_t kPagesInCapacity = 1024;
-// Past this size, a page is a far smaller share of what the pool has held.
+// Past this size, a page is a smaller share of what the pool has held.
 constexpr uint64_t kUsualPageBytes = uint64_t{8} << 20;
-constexpr uint64_t kLargePagesInHeld = 512;
+constexpr uint64_t kLargePagesInHeld = 128;
 // Each size class, and each stream that keeps its memory, grows in addresses of its own.
 constexpr uint64_t kAddressesPerByte = 4;
 // A process may have thousands of siblings, so they start with few addresses.
