@@ -110,10 +110,10 @@ Stitcher* StitcherOf(const Allocator& allocator);
 absl::Status PendingMemoryError();
 bool IsPendingMemoryError(const absl::Status& status);
 
-// For the C interface. The first is valid as long as the allocator. The second frees a raw block if
-// that is routine, which it never is for a tracked one.
+// For the C interface. The first is valid as long as the allocator. The second is null unless a
+// call on this stream may take it.
 TrackedBlocks& TrackedBlocksOf(Allocator& allocator);
-inline bool TryDeallocateRaw(Allocator& allocator, void* address, Stream& stream);
+inline FastPath* FastPathOf(const Allocator& allocator, const Stream& stream);
 }  // namespace internal
 
 // Sizes are those of the blocks handed out, which may exceed the requests.
@@ -197,7 +197,9 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   }
   absl::Status DeallocateRaw(void* address, Stream& stream,
                              SourceLocation location = SourceLocation::Current()) {
-    if (internal::TryDeallocateRaw(*this, address, stream)) return absl::OkStatus();
+    internal::FastPath* const fast_path = FastPathFor(stream);
+    if (fast_path != nullptr && fast_path->TryDeallocateRaw(address, stream))
+      return absl::OkStatus();
     return DeallocateRawSlowly(address, stream, location);
   }
   // Keeps a live raw block from reuse, once it has been freed, until the work that `stream` has by
@@ -303,7 +305,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   friend class AllocatorAdaptor;
   friend internal::Stitcher* internal::StitcherOf(const Allocator& allocator);
   friend internal::TrackedBlocks& internal::TrackedBlocksOf(Allocator& allocator);
-  friend bool internal::TryDeallocateRaw(Allocator& allocator, void* address, Stream& stream);
+  friend internal::FastPath* internal::FastPathOf(const Allocator& allocator, const Stream& stream);
   using Holder = internal::Holder;
 
   internal::FastPath* FastPathFor(const Stream& stream) const {
@@ -369,9 +371,8 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   const std::unique_ptr<internal::TrackedBlocks> tracked_;
 };
 
-inline bool internal::TryDeallocateRaw(Allocator& allocator, void* address, Stream& stream) {
-  FastPath* const fast_path = allocator.FastPathFor(stream);
-  return fast_path != nullptr && fast_path->TryDeallocateRaw(address, stream);
+inline internal::FastPath* internal::FastPathOf(const Allocator& allocator, const Stream& stream) {
+  return allocator.FastPathFor(stream);
 }
 
 }  // namespace sluice

@@ -157,18 +157,19 @@ void NativeAllocator::CloseUnusedStreams() {
   }
 }
 
-absl::StatusOr<void*> NativeAllocator::AdoptAndAllocate(uint64_t bytes, CUstream handle) {
+absl::StatusOr<void*> NativeAllocator::AllocateAnnounced(uint64_t bytes, CUstream handle) {
   SLUICE_ASSIGN_OR_RETURN(Stream * stream, AdoptAnnounced(handle));
   if (stream == nullptr) return Allocate(bytes, handle);
   return OutwaitGraphs(pool_->AllocateRaw(bytes, *stream, kOptions, kOwner), bytes, handle);
 }
 
-absl::Status NativeAllocator::AdoptAndFree(void* address, CUstream handle) {
+absl::Status NativeAllocator::FreeAnnounced(void* address, CUstream handle) {
   Stream* const stream = AdoptAnnounced(handle).value_or(nullptr);
   return stream != nullptr ? pool_->DeallocateRaw(address, *stream, kOwner) : Free(address, handle);
 }
 
 absl::StatusOr<Stream*> NativeAllocator::AdoptAnnounced(CUstream handle) {
+  if (Stream* const stream = QuickStream(handle)) return stream;
   // No other thread could query a per-thread stream.
   if (handle == CU_STREAM_PER_THREAD || open_captures_ > 0) return nullptr;
   MutexLock announcing(announcement_mutex_);

@@ -52,22 +52,19 @@ class NativeAllocator {
   absl::StatusOr<void*> Allocate(uint64_t bytes, CUstream handle);
   absl::Status Free(void* address, CUstream handle);
 
-  absl::StatusOr<void*> AllocateAnnounced(uint64_t bytes, CUstream handle) {
-    Stream* stream = QuickStream(handle);
-    if (ABSL_PREDICT_FALSE(stream == nullptr)) return AdoptAndAllocate(bytes, handle);
-    absl::StatusOr<void*> address = pool_->AllocateRaw(bytes, *stream, kOptions, kOwner);
-    if (ABSL_PREDICT_FALSE(!address.ok())) return OutwaitGraphs(address, bytes, handle);
-    return address;
+  absl::StatusOr<void*> AllocateAnnounced(uint64_t bytes, CUstream handle);
+  absl::Status FreeAnnounced(void* address, CUstream handle);
+  // These do the same if the call is routine, which no free of a block with other users is.
+  // Otherwise they do nothing, and give null or false. They take any size and address.
+  void* TryAllocateAnnounced(uint64_t bytes, CUstream handle) {
+    Stream* const stream = QuickStream(handle);
+    FastPath* const path = stream != nullptr ? FastPathOf(*pool_, *stream) : nullptr;
+    return path != nullptr ? path->TryAllocateRaw(bytes, *stream, kOptions, kOwner) : nullptr;
   }
-  absl::Status FreeAnnounced(void* address, CUstream handle) {
-    Stream* stream = QuickStream(handle);
-    if (ABSL_PREDICT_FALSE(stream == nullptr)) return AdoptAndFree(address, handle);
-    return pool_->DeallocateRaw(address, *stream, kOwner);
-  }
-  // The same if that is routine, which it is not for a block that AddUser was given.
   bool TryFreeAnnounced(void* address, CUstream handle) {
-    Stream* stream = QuickStream(handle);
-    return ABSL_PREDICT_TRUE(stream != nullptr) && TryDeallocateRaw(*pool_, address, *stream);
+    Stream* const stream = QuickStream(handle);
+    FastPath* const path = stream != nullptr ? FastPathOf(*pool_, *stream) : nullptr;
+    return path != nullptr && path->TryDeallocateRaw(address, *stream);
   }
 
   // Says that a stream is about to use a live block. If it is capturing, its graph keeps the block.
@@ -106,8 +103,6 @@ class NativeAllocator {
   // The driver lets go of a destroyed graph's memory a moment later, on a thread of its own, and
   // nothing tells that it is about to. So if `first` is a refusal, this tries again for a moment.
   absl::StatusOr<void*> OutwaitGraphs(absl::StatusOr<void*> first, uint64_t bytes, CUstream handle);
-  absl::StatusOr<void*> AdoptAndAllocate(uint64_t bytes, CUstream handle);
-  absl::Status AdoptAndFree(void* address, CUstream handle);
   // Null if the call has to be treated as unannounced.
   absl::StatusOr<Stream*> AdoptAnnounced(CUstream handle);
   absl::Status Announce(ForeignStream& entry, CUstream handle)

@@ -48,7 +48,7 @@ int Run(int device, Call call) {
 }
 
 template <auto kMethod>
-void* Allocate(size_t bytes, int device, CUstream stream) {
+ABSL_ATTRIBUTE_NOINLINE void* Allocate(size_t bytes, int device, CUstream stream) {
   NativeAllocator* allocator = bytes != 0 ? AllocatorFor(device) : nullptr;
   if (ABSL_PREDICT_FALSE(allocator == nullptr)) return nullptr;
   const absl::StatusOr<void*> address = (allocator->*kMethod)(bytes, stream);
@@ -58,7 +58,7 @@ void* Allocate(size_t bytes, int device, CUstream stream) {
 }
 
 template <auto kMethod>
-void Free(void* address, int device, CUstream stream) {
+ABSL_ATTRIBUTE_NOINLINE void Free(void* address, int device, CUstream stream) {
   if (address == nullptr || internal::InForkedChild()) return;
   if (Run(device,
           [&](NativeAllocator& allocator) { return (allocator.*kMethod)(address, stream); }) == 0)
@@ -81,10 +81,18 @@ void sluice_free(void* address, size_t /*bytes*/, int device, CUstream stream) {
 }
 
 void* sluice_alloc_announced(size_t bytes, int device, CUstream stream) {
+  NativeAllocator* const allocator = sluice::allocators.Find(device);
+  if (ABSL_PREDICT_TRUE(allocator != nullptr)) {
+    void* const address = allocator->TryAllocateAnnounced(bytes, stream);
+    if (ABSL_PREDICT_TRUE(address != nullptr)) return address;
+  }
   return sluice::Allocate<&NativeAllocator::AllocateAnnounced>(bytes, device, stream);
 }
 
 void sluice_free_announced(void* address, size_t /*bytes*/, int device, CUstream stream) {
+  NativeAllocator* const allocator = sluice::allocators.Find(device);
+  if (ABSL_PREDICT_TRUE(allocator != nullptr && allocator->TryFreeAnnounced(address, stream)))
+    return;
   sluice::Free<&NativeAllocator::FreeAnnounced>(address, device, stream);
 }
 

@@ -8,17 +8,18 @@ namespace sluice::internal {
 
 // A waiter soon sleeps: that lets a holder who was preempted run, and when many threads share the
 // lock it lets one of them work at full speed.
-void SpinLock::Pause(int tries) {
-  constexpr int kTriesBeforeSleep = 8;
-  if (tries < kTriesBeforeSleep) return std::this_thread::yield();
-  std::this_thread::sleep_for(std::chrono::microseconds(20));
-}
-
 void SpinLock::LockSlowly() {
-  for (int tries = 0;
-       locked_.load(std::memory_order_relaxed) || locked_.exchange(true, std::memory_order_acquire);
-       ++tries) {
-    Pause(tries);
+  constexpr int kTriesBeforeSleep = 8;
+  for (int tries = 0;; ++tries) {
+    if (!locked_.load(std::memory_order_relaxed) &&
+        !locked_.exchange(true, std::memory_order_acquire)) {
+      return;
+    }
+    if (tries < kTriesBeforeSleep) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+    }
   }
 }
 

@@ -23,7 +23,6 @@
 #include "common_runtime/allocator/paged/views.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
-#include "stream_executor/base/biased_lock.h"
 #include "stream_executor/base/spin_lock.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/device/device_link.h"
@@ -75,7 +74,7 @@ absl::InlinedVector<Lane*, 8> LaneQueue::First(size_t most) {
 Lane::~Lane() { table().TakeBack(slots_); }
 
 bool Lane::TryDeallocateRaw(void* address, std::optional<StreamPoint> point) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   Chunk*& link = index_.Find(ToAddress(address));
   if (link == nullptr || link->state != Chunk::State::kRaw) return false;
   Chunk& chunk = index_.Erase(link);
@@ -95,7 +94,7 @@ bool Lane::TryDeallocateRaw(void* address, std::optional<StreamPoint> point) {
 }
 
 FastPath::RawBlock Lane::Transfer(void* address, Holder new_holder) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   Chunk*& link = index_.Find(ToAddress(address));
   if (link == nullptr || link->state != Chunk::State::kRaw) return {};
   const uint64_t bytes = BlockOf(*link).bytes;
@@ -109,7 +108,7 @@ FastPath::RawBlock Lane::Transfer(void* address, Holder new_holder) {
 }
 
 bool Lane::Release(void* address, const StreamPoints& last_uses) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   Chunk*& link = index_.Find(ToAddress(address));
   if (link == nullptr || link->state != Chunk::State::kForAdaptor) return false;
   Chunk& chunk = index_.Erase(link);
@@ -135,7 +134,7 @@ void Lane::Free(Slot& slot) {
     return true;
   };
   if (ABSL_PREDICT_FALSE(slot.user_bits() != 0 || observers_.active() ||
-                         !lock_.RunIfFavoured(free_plain))) {
+                         !lock_.RunIfFree(free_plain))) {
     FreeSlowly(slot);
   }
 }
@@ -156,7 +155,7 @@ ABSL_ATTRIBUTE_NOINLINE void Lane::FreeSlowly(Slot& slot) {
     slot.Expire();
   }
   std::shared_ptr<void> pool;  // May destroy this lane, so it goes after the lock.
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   CountFreed(chunk);
   slots_.Push(slot);
   last_uses.has_value() ? FreeOrPark(chunk, *last_uses) : FreeAt(chunk, home()->Now());
@@ -177,7 +176,7 @@ void Lane::JoinQueues(uint8_t queues) {
 
 // Counting the Buffers only now spares every allocation and free.
 void Lane::KeepWhileInUse(const std::shared_ptr<void>& pool) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   if (counters_.bytes_in_use == 0) return;
   uint64_t buffers = 0;
   auto count = [&](const Chunk& chunk) { buffers += chunk.state == Chunk::State::kBuffer ? 1 : 0; };
@@ -190,7 +189,7 @@ void Lane::KeepWhileInUse(const std::shared_ptr<void>& pool) {
 }
 
 Chunk* Lane::Reserve(Need need, size_t most_per_bin) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   Chunk* const chunk = heaps_[ClassOf(need.bytes)].TakeAligned(need, most_per_bin);
   if (chunk != nullptr) chunk->size_class = ClassOf(need.bytes);
   return chunk;
@@ -199,7 +198,7 @@ Chunk* Lane::Reserve(Need need, size_t most_per_bin) {
 Chunk* Lane::ReserveStitched(uint64_t least_bytes, size_t most, Chooser choose,
                              Stitching& stitching) {
   absl::InlinedVector<Hole, 64> holes;
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   Heap& heap = heaps_[kLarge];
   heap.bins().VisitLargest([&](Chunk& chunk) {
     if (chunk.bytes < least_bytes) return false;
@@ -232,7 +231,7 @@ void Lane::SetView(Chunk& stitched, const Stitching& stitching) {
 }
 
 void Lane::Unreserve(Chunk& chunk) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   JoinQueues(kDonors);
   FreeAt(chunk, chunk.position);
 }
@@ -240,7 +239,7 @@ void Lane::Unreserve(Chunk& chunk) {
 Lane::Issued Lane::TryIssue(const Order& order) {
   if (!IsRoutine(order.bytes, order.options.alignment)) return {};
   const Need need{AlignUp(order.bytes, kChunkUnit), order.options.alignment};
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   if (counters_.bytes_in_use + need.bytes > routine_allowance_) return {};
   Heap& heap = *heap_of_[ClassOf(need.bytes)];
   heap.EnsureSpare();
@@ -259,7 +258,7 @@ ABSL_ATTRIBUTE_NOINLINE FastPath::NewBlock Lane::TryIssue(Chunk::State state, ui
 }
 
 Lane::Issued Lane::Issue(Chunk& chunk, const Order& order) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   routine_allowance_ = allowance_;
   return HandOut(chunk, order);
 }
@@ -320,17 +319,17 @@ void Lane::FreeOrPark(Chunk& chunk, const StreamPoints& uses) {
 }
 
 StreamPoints Lane::ParkedBlockers() {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   return parked_.Blockers();
 }
 
 StreamPoints Lane::ParkedUses() {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   return parked_.Uses();
 }
 
 bool Lane::Unpark() {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   const std::vector<ParkedChunks::Entry> unblocked = parked_.TakeUnblocked();
   const uint64_t still_parked = parked_.bytes();
   for (const ParkedChunks::Entry& entry : unblocked) FreeOrPark(*entry.chunk, entry.uses);
@@ -345,7 +344,7 @@ AddressRange Lane::IdlePart(const Chunk& chunk) const {
 }
 
 uint64_t Lane::BusyBytes() {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   uint64_t bytes = parked_.bytes();
   for (const Heap& heap : heaps_) {
     heap.bins().VisitLargest([&](const Chunk& chunk) {
@@ -357,7 +356,7 @@ uint64_t Lane::BusyBytes() {
 }
 
 std::optional<uint64_t> Lane::FreeBytesBefore(SizeClass size_class, uint64_t address) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   const Chunk* last = heaps_[size_class].LastBefore(address);
   if (last == nullptr) return std::nullopt;
   return last->is_free() ? last->bytes : 0;
@@ -384,7 +383,7 @@ Lane::ChunkList Lane::Candidates(SizeClass size_class, size_t most, Need need) {
 }
 
 void Lane::WithdrawIdle(std::array<size_t, 2> most, Need need, std::vector<Lot>& lots) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   for (const SizeClass size_class : kSizeClasses) {
     Heap& heap = heaps_[size_class];
     for (Chunk* chunk : Candidates(size_class, most[size_class], need)) {
@@ -398,7 +397,7 @@ void Lane::WithdrawIdle(std::array<size_t, 2> most, Need need, std::vector<Lot>&
 
 void Lane::WithdrawIf(size_t most, Need need, absl::FunctionRef<bool(const Lot&)> wants,
                       std::vector<Lot>& lots) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   auto take = [&](Chunk& chunk, SizeClass size_class, const StreamPoints& uses)
                   ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
                     lots.emplace_back(chunk.range(), size_class, uses);
@@ -431,7 +430,7 @@ void Lane::WithdrawIf(size_t most, Need need, absl::FunctionRef<bool(const Lot&)
 }
 
 void Lane::Deposit(const Lot& lot, Joins joins) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   JoinQueues(kDonors);
   Chunk& chunk = heaps_[lot.size_class].Add(lot.range, joins);
   chunk.size_class = lot.size_class;
@@ -443,12 +442,12 @@ bool Lane::HasFreeMemoryLocked() const {
 }
 
 bool Lane::HasFreeMemory() {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   return HasFreeMemoryLocked();
 }
 
 bool Lane::Requeue() {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   chores_ |= kDonors;
   if (!HasFreeMemoryLocked()) return false;
   JoinQueues(kDonors);
@@ -456,13 +455,13 @@ bool Lane::Requeue() {
 }
 
 uint64_t Lane::Overdraft(uint64_t more_bytes) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   const uint64_t wanted = counters_.bytes_in_use + more_bytes;
   return wanted - std::min(wanted, allowance_);
 }
 
 uint64_t Lane::RaiseAllowance(uint64_t least_bytes, uint64_t most_bytes) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   highest_need_ = std::max(highest_need_, allowance_ + least_bytes);
   const uint64_t bytes = std::min(most_bytes, highest_need_ - allowance_);
   routine_allowance_ = allowance_ += bytes;
@@ -471,7 +470,7 @@ uint64_t Lane::RaiseAllowance(uint64_t least_bytes, uint64_t most_bytes) {
 }
 
 uint64_t Lane::SurrenderAllowance() {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   chores_ |= kUnderspent;
   const uint64_t unused = allowance_ - std::min(allowance_, counters_.bytes_in_use);
   allowance_ -= unused;
@@ -480,12 +479,12 @@ uint64_t Lane::SurrenderAllowance() {
 }
 
 void Lane::CloseFastPath() {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   routine_allowance_ = 0;
 }
 
 Lane::Counters Lane::ReadCounters() {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   Counters counters = counters_;
   counters.largest_free_bytes =
       std::max(heaps_[kSmall].bins().LargestBytes(), heaps_[kLarge].bins().LargestBytes());
@@ -493,12 +492,12 @@ Lane::Counters Lane::ReadCounters() {
 }
 
 uint64_t Lane::allocations() {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   return counters_.allocations;
 }
 
 uint64_t Lane::bytes_in_use() {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   return counters_.bytes_in_use;
 }
 
@@ -506,13 +505,13 @@ void Lane::ForEachBlock(absl::FunctionRef<void(const Block&)> visit) {
   auto visit_if_block = [&](const Chunk& chunk) {
     if (chunk.is_block()) visit(BlockOf(chunk));
   };
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   for (const Heap& heap : heaps_) heap.ForEach(visit_if_block);
   absl::c_for_each(stitched_, visit_if_block);
 }
 
 std::optional<Lane::Block> Lane::FindAtHome(uint64_t address) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   for (Heap& heap : heaps_) {
     const Chunk* const chunk = heap.ChunkWith(address);
     if (chunk != nullptr && IsBlockWith(*chunk, address)) return BlockOf(*chunk);
@@ -521,7 +520,7 @@ std::optional<Lane::Block> Lane::FindAtHome(uint64_t address) {
 }
 
 std::optional<Lane::Block> Lane::FindStitched(uint64_t address) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   for (const Chunk& chunk : stitched_) {
     if (IsBlockWith(chunk, address)) return BlockOf(chunk);
   }
@@ -529,7 +528,7 @@ std::optional<Lane::Block> Lane::FindStitched(uint64_t address) {
 }
 
 void Lane::CountTags(TagBytes& bytes) {
-  BiasedLockHolder lock(lock_);
+  SpinLockHolder lock(lock_);
   tags_.AddTo(bytes);
 }
 

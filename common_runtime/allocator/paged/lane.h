@@ -26,7 +26,6 @@
 #include "stream_executor/allocate_options.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
-#include "stream_executor/base/biased_lock.h"
 #include "stream_executor/base/spin_lock.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/device/observer_list.h"
@@ -287,7 +286,7 @@ class Lane final : public Issuer {
   // If so, not even the lane's own stream may reuse memory early.
   const bool host_can_touch_;
   const ObserverList& observers_;
-  BiasedLock lock_;
+  SpinLock lock_;
   uint8_t chores_ ABSL_GUARDED_BY(lock_) = kDonors | kUnderspent | (host_can_touch_ ? kAlways : 0);
   Counters counters_ ABSL_GUARDED_BY(lock_);
   // The allowance, or zero if the lane has given some up since it last left the fast path. So the
@@ -365,7 +364,7 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline FastPath::NewBlock Lane::TryAllocate(
     return {ToPointer(chunk->address), &AttachSlot(slots_.PopFirst(), *chunk)};
   };
   if (IsPlain(options)) {
-    const FastPath::NewBlock block = lock_.RunIfFavoured(take);
+    const FastPath::NewBlock block = lock_.RunIfFree(take);
     if (ABSL_PREDICT_TRUE(block.slot != nullptr)) return block;
   }
   return TryIssue(Chunk::State::kBuffer, bytes, options, location);
@@ -381,22 +380,21 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE inline void* Lane::TryAllocateRaw(uint64_t bytes,
     index_.InsertWithRoom(*chunk);
     return ToPointer(chunk->address);
   };
-  void* const address = IsPlain(options) ? lock_.RunIfFavoured(take) : nullptr;
+  void* const address = IsPlain(options) ? lock_.RunIfFree(take) : nullptr;
   if (ABSL_PREDICT_TRUE(address != nullptr)) return address;
   return TryIssue(Chunk::State::kRaw, bytes, options, location).address;
 }
 
 ABSL_ATTRIBUTE_ALWAYS_INLINE inline bool Lane::TryDeallocatePlainRaw(void* address) {
-  return lock_.RunIfFavoured(
-      [&]() ABSL_ATTRIBUTE_ALWAYS_INLINE ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
-        Chunk*& link = index_.Find(ToAddress(address));
-        if (ABSL_PREDICT_FALSE(link == nullptr || link->state != Chunk::State::kRaw ||
-                               !CanFreePlain(*link))) {
-          return false;
-        }
-        FreePlain(index_.Erase(link));
-        return true;
-      });
+  return lock_.RunIfFree([&]() ABSL_ATTRIBUTE_ALWAYS_INLINE ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    Chunk*& link = index_.Find(ToAddress(address));
+    if (ABSL_PREDICT_FALSE(link == nullptr || link->state != Chunk::State::kRaw ||
+                           !CanFreePlain(*link))) {
+      return false;
+    }
+    FreePlain(index_.Erase(link));
+    return true;
+  });
 }
 
 }  // namespace sluice::internal

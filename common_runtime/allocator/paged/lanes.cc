@@ -13,7 +13,6 @@
 #include "common_runtime/allocator/paged/lane.h"
 #include "common_runtime/allocator/paged/views.h"
 #include "stream_executor/base/address_range.h"
-#include "stream_executor/base/biased_lock.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/core/memory/event_sink.h"
 #include "stream_executor/core/memory/slot_table.h"
@@ -23,9 +22,7 @@ namespace sluice::internal {
 
 Lanes::Lanes(SlotTable& slots, Backing& backing, std::shared_ptr<EventSink> sink)
     : shared_{slots, backing, std::move(sink),
-              backing.views() != nullptr ? backing.views()->granularity() : UINT64_MAX} {
-  BiasedLock::EnableFavours();
-}
+              backing.views() != nullptr ? backing.views()->granularity() : UINT64_MAX} {}
 
 Lane& Lanes::For(Timeline& timeline) {
   if (Lane* lane = Find(timeline)) return *lane;

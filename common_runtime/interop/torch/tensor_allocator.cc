@@ -33,6 +33,8 @@ absl::StatusOr<std::unique_ptr<TensorAllocator>> TensorAllocator::Create(
 }
 
 absl::StatusOr<void*> TensorAllocator::Allocate(uint64_t bytes, CUstream stream) {
+  // No call is routine while a capture is open.
+  if (void* const address = native_->TryAllocateAnnounced(bytes, stream)) return address;
   if (ABSL_PREDICT_FALSE(native_->has_open_capture()) && !native_->MayBeCapturing(stream)) {
     SLUICE_RETURN_IF_ERROR(FreeAll(TakePostponedByThisThread()));
   }
@@ -40,7 +42,6 @@ absl::StatusOr<void*> TensorAllocator::Allocate(uint64_t bytes, CUstream stream)
 }
 
 absl::Status TensorAllocator::Free(void* address, CUstream stream) {
-  // No free is routine while a capture is open.
   if (ABSL_PREDICT_TRUE(native_->TryFreeAnnounced(address, stream))) return absl::OkStatus();
   native_->RecordUses(address, stream);
   if (ABSL_PREDICT_FALSE(native_->has_open_capture()) && !native_->MayBeCapturing(stream) &&
