@@ -27,7 +27,8 @@ struct CommunicatorOptions {
   // How long Create waits for the other ranks. Both timeouts are positive, and may be infinite.
   absl::Duration join_timeout = absl::Minutes(5);
   // How long one operation may take, from when its stream's earlier work and this rank's earlier
-  // operations have finished. The wait for a peer that is still busy with its own work counts.
+  // operations have finished. The wait for a peer that is still busy with its own work counts. An
+  // exit waits as long for a peer to receive what this rank has sent.
   absl::Duration operation_timeout = absl::Minutes(5);
 };
 

@@ -31,7 +31,8 @@ struct PagedOptions {
 // The default allocator for device memory. All streams share one range of addresses, and memory is
 // mapped behind it page by page, as it is needed. A request that fits no hole gets free pages from
 // several, mapped side by side; live blocks never move. It holds no memory at first, and
-// never makes the host wait for the streams that use its memory.
+// never makes the host wait for the streams that use its memory. memory_pool.h has more ways to use
+// it.
 //
 // Without virtual memory, without enough addresses, or with a limit of less than a page, it pools
 // plain regions instead, and AllocatorStats::address_space_bytes is zero.
