@@ -213,7 +213,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   absl::Status Trim();
 
   // Changes `limit_bytes`. Live blocks stay, even past the new limit, and a pool that holds more
-  // than that is trimmed, now and as its memory comes free. Unimplemented for an allocator whose
+  // than that is trimmed, now and by later requests. Unimplemented for an allocator whose
   // limit is fixed.
   absl::Status SetLimit(uint64_t bytes);
 

@@ -1,6 +1,7 @@
 #include "common_runtime/allocator/memory_pool.h"
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -36,6 +37,7 @@ namespace {
 class MemoryPoolTest : public AllocatorTest {
  protected:
   static constexpr uint64_t kRoom = 32 * kMiB;
+  static constexpr AllocateOptions kImpatient{.wait_for_frees = absl::Microseconds(1)};
 
   void SetUp() override {
     AllocatorTest::SetUp();
@@ -111,16 +113,53 @@ TEST_F(MemoryPoolTest, ARequestWaitsForTheWorkThatUsesASiblingsFreePages) {
 }
 
 TEST_F(MemoryPoolTest, ASiblingCannotKeepReusingThePagesThatARequestWaitsFor) {
-  constexpr AllocateOptions kImpatient{.wait_for_frees = absl::Microseconds(1)};
   Gate gate(*stream_);
   FromFirst(kRoom);
-  EXPECT_ERROR(second_->Allocate<uint8_t>(8 * kMiB, *other_stream_, kImpatient), kResourceExhausted,
-               "pending on streams");
-  EXPECT_FALSE(first_->Allocate<uint8_t>(kRoom, *stream_, kImpatient).ok());
-  std::thread asking([&] { FromFirst(kRoom - 8 * kMiB); });
+  std::thread asking([&] {
+    EXPECT_OK(second_->Allocate<uint8_t>(8 * kMiB, *other_stream_,
+                                         {.wait_for_frees = absl::Seconds(60)}));
+  });
+  while (first_->Allocate<uint8_t>(kRoom, *stream_, kImpatient).ok()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  // The rest of its pages are still its own.
+  FromFirst(16 * kMiB);
   gate.Open();
-  EXPECT_EQ(Bytes(8 * kMiB, other_stream_.get()).size(), 8 * kMiB);
   asking.join();
+}
+
+TEST_F(MemoryPoolTest, PagesGoBackToTheirPoolWhenTheRequestForThemHasGivenUp) {
+  const Gate gate(*stream_);
+  FromFirst(kRoom);
+  EXPECT_FALSE(second_->Allocate<uint8_t>(8 * kMiB, *other_stream_, kImpatient).ok());
+  EXPECT_OK(first_->Allocate<uint8_t>(kRoom, *stream_));
+}
+
+TEST_F(MemoryPoolTest, NoThreadIsRefusedThePagesThatAnotherHasJustCollected) {
+  for (int round = 0; round < 50; ++round) {
+    Gate gate(*stream_);
+    FromFirst(kRoom);
+    EXPECT_FALSE(second_->Allocate<uint8_t>(kRoom, *other_stream_, kImpatient).ok());
+    std::vector<std::thread> threads(8);
+    for (std::thread& thread : threads) {
+      thread = std::thread([&] { EXPECT_OK(first_->Allocate<uint8_t>(2 * kMiB, *stream_)); });
+    }
+    gate.Open();
+    for (std::thread& thread : threads) thread.join();
+  }
+}
+
+TEST_F(MemoryPoolTest, ACaptureWaitsForJustThePagesThatItLacks) {
+  const auto live = Bytes(26 * kMiB);
+  auto freed_while_busy = FromFirst(4 * kMiB);
+  ASSERT_OK(other_stream_->AddCallback(
+      [](const absl::Status&) { std::this_thread::sleep_for(std::chrono::milliseconds(50)); }));
+  ASSERT_OK(other_stream_->RecordUse(freed_while_busy));
+  freed_while_busy.Reset();
+  EXPECT_OK(Graph::Capture(*stream_, [&] {
+    Bytes(2 * kMiB);
+    return second_->Allocate<uint8_t>(6 * kMiB, *stream_).status();
+  }));
 }
 
 TEST_F(MemoryPoolTest, ARequestThatTheLimitRulesOutWaitsForNoDroppedMemory) {
@@ -141,7 +180,7 @@ TEST_F(MemoryPoolTest, ALimitThatIsLoweredWhileThePagesAreBusyHolds) {
   fits.Reset();
   gate.Open();
   ASSERT_OK(executor_->Synchronize());
-  Bytes(3 * kMiB);
+  for (int i = 0; i < 1'000'000 && second_->stats().pool_bytes > 4 * kMiB; ++i) Bytes(3 * kMiB);
   EXPECT_LE(second_->stats().pool_bytes, 4 * kMiB);
 }
 
@@ -280,7 +319,7 @@ TEST_F(MemoryPoolTest, FindsTheBlockThatHasAnAddressAsBlocksComeAndGo) {
                   step % 16 == 0 ? other_stream_.get() : stream_.get());
     live[block.data()] = block.size();
     for (const Buffer<uint8_t>* each : {&block, &blocks[random() % blocks.size()]}) {
-      if (each->size() == 0) continue;
+      if (each->empty()) continue;
       for (const uint64_t offset : {uint64_t{0}, each->size() - 1, each->size()}) {
         expect_found(each->data() + offset);
       }

@@ -1,5 +1,6 @@
 #include "common_runtime/interop/capture.h"
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -18,9 +19,12 @@ namespace {
 
 using cuda::Driver;
 
+std::atomic<int64_t> kept_objects{0};
+
 void Drop(void* reference) {
   const HostCallbackScope scope;
   delete static_cast<std::shared_ptr<const void>*>(reference);
+  --kept_objects;
 }
 
 }  // namespace
@@ -47,10 +51,13 @@ absl::Status KeepWithGraph(const Driver& driver, CUgraph graph,
     delete reference;
     return status;
   }
+  ++kept_objects;
   status = driver.Call(&Driver::GraphRetainUserObject, graph, holder, 1, CU_GRAPH_USER_OBJECT_MOVE);
   if (status.ok()) return status;
   cuda::LogCleanupError(driver.Call(&Driver::UserObjectRelease, holder, 1));
   return status;
 }
+
+bool DoGraphsKeepAnything() { return kept_objects > 0; }
 
 }  // namespace sluice::internal

@@ -37,4 +37,8 @@ absl::StatusOr<std::optional<OpenCapture>> CaptureOf(const cuda::Driver& driver,
 absl::Status KeepWithGraph(const cuda::Driver& driver, CUgraph graph,
                            std::shared_ptr<const void> object);
 
+// Whether the driver has yet to drop any such object. It does that a moment after a graph has been
+// destroyed and its launches have finished, on a thread of its own.
+bool DoGraphsKeepAnything();
+
 }  // namespace sluice::internal

@@ -169,6 +169,8 @@ TEST_P(InteropGpuTest, AGraphThatHasJustBeenDestroyedLeavesRoomForTheNextRequest
     void* const block = Allocate(stream, most_of_the_card);
     ASSERT_NE(block, nullptr) << sluice_last_error();
     Set(block, 1, stream);
+    // Some of the graphs are still running when the next request comes.
+    if (round % 2 == 0) Delay(stream);
     Free(block, stream);
     CUgraph graph = nullptr;
     CU(StreamEndCapture, 10000, stream, &graph);

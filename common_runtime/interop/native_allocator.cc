@@ -3,7 +3,6 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <thread>
@@ -11,6 +10,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/base/optimization.h"
+#include "absl/functional/function_ref.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -26,6 +26,7 @@
 #include "stream_executor/core/executor_core.h"
 #include "stream_executor/core/graph/hold.h"
 #include "stream_executor/core/memory/slot_table.h"
+#include "stream_executor/core/memory/tentative_request.h"
 #include "stream_executor/core/memory/tracked_blocks.h"
 #include "stream_executor/core/order/timeline.h"
 #include "stream_executor/core/stream_core.h"
@@ -47,6 +48,8 @@ using StreamIdentifier = unsigned long long;  // NOLINT(google-runtime-int): the
 // Nothing says when an unannounced stream is destroyed. After this many new ones, those that have
 // not been used since the last time are let go.
 constexpr int kAdoptionsPerSweep = 32;
+// Their pauses double from a millisecond, and so come to 63.
+constexpr int kRoundsForGraphs = 6;
 
 }  // namespace
 
@@ -91,23 +94,25 @@ auto NativeAllocator::WithLaneOf(CUstream handle, Call call)
 }
 
 absl::StatusOr<void*> NativeAllocator::Allocate(uint64_t bytes, CUstream handle) {
-  absl::StatusOr<void*> address = AllocateOnce(bytes, handle);
-  if (ABSL_PREDICT_FALSE(!address.ok())) return OutwaitGraphs(address, bytes, handle);
-  return address;
+  return OutwaitGraphs(bytes, [&] { return AllocateUnannounced(bytes, handle); });
 }
 
-absl::StatusOr<void*> NativeAllocator::OutwaitGraphs(absl::StatusOr<void*> first, uint64_t bytes,
-                                                     CUstream handle) {
-  absl::StatusOr<void*> address = std::move(first);
-  for (const int milliseconds : {1, 9, 90}) {
-    if (!absl::IsResourceExhausted(address.status()) || !has_served_graphs_) break;
-    std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
-    address = AllocateOnce(bytes, handle);
+absl::StatusOr<void*> NativeAllocator::OutwaitGraphs(
+    uint64_t bytes, absl::FunctionRef<absl::StatusOr<void*>()> attempt) {
+  if (ABSL_PREDICT_TRUE(!DoGraphsKeepAnything())) return attempt();
+  for (int round = 0; round < kRoundsForGraphs; ++round) {
+    const TentativeRequest tentative;
+    absl::StatusOr<void*> address = attempt();
+    if (!absl::IsResourceExhausted(address.status())) return address;
+    if (!DoGraphsKeepAnything() || bytes > pool_->stats().limit_bytes) break;
+    // A destroyed graph may still be running.
+    if (round == 1) SLUICE_RETURN_IF_ERROR(CoreOf(executor_).timelines.WaitForWholeDevice());
+    std::this_thread::sleep_for(std::chrono::milliseconds(1 << round));
   }
-  return address;
+  return attempt();
 }
 
-absl::StatusOr<void*> NativeAllocator::AllocateOnce(uint64_t bytes, CUstream handle) {
+absl::StatusOr<void*> NativeAllocator::AllocateUnannounced(uint64_t bytes, CUstream handle) {
   // This scope does not check for a reset. After one, every stream is new, and adopting it does.
   const cuda::ScopedActivation scope(executor_);
   SLUICE_RETURN_IF_ERROR(scope.status());
@@ -160,7 +165,7 @@ void NativeAllocator::CloseUnusedStreams() {
 absl::StatusOr<void*> NativeAllocator::AllocateAnnounced(uint64_t bytes, CUstream handle) {
   SLUICE_ASSIGN_OR_RETURN(Stream * stream, AdoptAnnounced(handle));
   if (stream == nullptr) return Allocate(bytes, handle);
-  return OutwaitGraphs(pool_->AllocateRaw(bytes, *stream, kOptions, kOwner), bytes, handle);
+  return OutwaitGraphs(bytes, [&] { return pool_->AllocateRaw(bytes, *stream, kOptions, kOwner); });
 }
 
 absl::Status NativeAllocator::FreeAnnounced(void* address, CUstream handle) {
@@ -228,7 +233,6 @@ absl::StatusOr<void*> NativeAllocator::AllocateInCapture(uint64_t bytes, CUstrea
   SLUICE_ASSIGN_OR_RETURN(const auto capture, CaptureOf(context_.driver(), handle));
   SLUICE_ASSIGN_OR_RETURN(auto buffer, capture.has_value() ? captures_.Lend(bytes, *capture, handle)
                                                            : captures_.AllocateIdle(bytes));
-  has_served_graphs_ = true;
   TrackedBlock block{std::move(buffer),
                      capture.has_value() ? std::optional(capture->id) : std::nullopt};
   // Any stream may read a graph's output, and no order is promised against later graphs.
@@ -290,7 +294,6 @@ void NativeAllocator::RecordUses(void* address, CUstream handle) {
 absl::Status NativeAllocator::RecordUseInCapture(const TrackedBlock& block, CUstream handle) {
   SLUICE_ASSIGN_OR_RETURN(const auto capture, CaptureOf(context_.driver(), handle));
   if (capture.has_value()) {
-    has_served_graphs_ = true;
     SLUICE_RETURN_IF_ERROR(
         KeepWithGraph(context_.driver(), capture->graph, HoldBlock(*SlotOf(block.buffer))));
   }

@@ -7,6 +7,7 @@
 
 #include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/paged_allocator.h"
@@ -99,10 +100,11 @@ class NativeAllocator {
     return ABSL_PREDICT_TRUE(entry != nullptr) ? entry->quick.load(std::memory_order_acquire)
                                                : nullptr;
   }
-  absl::StatusOr<void*> AllocateOnce(uint64_t bytes, CUstream handle);
-  // The driver lets go of a destroyed graph's memory a moment later, on a thread of its own, and
-  // nothing tells that it is about to. So if `first` is a refusal, this tries again for a moment.
-  absl::StatusOr<void*> OutwaitGraphs(absl::StatusOr<void*> first, uint64_t bytes, CUstream handle);
+  absl::StatusOr<void*> AllocateUnannounced(uint64_t bytes, CUstream handle);
+  // Calls `attempt`. Nothing tells that a graph has been destroyed until the driver lets go of its
+  // memory, so while graphs keep any, a request that does not fit gives the driver time for that.
+  absl::StatusOr<void*> OutwaitGraphs(uint64_t bytes,
+                                      absl::FunctionRef<absl::StatusOr<void*>()> attempt);
   // Null if the call has to be treated as unannounced.
   absl::StatusOr<Stream*> AdoptAnnounced(CUstream handle);
   absl::Status Announce(ForeignStream& entry, CUstream handle)
@@ -137,7 +139,6 @@ class NativeAllocator {
   CapturePools captures_;
   ForeignStreams streams_;
   std::atomic<int> adoptions_since_sweep_{0};
-  std::atomic<bool> has_served_graphs_{false};
 
   Mutex announcement_mutex_;
   // Written under that mutex.

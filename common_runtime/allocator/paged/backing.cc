@@ -8,6 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/paged/chunk.h"
+#include "common_runtime/allocator/paged/views.h"
+#include "common_runtime/allocator/support/aligner.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/device_description.h"
@@ -21,6 +23,12 @@ absl::StatusOr<std::optional<AddressRange>> Backing::Grow(uint64_t bytes, Need n
   const MutexLock lock(source_->growth_mutex());
   SLUICE_ASSIGN_OR_RETURN(const uint64_t room, Room());
   return GrowWithin(room, bytes, need, address);
+}
+
+uint64_t Backing::PaddedBytes(Need need) {
+  // Pages are aligned already.
+  const bool is_aligned = views() != nullptr && need.alignment <= views()->granularity();
+  return is_aligned ? need.bytes : Aligner::PaddedBytes(need.bytes, need.alignment);
 }
 
 AddressRange Backing::UnitAt(uint64_t address) const {

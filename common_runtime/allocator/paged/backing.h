@@ -53,6 +53,8 @@ class Backing {
   // changed, if the memory is not to be had.
   absl::StatusOr<std::optional<AddressRange>> Grow(uint64_t bytes, Need need, uint64_t address);
 
+  // What new memory has to come to for the request to fit in it, wherever it starts.
+  uint64_t PaddedBytes(Need need);
   // The unit that has `address`.
   AddressRange UnitAt(uint64_t address) const;
   // The part of `range` that is whole units. It may be empty.

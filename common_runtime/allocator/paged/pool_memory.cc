@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <iterator>
 #include <memory>
@@ -14,6 +15,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/chunk.h"
 #include "common_runtime/allocator/paged/commons.h"
@@ -21,9 +23,9 @@
 #include "common_runtime/allocator/paged/page_source.h"
 #include "common_runtime/allocator/paged/parked_chunks.h"
 #include "common_runtime/allocator/paged/refill.h"
-#include "common_runtime/allocator/support/aligner.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
+#include "stream_executor/base/deadline.h"
 #include "stream_executor/base/free_ranges.h"
 #include "stream_executor/base/messages.h"
 #include "stream_executor/base/mutex.h"
@@ -42,6 +44,9 @@ namespace {
 constexpr uint64_t kToleratedWasteBytes = uint64_t{64} << 20;
 // The share of the pool that may lie unused for want of a wait for the whole device.
 constexpr uint64_t kToleratedStuckShare = 8;
+
+// A request that is waiting asks many times within this.
+constexpr absl::Duration kSetAsideFor = absl::Milliseconds(20);
 
 bool HasAllPassed(const Lot& lot) {
   return absl::c_all_of(lot.uses, [](StreamPoint use) { return use.IsKnownToHavePassed(); });
@@ -93,14 +98,21 @@ absl::StatusOr<Chunk*> PoolMemory::Reserve(uint64_t bytes, uint64_t alignment, L
   SLUICE_RETURN_IF_ERROR(BoundWhatIsStuck());
   Chunk* chunk = nullptr;
   Outlook outlook = Outlook::kNoFit;
+  uint64_t returns_before = 0;
   auto attempt = [&]() -> absl::Status {
+    returns_before = returns_;
     parts_.reclaimer.Poll();
     if (!has_pages()) SLUICE_RETURN_IF_ERROR(ShedRegionsIfWasteful(need, lane));
     SLUICE_ASSIGN_OR_RETURN(chunk, ReserveAfterRefill(need, lane, stream));
     return chunk != nullptr ? absl::OkStatus() : absl::ResourceExhaustedError("nothing fits");
   };
-  const absl::Status status = RetryMakingRoom(backing_->executor(), backing_->kind(), attempt,
-                                              [&] { return GiveBackFor(need, outlook); });
+  auto give_back = [&]() -> absl::StatusOr<std::optional<Shortfall>> {
+    SLUICE_ASSIGN_OR_RETURN(std::optional<Shortfall> shortfall, GiveBackFor(need, outlook));
+    if (shortfall.has_value()) shortfall->may_fit_now |= returns_ != returns_before;
+    return shortfall;
+  };
+  const absl::Status status =
+      RetryMakingRoom(backing_->executor(), backing_->kind(), attempt, give_back);
   if (status.ok()) return chunk;
   const bool is_pending = absl::IsResourceExhausted(status) && outlook == Outlook::kFitsLater;
   return is_pending ? PendingMemoryError() : status;
@@ -116,13 +128,23 @@ absl::StatusOr<Chunk*> PoolMemory::ReserveAfterRefill(Need need, Lane& lane, Str
 }
 
 absl::Status PoolMemory::EnforceLimit(Need need) {
-  for (const std::shared_ptr<PoolMemory>& pool : backing_->source().pools().Live()) {
-    if (!backing_->source().is_over_limit()) return absl::OkStatus();
-    SLUICE_RETURN_IF_ERROR(pool->ReleaseIdleUnits({.least_bytes = 1}).status());
+  PageSource& source = backing_->source();
+  if (--requests_until_release_ < 0) {
+    const auto start = std::chrono::steady_clock::now();
+    for (const std::shared_ptr<PoolMemory>& pool : source.pools().Live()) {
+      if (source.is_over_limit())
+        SLUICE_RETURN_IF_ERROR(pool->ReleaseIdleUnits({.least_bytes = 1}).status());
+    }
+    // Live blocks may pin the pages for good, so the search gets a microsecond for each request.
+    const auto took = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1);
+    requests_until_release_ = source.is_over_limit() ? took : 0;
   }
+  const uint64_t wanted = lanes_.meter().Recount() + need.bytes;
+  auto fits_beside = [&](uint64_t bytes) { return wanted + bytes <= source.limit_bytes(); };
+  const uint64_t all_held = source.held_bytes();
+  if (fits_beside(all_held - std::min(all_held, backing_->held_bytes()))) return absl::OkStatus();
   const Others others = SurveySiblings();
-  const uint64_t in_use = lanes_.meter().Recount() + others.held_bytes - others.free_bytes;
-  if (in_use + need.bytes <= backing_->limit_bytes()) return absl::OkStatus();
+  if (fits_beside(others.held_bytes - others.free_bytes)) return absl::OkStatus();
   return absl::ResourceExhaustedError("over the limit");
 }
 
@@ -213,13 +235,25 @@ absl::StatusOr<bool> PoolMemory::TakeFromSiblings(uint64_t bytes) {
 
 uint64_t PoolMemory::SetAside(uint64_t bytes) {
   const MutexLock lock(mutex_);
-  // A request that is waiting asks again and again.
+  set_aside_until_ = Deadline(kSetAsideFor);
   if (set_aside_.empty()) {
     auto can_pass = [](const Lot& lot) { return absl::c_none_of(lot.uses, NeedsDeviceWait); };
     const FreeRanges chosen = UnitsIn(SurveyAll(kWholeUnits, can_pass), bytes);
-    set_aside_ = commons_.WithdrawIf(
-        Commons::kEverywhere, kWholeUnits, nullptr,
-        [&](const Lot& lot) { return chosen.Overlapping(lot.range).has_value() && can_pass(lot); });
+    auto is_chosen = [&](const Lot& lot) {
+      return chosen.Overlapping(lot.range).has_value() && can_pass(lot);
+    };
+    for (const Lot& lot :
+         commons_.WithdrawIf(Commons::kEverywhere, kWholeUnits, nullptr, is_chosen)) {
+      // A parked block's other pieces come with it.
+      const AddressRange units =
+          chosen.Overlapping(lot.range).value_or(AddressRange{lot.range.start, 0});
+      const uint64_t start = std::max(units.start, lot.range.start);
+      const uint64_t end = std::min(units.end(), lot.range.end());
+      if (start < end)
+        set_aside_.emplace_back(AddressRange::Between(start, end), lot.size_class, lot.uses);
+      PutBack({AddressRange::Between(lot.range.start, start), lot.size_class, lot.uses});
+      PutBack({AddressRange::Between(end, lot.range.end()), lot.size_class, lot.uses});
+    }
   }
   uint64_t total = 0;
   for (const Lot& lot : set_aside_) total += lot.range.bytes;
@@ -227,12 +261,20 @@ uint64_t PoolMemory::SetAside(uint64_t bytes) {
 }
 
 void PoolMemory::CollectSetAside() {
-  auto collect = [&](const Lot& lot) {
-    if (!absl::c_all_of(lot.uses, [](StreamPoint use) { return use.HasPassed(); })) return false;
-    commons_.Add(lot.range, lot.size_class);
+  auto collect = [&](const Lot& lot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const bool is_idle = absl::c_all_of(lot.uses, [](StreamPoint use) { return use.HasPassed(); });
+    if (!is_idle && !set_aside_until_.HasPassed()) return false;
+    PutBack(lot);
+    ++returns_;
     return true;
   };
   set_aside_.erase(std::remove_if(set_aside_.begin(), set_aside_.end(), collect), set_aside_.end());
+}
+
+void PoolMemory::PutBack(const Lot& lot) {
+  if (lot.range.bytes == 0) return;
+  if (HasAllPassed(lot)) return commons_.Add(lot.range, lot.size_class);
+  commons_.Deposit(lot, *lanes_.At(ToPointer(lot.range.start)));
 }
 
 uint64_t PoolMemory::LaterRoom(uint64_t room, uint64_t dropped_bytes, Others others) const {
@@ -259,7 +301,7 @@ absl::StatusOr<PoolMemory::Outlook> PoolMemory::OutlookFor(Need need, uint64_t d
     // With nothing that the refill lacked, the driver would only refuse again.
     const bool has_more = new_bytes > room || (unit_bytes > 0 && (!has_pages() || has_set_aside));
     return free.BestFit(need).has_value() ||
-           (has_more && new_bytes + unit_bytes >= Aligner::PaddedBytes(need.bytes, need.alignment));
+           (has_more && new_bytes + unit_bytes >= backing_->PaddedBytes(need));
   };
   if (fits(HasAllPassed, room)) return Outlook::kFitsNow;
   return fits(AnyLot, later_room) ? Outlook::kFitsLater : Outlook::kNoFit;
@@ -312,11 +354,7 @@ absl::Status PoolMemory::GatherAfterDeviceWait() {
   absl::Status status = parts_.timelines.WaitForWholeDevice();
   for (const Lot& lot : lots) {
     for (const StreamPoint use : lot.uses) use.HasPassed();
-    if (HasAllPassed(lot)) {
-      commons_.Add(lot.range, lot.size_class);
-    } else {
-      commons_.Deposit(lot, *lanes_.At(ToPointer(lot.range.start)));
-    }
+    PutBack(lot);
   }
   return status;
 }

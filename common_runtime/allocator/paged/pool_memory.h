@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/chunk.h"
 #include "common_runtime/allocator/paged/commons.h"
@@ -20,6 +21,7 @@
 #include "common_runtime/allocator/paged/page_stitcher.h"
 #include "common_runtime/allocator/paged/refill.h"
 #include "stream_executor/allocator.h"
+#include "stream_executor/base/deadline.h"
 #include "stream_executor/base/free_ranges.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/core/executor_core.h"
@@ -94,9 +96,11 @@ class PoolMemory {
   absl::StatusOr<bool> TakeFromSiblings(uint64_t bytes);
   // Takes about `bytes` of busy whole units out of the lanes, where their streams would keep
   // reusing them, and returns how much is set aside. They go to the commons once their uses have
-  // passed.
+  // passed, or back if no sibling asks for them any more.
   uint64_t SetAside(uint64_t bytes);
   void CollectSetAside() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns a lot that was withdrawn: to the commons if it is idle, and otherwise to its lane.
+  void PutBack(const Lot& lot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // What Backing::Room will be once the work has finished that uses dropped memory, of which the
   // card has `dropped_bytes`, and that which uses the siblings' free units.
   uint64_t LaterRoom(uint64_t room, uint64_t dropped_bytes, Others others) const;
@@ -126,6 +130,12 @@ class PoolMemory {
   PageStitcher stitcher_{*backing_, mutex_};
   Refill::Context refills_ ABSL_GUARDED_BY(mutex_);
   std::vector<Lot> set_aside_ ABSL_GUARDED_BY(mutex_);
+  Deadline set_aside_until_ ABSL_GUARDED_BY(mutex_){absl::ZeroDuration()};
+  // How often set-aside memory has come back. A refused request is worth repeating if this has
+  // risen.
+  std::atomic<uint64_t> returns_{0};
+  // Over the limit, this many requests do not look for pages to release.
+  std::atomic<int64_t> requests_until_release_{0};
   std::atomic<int> threads_refilling_{0};
   // The last to have left the fast path.
   std::atomic<const Lane*> latest_lane_{nullptr};

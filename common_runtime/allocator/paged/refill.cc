@@ -17,7 +17,6 @@
 #include "common_runtime/allocator/paged/lane.h"
 #include "common_runtime/allocator/paged/parked_chunks.h"
 #include "common_runtime/allocator/paged/views.h"
-#include "common_runtime/allocator/support/aligner.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/free_ranges.h"
 #include "stream_executor/core/stream_core.h"
@@ -312,10 +311,6 @@ Refill::Found Refill::Grow() { return GrowWithin(UINT64_MAX); }
 uint64_t Refill::Demand() { return context_.lanes.meter().HighestPeakWith(lane_, need_.bytes); }
 
 Refill::Site Refill::FindSite() {
-  // Pages are aligned already.
-  const bool is_aligned = views_ != nullptr && need_.alignment <= views_->granularity();
-  const uint64_t padded =
-      is_aligned ? need_.bytes : Aligner::PaddedBytes(need_.bytes, need_.alignment);
   const uint64_t pools_front = context_.fronts[size_class_];
   for (const uint64_t front : {pools_front, lane_.history().fronts[size_class_]}) {
     const std::optional<AddressRange> gap = backing_.GapAround(front);
@@ -331,7 +326,7 @@ Refill::Site Refill::FindSite() {
   }
   // If a lane that keeps its memory grew between other lanes' pages, its holes could not join.
   const bool keeps_memory = context_.overlapping_refills > 0 || lane_.home()->covers_whole_device();
-  return {size_class_ == kLarge && keeps_memory ? 0 : pools_front, padded};
+  return {size_class_ == kLarge && keeps_memory ? 0 : pools_front, backing_.PaddedBytes(need_)};
 }
 
 absl::StatusOr<bool> Refill::GrowBy(uint64_t bytes, uint64_t address) {

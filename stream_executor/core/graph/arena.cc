@@ -155,13 +155,14 @@ absl::StatusOr<std::optional<Arena::Placement>> Arena::StitchPages(Need need, Ho
     }
     const Need pages{AlignUp(std::max(missing, least_bytes), page_bytes),
                      std::max(page_bytes, need.alignment)};
-    // The allocator may have room for the request, and not for whole pages.
-    if (pages.bytes + 2 * page_bytes > need.bytes) {
-      SLUICE_ASSIGN_OR_RETURN(const bool has_grown, TryAddSegment(pages, kLarge, holes, source));
-      if (!has_grown) return std::nullopt;
-    } else {
-      SLUICE_RETURN_IF_ERROR(AddSegment(pages, kLarge, holes, source));
+    SLUICE_ASSIGN_OR_RETURN(bool has_grown, TryAddSegment(pages, kLarge, holes, source));
+    // The allocator may have room for the request, and not for whole pages. Only the smaller of the
+    // two is worth waiting for.
+    if (!has_grown) {
+      if (pages.bytes >= need.bytes) return std::nullopt;
+      SLUICE_ASSIGN_OR_RETURN(has_grown, TryAddSegment(need, kLarge, holes, source));
     }
+    if (!has_grown) SLUICE_RETURN_IF_ERROR(AddSegment(pages, kLarge, holes, source));
     if (std::optional<Placement> fit = TakeFit(need, holes)) return fit;
   }
 }
