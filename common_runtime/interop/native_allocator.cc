@@ -94,13 +94,13 @@ auto NativeAllocator::WithLaneOf(CUstream handle, Call call)
 }
 
 absl::StatusOr<void*> NativeAllocator::Allocate(uint64_t bytes, CUstream handle) {
+  if (ABSL_PREDICT_TRUE(!DoGraphsKeepAnything())) return AllocateUnannounced(bytes, handle);
   return OutwaitGraphs(bytes, [&] { return AllocateUnannounced(bytes, handle); });
 }
 
 absl::StatusOr<void*> NativeAllocator::OutwaitGraphs(
     uint64_t bytes, absl::FunctionRef<absl::StatusOr<void*>()> attempt) {
-  if (ABSL_PREDICT_TRUE(!DoGraphsKeepAnything())) return attempt();
-  for (int round = 0; round < kRoundsForGraphs; ++round) {
+  for (int round = 0; round < kRoundsForGraphs && DoGraphsKeepAnything(); ++round) {
     const TentativeRequest tentative;
     absl::StatusOr<void*> address = attempt();
     if (!absl::IsResourceExhausted(address.status())) return address;
