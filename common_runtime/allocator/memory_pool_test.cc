@@ -291,6 +291,7 @@ TEST_F(MemoryPoolTest, ListsEveryKindOfBlockWithItsOwner) {
       second_->ListBlocks(),
       testing::ElementsAre(FieldsAre(tagged.data(), 100, "kv"), FieldsAre(raw, 200, "a.cc:7"),
                            FieldsAre(used, 300, "used"), FieldsAre(adapted.data(), 400, "tenant")));
+  for (void* const block : {raw, used}) EXPECT_OK(second_->DeallocateRaw(block, *stream_));
 }
 
 TEST_F(MemoryPoolTest, FindsTheBlockThatHasAnAddressAsBlocksComeAndGo) {

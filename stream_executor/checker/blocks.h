@@ -40,6 +40,8 @@ struct LiveBlock {
   absl::InlinedVector<Step, 2> users;
   // If the block is a thread's scratch, the Ordering::HolderOf the stream that had it last.
   std::optional<Step> borrower;
+  // If the block is a graph's, the latest launch that has handed out any of it.
+  std::shared_ptr<const Site> lender;
   RangeSet written;
 };
 

@@ -31,7 +31,8 @@ void MemoryChecker::Free(const MemoryAccess& memory, SharedSite site,
                          std::optional<Strand> strand) {
   const Range range = Range::Of(memory);
   if (memory.custody == Custody::kBuffer) site = nullptr;
-  // A raw block that is freed as a Buffer has been a graph's, and has outlived its launches.
+  // A raw block that is freed as a Buffer has been a graph's, or has had its uses recorded, and
+  // outlives them.
   if (LiveBlock* block = blocks_.Find(range);
       block != nullptr && block->name.custody == memory.custody) {
     if (strand.has_value()) AddUser(*block, *strand);
@@ -66,7 +67,10 @@ void MemoryChecker::Reuse(const MemoryAccess& memory, absl::string_view tag, con
   if (block == nullptr) return blocks_.Release(range);
   block->borrower = ordering_.HolderOf(strand);
   if (site->launch == nullptr) block->written.Clear();
-  blocks_.ForEach(range, [&](LiveBlock& each) { each.written.Remove(range); });
+  blocks_.ForEach(range, [&](LiveBlock& each) {
+    each.written.Remove(range);
+    each.lender = site->launch;
+  });
   block->name.tag = tag;
   block->name.allocation = site;
 }
@@ -90,7 +94,11 @@ void MemoryChecker::Work(absl::Span<const MemoryAccess> accesses, const SharedSi
   for (const MemoryAccess& access : accesses) {
     const Range range = Range::Of(access);
     if (range.empty() || access.custody == Custody::kCall) continue;
-    history_.Add(range, {site, step, access.access, access.custody}, before);
+    // A graph keeps its own memory for its launches, even where it lent that as a raw block.
+    const LiveBlock* const used = site->launch != nullptr ? blocks_.Find(range) : nullptr;
+    const bool is_lent = used != nullptr && used->lender == site->launch;
+    history_.Add(range, {site, step, access.access, is_lent ? Custody::kBuffer : access.custody},
+                 before);
     if (access.access == Access::kRead) continue;
     blocks_.ForEach(range, [&](LiveBlock& block) { block.written.Add(range); });
   }
