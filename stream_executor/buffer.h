@@ -14,7 +14,6 @@
 namespace sluice {
 namespace internal {
 
-class GraphMemory;
 class SlotTable;
 
 struct SlotDeleter {
@@ -69,7 +68,7 @@ class Buffer : public DeviceMemory<T> {
  private:
   friend class Allocator;
   friend class Executor;
-  friend class internal::GraphMemory;
+  friend class internal::SlotTable;
 
   Buffer(internal::UntypedBuffer memory, uint64_t size)
       : DeviceMemory<T>(static_cast<T*>(memory.address), size, memory.origin),

@@ -5,6 +5,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "stream_executor/file_descriptor.h"
 
 namespace sluice {
 
@@ -42,6 +43,22 @@ class VirtualMemory {
   virtual absl::Status Map(void* address, absl::Span<const PhysicalPage> pages) = 0;
   // The range is made of whole mapped pages, and no pending work uses these addresses.
   virtual absl::Status Unmap(void* address, uint64_t bytes) = 0;
+
+  // Passing pages to another process is optional. As CreatePage, for a page that ExportPage takes.
+  // A device that cannot export gives an ordinary one.
+  virtual absl::StatusOr<PhysicalPage> CreateExportablePage(uint64_t bytes) {
+    return CreatePage(bytes);
+  }
+  // The descriptor gives access to the whole page, and keeps its memory.
+  virtual absl::StatusOr<FileDescriptor> ExportPage(PhysicalPage /*page*/) {
+    return absl::UnimplementedError("the device cannot pass pages to another process");
+  }
+  // The page of `bytes` that any process has exported from the same kind of device. Release it like
+  // any other. Its memory lasts until the last process has.
+  virtual absl::StatusOr<PhysicalPage> ImportPage(const FileDescriptor& /*exported*/,
+                                                  uint64_t /*bytes*/) {
+    return absl::UnimplementedError("the device cannot take pages from another process");
+  }
 };
 
 }  // namespace sluice

@@ -108,7 +108,6 @@ sluice_library(
         "//stream_executor/cuda:driver",
         "//stream_executor/cuda/backend",
         "//third_party/cuda:headers",
-        "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/container:flat_hash_map",
@@ -117,6 +116,47 @@ sluice_library(
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
+    ],
+)
+
+# What PyTorch's allocator does, without PyTorch. tensors/engine.h is the way in.
+sluice_library(
+    name = "tensors",
+    srcs = glob(
+        ["tensors/*.cc"],
+        exclude = ["tensors/*_test.cc"],
+    ),
+    hdrs = glob(
+        ["tensors/*.h"],
+        exclude = ["tensors/*_fixture.h"],
+    ),
+    target_compatible_with = REQUIRES_CUDA,
+    deps = [
+        ":native_allocator",
+        "//common_runtime/allocator:memory_pool",
+        "//common_runtime/allocator:sub_allocator",
+        "//common_runtime/allocator/paged",
+        "//common_runtime/sharing:page_exchange",
+        "//common_runtime/trace",
+        "//common_runtime/trace:trace_recorder",
+        "//stream_executor",
+        "//stream_executor/base",
+        "//stream_executor/core",
+        "//stream_executor/cuda:activation",
+        "//stream_executor/cuda:driver",
+        "//stream_executor/cuda/backend",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/base:core_headers",
+        "@abseil-cpp//absl/container:btree",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/memory",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/time",
+        "@abseil-cpp//absl/types:span",
     ],
 )
 

@@ -102,7 +102,6 @@ absl::Status CapturePools::AwaitFrees(Pool& pool, CUstream stream) {
 }
 
 absl::Status CapturePools::RecordFree(Pool& pool, CUstream stream) {
-  if (trusts_handles_) return absl::OkStatus();
   SLUICE_RETURN_IF_ERROR(AwaitFrees(pool, stream));
   auto frees = pool.frees.find(MemberFor(stream));
   if (frees == pool.frees.end()) {

@@ -26,17 +26,15 @@ namespace sluice::internal {
 class GraphMemory;
 
 // Nothing tells how such a capture's streams are ordered, so freed memory serves only the stream on
-// which it was freed. Thread-safe.
+// which it was freed. A capturing stream cannot be told from a later one with its handle, so an event
+// orders each reuse after the frees, which adds nothing on the same stream. Thread-safe.
 class CapturePools {
  public:
-  // A capturing stream cannot be told from a later one with its handle. Unless `trusts_handles`, an
-  // event therefore orders each reuse after the frees, which adds nothing on the same stream.
   CapturePools(const cuda::Driver& driver, std::shared_ptr<Allocator> allocator,
-               SourceLocation owner, bool trusts_handles)
+               SourceLocation owner)
       : driver_(driver),
         allocator_(std::move(allocator)),
-        owner_(owner),
-        trusts_handles_(trusts_handles) {}
+        owner_(owner) {}
 
   // A block that a graph can use on any stream, and that belongs to no pool.
   absl::StatusOr<Buffer<std::byte>> AllocateIdle(uint64_t bytes);
@@ -63,7 +61,6 @@ class CapturePools {
   const cuda::Driver& driver_;
   const std::shared_ptr<Allocator> allocator_;
   const SourceLocation owner_;
-  const bool trusts_handles_;
 
   Mutex mutex_;
   // Memory is allocated on this, since a graph may be launched on any stream.

@@ -8,7 +8,6 @@
 #include <thread>
 #include <utility>
 
-#include "absl/algorithm/container.h"
 #include "absl/base/optimization.h"
 #include "absl/functional/function_ref.h"
 #include "absl/memory/memory.h"
@@ -54,11 +53,11 @@ constexpr int kRoundsForGraphs = 6;
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<NativeAllocator>> NativeAllocator::Create(
-    Executor& executor, const PagedOptions& options, Users users) {
+    Executor& executor, const PagedOptions& options) {
   const cuda::Context* context = cuda::ContextOwner::ContextOf(executor);
   if (context == nullptr) return cuda::NotCudaError(executor);
   SLUICE_ASSIGN_OR_RETURN(auto pool, CreatePagedAllocator(executor, options));
-  return absl::WrapUnique(new NativeAllocator(executor, *context, std::move(pool), users));
+  return absl::WrapUnique(new NativeAllocator(executor, *context, std::move(pool)));
 }
 
 template <typename Call>
@@ -76,21 +75,6 @@ auto NativeAllocator::WithDetached(CUstream handle, Call call)
     SLUICE_RETURN_IF_ERROR(AdoptDetached(entry, handle, id));
   }
   return call(*entry.detached);
-}
-
-template <typename Call>
-auto NativeAllocator::WithLaneOf(CUstream handle, Call call)
-    -> decltype(call(std::declval<Stream&>())) {
-  if (users_ == Users::kItsStream) return WithDetached(handle, call);
-  // This Stream is never asked how far it has got, so it is safe whatever becomes of the handle.
-  Stream* stream = nullptr;
-  {
-    ForeignStream& entry = streams_.FindOrAdd(handle);
-    SpinLockHolder lock(entry.lock);
-    SLUICE_RETURN_IF_ERROR(Announce(entry, handle));
-    stream = entry.announced.get();
-  }
-  return call(*stream);
 }
 
 absl::StatusOr<void*> NativeAllocator::Allocate(uint64_t bytes, CUstream handle) {
@@ -118,7 +102,7 @@ absl::StatusOr<void*> NativeAllocator::AllocateUnannounced(uint64_t bytes, CUstr
   SLUICE_RETURN_IF_ERROR(scope.status());
   SLUICE_ASSIGN_OR_RETURN(const bool in_capture, IsInCapture(context_.driver(), handle));
   if (ABSL_PREDICT_FALSE(in_capture)) return AllocateInCapture(bytes, handle);
-  return WithLaneOf(
+  return WithDetached(
       handle, [&](Stream& stream) { return pool_->AllocateRaw(bytes, stream, kOptions, kOwner); });
 }
 
@@ -129,7 +113,7 @@ absl::Status NativeAllocator::Free(void* address, CUstream handle) {
     SLUICE_RETURN_IF_ERROR(scope.status());
     SLUICE_ASSIGN_OR_RETURN(has_begun, IsInCapture(context_.driver(), handle));
     if (ABSL_PREDICT_FALSE(has_begun)) return FreeInCapture(address, handle);
-    return WithLaneOf(handle, [&](Stream& stream) {
+    return WithDetached(handle, [&](Stream& stream) {
       SLUICE_RETURN_IF_ERROR(CoreOf(stream).timeline().Checkpoint());
       has_begun = true;
       return pool_->DeallocateRaw(address, stream, kOwner);
@@ -181,18 +165,13 @@ absl::StatusOr<Stream*> NativeAllocator::AdoptAnnounced(CUstream handle) {
   if (open_captures_ > 0) return nullptr;
   ForeignStream& entry = streams_.FindOrAdd(handle);
   SpinLockHolder lock(entry.lock);
-  SLUICE_RETURN_IF_ERROR(Announce(entry, handle));
+  if (entry.announced == nullptr) {
+    SLUICE_RETURN_IF_ERROR(CoreOf(executor_).device.CheckUsable("Allocate"));
+    SLUICE_ASSIGN_OR_RETURN(auto backend, cuda::BorrowStream(context_, handle));
+    entry.announced = StreamCore::Create(executor_, std::move(backend));
+  }
   CoreOf(*entry.announced).timeline().Attach();
   return entry.quick = entry.announced.get();
-}
-
-absl::Status NativeAllocator::Announce(ForeignStream& entry, CUstream handle) {
-  if (entry.announced != nullptr) return absl::OkStatus();
-  SLUICE_RETURN_IF_ERROR(CoreOf(executor_).device.CheckUsable("Allocate"));
-  SLUICE_ASSIGN_OR_RETURN(auto backend, cuda::BorrowStream(context_, handle));
-  entry.announced = StreamCore::Create(executor_, std::move(backend));
-  if (users_ == Users::kAnyStream) CoreOf(*entry.announced).timeline().CoverWholeDevice();
-  return absl::OkStatus();
 }
 
 // A free that read `quick` before this cleared it came after its block's work, and so does the mark
@@ -216,11 +195,6 @@ absl::Status NativeAllocator::EndCapture() {
   return absl::OkStatus();
 }
 
-bool NativeAllocator::MayBeCapturing(CUstream handle) const {
-  const cuda::ScopedActivation scope(context_);
-  return !scope.status().ok() || IsInCapture(context_.driver(), handle).value_or(true);
-}
-
 void NativeAllocator::ForgetStream(CUstream handle) {
   ForeignStream* entry = streams_.Find(handle);
   if (entry == nullptr) return;
@@ -233,11 +207,7 @@ absl::StatusOr<void*> NativeAllocator::AllocateInCapture(uint64_t bytes, CUstrea
   SLUICE_ASSIGN_OR_RETURN(const auto capture, CaptureOf(context_.driver(), handle));
   SLUICE_ASSIGN_OR_RETURN(auto buffer, capture.has_value() ? captures_.Lend(bytes, *capture, handle)
                                                            : captures_.AllocateIdle(bytes));
-  TrackedBlock block{std::move(buffer),
-                     capture.has_value() ? std::optional(capture->id) : std::nullopt};
-  // Any stream may read a graph's output, and no order is promised against later graphs.
-  if (users_ == Users::kAnyStream) RecordUnknownUse(block);
-  return tracked_.Add(std::move(block));
+  return tracked_.Add({std::move(buffer), capture.has_value() ? std::optional(capture->id) : std::nullopt});
 }
 
 absl::Status NativeAllocator::FreeInCapture(void* address, CUstream handle) {
@@ -253,42 +223,6 @@ absl::Status NativeAllocator::FreeInCapture(void* address, CUstream handle) {
   absl::Status status = RecordUseInCapture(*block, handle);
   if (!status.ok()) RecordUnknownUse(*block);
   return status;
-}
-
-template <typename Record>
-absl::Status NativeAllocator::Use(const TrackedBlock& block, CUstream handle, Record record) {
-  const cuda::ScopedActivation scope(context_);
-  SLUICE_RETURN_IF_ERROR(scope.status());
-  SLUICE_RETURN_IF_ERROR(cuda::CheckStreamContext(context_, handle));
-  SLUICE_ASSIGN_OR_RETURN(const bool in_capture, IsInCapture(context_.driver(), handle));
-  return in_capture ? RecordUseInCapture(block, handle) : WithDetached(handle, record);
-}
-
-absl::Status NativeAllocator::AddUser(void* address, CUstream handle) {
-  SLUICE_RETURN_IF_ERROR(RefuseAfterFork("AddUser"));
-  const absl::StatusOr<TrackedBlock*> block = tracked_.Track(address);
-  if (!block.ok()) return absl::NotFoundError(block.status().message());
-  // This checks the stream while the caller can still be told.
-  SLUICE_RETURN_IF_ERROR(Use(**block, handle, [](Stream&) { return absl::OkStatus(); }));
-  const MutexLock lock(users_mutex_);
-  auto& users = (*block)->foreign_users;
-  if (!absl::c_linear_search(users, handle)) users.push_back(handle);
-  return absl::OkStatus();
-}
-
-void NativeAllocator::RecordUses(void* address, CUstream handle) {
-  TrackedBlock* const block = InForkedChild() ? nullptr : tracked_.Find(address);
-  if (block == nullptr) return;
-  auto record = [&](Stream& stream) {
-    SLUICE_RETURN_IF_ERROR(CoreOf(stream).timeline().Checkpoint());
-    AddUserOf(block->buffer, CoreOf(stream).timeline());
-    return absl::OkStatus();
-  };
-  // No other call may name a block that is being freed, so this needs no lock.
-  for (void* const user : std::exchange(block->foreign_users, {})) {
-    if (user == handle || Use(*block, static_cast<CUstream>(user), record).ok()) continue;
-    RecordUnknownUse(*block);
-  }
 }
 
 absl::Status NativeAllocator::RecordUseInCapture(const TrackedBlock& block, CUstream handle) {

@@ -31,21 +31,9 @@ namespace sluice::internal {
 // each free records an event on it, and it is touched only during a call that names it.
 class NativeAllocator {
  public:
-  // The work that may still use a block when it is freed.
-  enum class Users : uint8_t {
-    // That of the stream which the free names.
-    kItsStream,
-    // Any, as under PyTorch, whose programs order only the allocating stream behind a block's other
-    // users. That stream still gets the block back at once, but no other does, and it keeps its
-    // address, until the host has waited for the whole device. Only the announced calls are used,
-    // and each block is freed on the stream that allocated it.
-    kAnyStream,
-  };
-
   // `executor` is CUDA's.
   static absl::StatusOr<std::unique_ptr<NativeAllocator>> Create(Executor& executor,
-                                                                 const PagedOptions& options = {},
-                                                                 Users users = Users::kItsStream);
+                                                                 const PagedOptions& options = {});
 
   Allocator& pool() const { return *pool_; }
 
@@ -55,8 +43,8 @@ class NativeAllocator {
 
   absl::StatusOr<void*> AllocateAnnounced(uint64_t bytes, CUstream handle);
   absl::Status FreeAnnounced(void* address, CUstream handle);
-  // These do the same if the call is routine, which no free of a block with other users is.
-  // Otherwise they do nothing, and give null or false. They take any size and address.
+  // These do the same if the call is routine. Otherwise they do nothing, and give null or false.
+  // They take any size and address.
   void* TryAllocateAnnounced(uint64_t bytes, CUstream handle) {
     Stream* const stream = QuickStream(handle);
     FastPath* const path = stream != nullptr ? FastPathOf(*pool_, *stream) : nullptr;
@@ -68,32 +56,20 @@ class NativeAllocator {
     return path != nullptr && path->TryDeallocateRaw(address, *stream);
   }
 
-  // Says that a stream is about to use a live block. If it is capturing, its graph keeps the block.
-  // NotFound if there is no such block.
-  absl::Status AddUser(void* address, CUstream handle);
-  // Call this just before the free of a block on `handle`. It keeps the block from reuse until the
-  // work that its other users have now has finished.
-  void RecordUses(void* address, CUstream handle);
-
   absl::Status BeginCapture();
   absl::Status EndCapture();
-  bool has_open_capture() const { return open_captures_ > 0; }
-  // True also if the driver cannot tell.
-  bool MayBeCapturing(CUstream handle) const;
   void ForgetStream(CUstream handle);
 
  private:
   static constexpr AllocateOptions kOptions{};
   static constexpr SourceLocation kOwner{"sluice_alloc", 0};
 
-  NativeAllocator(Executor& executor, const cuda::Context& context, std::shared_ptr<Allocator> pool,
-                  Users users)
+  NativeAllocator(Executor& executor, const cuda::Context& context, std::shared_ptr<Allocator> pool)
       : executor_(executor),
         context_(context),
         pool_(std::move(pool)),
         tracked_(TrackedBlocksOf(*pool_)),
-        users_(users),
-        captures_(context.driver(), pool_, kOwner, /*trusts_handles=*/users == Users::kAnyStream) {}
+        captures_(context.driver(), pool_, kOwner) {}
 
   Stream* QuickStream(CUstream handle) const {
     const ForeignStream* entry = streams_.Find(handle);
@@ -107,13 +83,7 @@ class NativeAllocator {
                                       absl::FunctionRef<absl::StatusOr<void*>()> attempt);
   // Null if the call has to be treated as unannounced.
   absl::StatusOr<Stream*> AdoptAnnounced(CUstream handle);
-  absl::Status Announce(ForeignStream& entry, CUstream handle)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(entry.lock);
 
-  // Runs `call` on the Stream whose lane serves `handle`, which is not in capture, and which may be
-  // unannounced.
-  template <typename Call>
-  auto WithLaneOf(CUstream handle, Call call) -> decltype(call(std::declval<Stream&>()));
   // Runs `call` on the detached Stream for `handle`, which is not in capture.
   template <typename Call>
   auto WithDetached(CUstream handle, Call call) -> decltype(call(std::declval<Stream&>()));
@@ -123,9 +93,6 @@ class NativeAllocator {
 
   absl::StatusOr<void*> AllocateInCapture(uint64_t bytes, CUstream handle);
   absl::Status FreeInCapture(void* address, CUstream handle);
-  // Runs `record` on the detached Stream, unless `handle` is in capture.
-  template <typename Record>
-  absl::Status Use(const TrackedBlock& block, CUstream handle, Record record);
   absl::Status RecordUseInCapture(const TrackedBlock& block, CUstream handle);
   // Keeps a block from reuse until the host has waited for the whole device, when no event can tell
   // that its uses have finished. The pool makes that wait when it needs the memory.
@@ -135,7 +102,6 @@ class NativeAllocator {
   const cuda::Context& context_;
   const std::shared_ptr<Allocator> pool_;
   TrackedBlocks& tracked_;
-  const Users users_;
   CapturePools captures_;
   ForeignStreams streams_;
   std::atomic<int> adoptions_since_sweep_{0};
@@ -143,9 +109,6 @@ class NativeAllocator {
   Mutex announcement_mutex_;
   // Written under that mutex.
   std::atomic<int> open_captures_{0};
-
-  // Guards each tracked block's `foreign_users`.
-  Mutex users_mutex_;
 };
 
 }  // namespace sluice::internal

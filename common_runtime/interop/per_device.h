@@ -18,11 +18,19 @@
 
 namespace sluice::internal {
 
-// A global's worth of one T for each CUDA ordinal, made on first use. They and their platform are
+// Made on first use, and never destroyed.
+inline Platform& ProcessCudaPlatform() {
+  static Platform* const platform = cuda::CreatePlatform().release();
+  return *platform;
+}
+
+// A global's worth of one T for each CUDA ordinal, made on first use. They are
 // never destroyed, because blocks may be freed during exit. A forked child has none. Thread-safe.
 template <typename T>
 class PerDevice {
  public:
+  constexpr explicit PerDevice(Platform& (*platform)() = ProcessCudaPlatform) : platform_(platform) {}
+
   // Takes no lock. Null if there is none yet.
   T* Find(int device) const {
     return device >= 0 && device < kMaxDevices && !InForkedChild()
@@ -32,12 +40,11 @@ class PerDevice {
 
   // Calls T::Create(executor, arguments...) if need be.
   template <typename... Arguments>
-  absl::StatusOr<T*> FindOrCreate(int device, const Arguments&... arguments) {
+  absl::StatusOr<T*> FindOrCreate(int device, Arguments&&... arguments) {
     if (T* object = Find(device)) return object;
     SLUICE_RETURN_IF_ERROR(RefuseAfterFork("The allocator"));
-    static Platform* const platform = cuda::CreatePlatform().release();
     static absl::NoDestructor<Mutex> mutex;
-    SLUICE_ASSIGN_OR_RETURN(Executor * executor, platform->GetExecutor(device));
+    SLUICE_ASSIGN_OR_RETURN(Executor * executor, platform_().GetExecutor(device));
     if (device >= kMaxDevices) {
       return absl::OutOfRangeError(absl::StrCat("the allocator serves ", kMaxDevices, " devices"));
     }
@@ -61,6 +68,7 @@ class PerDevice {
  private:
   static constexpr int kMaxDevices = 256;
 
+  Platform& (*const platform_)();
   std::array<std::atomic<T*>, kMaxDevices> objects_{};
   // Past the last device that has one.
   std::atomic<int> end_{0};

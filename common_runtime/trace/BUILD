@@ -123,7 +123,7 @@ sluice_library(
     name = "trace_recorder",
     srcs = ["trace_recorder.cc"],
     hdrs = ["trace_recorder.h"],
-    visibility = ["//common_runtime/interop/torch:__pkg__"],
+    visibility = ["//common_runtime/interop:__pkg__"],
     deps = [
         ":snapshot",
         ":trace",

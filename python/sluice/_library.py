@@ -1,4 +1,4 @@
-"""The shared library that the wheel carries."""
+"""The engine's shared library, which the wheel carries."""
 
 import ctypes
 import functools
@@ -18,12 +18,13 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
 def _load() -> ctypes.CDLL:
     library = ctypes.CDLL(str(PATH))
     library.sluice_last_error.restype = ctypes.c_char_p
+    library.sluice_torch_engine.restype = ctypes.c_void_p
     return library
 
 
-def address_of(function: str) -> int:
-    """Returns the address of `sluice_torch_<function>`."""
-    return ctypes.cast(_load()["sluice_torch_" + function], ctypes.c_void_p).value or 0
+def engine() -> ctypes.c_void_p:
+    """Returns the engine, for the layer."""
+    return ctypes.c_void_p(_load().sluice_torch_engine())
 
 
 def call(function: str, *arguments: object) -> None:

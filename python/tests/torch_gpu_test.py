@@ -3,16 +3,18 @@
 import ctypes
 import gc
 import gzip
+import os
+import pickle
 import subprocess
 import sys
 import tempfile
 import textwrap
 import threading
-import time
 import unittest
 from pathlib import Path
 
 import torch
+from torch.cuda import _memory_viz
 
 import sluice.torch
 
@@ -30,16 +32,55 @@ def filled(size, value=0):
     return torch.full((size,), value, dtype=torch.uint8, device="cuda")
 
 
-def run_alone(program):
-    source = "import torch, sluice.torch\n" + textwrap.dedent(program)
-    return subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
+def run_alone(program, imports="torch, sluice.torch", **variables):
+    """Runs a script in a process that has not inherited Sluice."""
+    inherited = {name: value for name, value in os.environ.items() if "SLUICE" not in name}
+    with tempfile.TemporaryDirectory() as folder:
+        script = Path(folder, "script.py")
+        script.write_text(f"import {imports}\n{textwrap.dedent(program)}")
+        return subprocess.run(
+            [sys.executable, script], capture_output=True, text=True, env=inherited | variables
+        )
+
+
+def held():
+    torch.cuda.empty_cache()
+    return torch.cuda.memory_reserved()
+
+
+def driver(function, *arguments):
+    assert ctypes.CDLL("libcuda.so.1")[function](*arguments) == 0, function
+
+
+def new_stream():
+    handle = ctypes.c_void_p()
+    driver("cuStreamCreate", ctypes.byref(handle), 1)
+    return handle
+
+
+def segments_of(pool):
+    return [s for s in torch.cuda.memory_snapshot() if s["segment_pool_id"] == pool]
 
 
 class AllocatorTest(unittest.TestCase):
     def setUp(self):
         filled(1).sum()
         gc.collect()
+        torch._C._cuda_clearCublasWorkspaces()
         torch.cuda.empty_cache()
+
+    def tearDown(self):
+        segments, stats = torch.cuda.memory_snapshot(), torch.cuda.memory_stats()
+        for segment in segments:
+            self.assertEqual(sum(b["size"] for b in segment["blocks"]), segment["total_size"])
+        for kind in ["small", "large"]:
+            for size, figure in [("total", "reserved"), ("allocated",) * 2, ("active",) * 2]:
+                total = sum(s[f"{size}_size"] for s in segments if s["segment_type"] == kind)
+                self.assertEqual(total, stats[f"{figure}_bytes.{kind}_pool.current"])
+
+    def record_history(self, **options):
+        torch.cuda.memory._record_memory_history(**options)
+        self.addCleanup(torch.cuda.memory._record_memory_history, None)
 
 
 class MemoryTest(AllocatorTest):
@@ -58,7 +99,8 @@ class MemoryTest(AllocatorTest):
         self.assertLessEqual(free_before - torch.cuda.mem_get_info()[0], 32 * MIB)
 
     def test_out_of_memory_is_pytorchs_exception_and_the_next_request_works(self):
-        with self.assertRaisesRegex(torch.OutOfMemoryError, r"(?s)^CUDA out of memory.*3\.00 GiB"):
+        message = r"(?s)^CUDA out of memory. Tried to allocate 3\.00 GiB.*verdict: +limit"
+        with self.assertRaisesRegex(torch.OutOfMemoryError, message):
             filled(3072 * MIB)
         self.assertEqual(filled(MIB, 1).sum().item(), MIB)
 
@@ -75,29 +117,95 @@ class MemoryTest(AllocatorTest):
         filled(0).record_stream(torch.cuda.Stream())
         self.assertEqual(sluice.torch.stats(), before)
 
-    def test_what_the_hook_cannot_do_is_refused(self):
-        for call in [
-            torch.cuda.memory_allocated,
-            torch.cuda.memory_snapshot,
-            torch.cuda.reset_peak_memory_stats,
-            lambda: torch.cuda.set_per_process_memory_fraction(0.5),
-            lambda: filled(1).untyped_storage()._share_cuda_(),
-        ]:
-            with self.subTest(call), self.assertRaisesRegex(RuntimeError, "support|limit_bytes"):
-                call()
+    def test_both_modules_count_tensors_and_reset_peaks(self):
+        for module in [torch.cuda, torch.accelerator]:
+            with self.subTest(module.__name__):
+                module.reset_peak_memory_stats()
+                before = module.memory_allocated()
+                kept = filled(MIB + 1)
+                filled(256 * MIB)
+                self.assertEqual(module.memory_allocated() - before, MIB + 512)
+                self.assertEqual(module.max_memory_allocated() - before, 257 * MIB + 512)
+                self.assertGreater(module.memory_reserved(), 257 * MIB)
+                del kept
+                module.empty_cache()
+                self.assertLess(module.memory_reserved(), before + 16 * MIB)
+        self.assertIn("Allocated memory", torch.cuda.memory_summary())
+        self.assertEqual(torch.cuda.get_allocator_backend(), "sluice")
 
-    def test_convolutions_work_unless_cudnn_benchmarks_them(self):
-        def convolve(size):
-            image = torch.ones(1, 4, size, size, device="cuda")
-            return torch.nn.functional.conv2d(image, image).item()
+    def test_the_fraction_limits_tensors_and_pools_alike(self):
+        self.addCleanup(torch.cuda.set_per_process_memory_fraction, 1.0)
+        fraction = (held() + 256 * MIB) / torch.cuda.mem_get_info()[1]
+        torch.cuda.set_per_process_memory_fraction(fraction)
+        self.assertEqual(torch.cuda.get_per_process_memory_fraction(), fraction)
+        filled(200 * MIB)
+        pool = torch.cuda.MemPool()
+        with torch.cuda.use_mem_pool(pool):
+            kept = filled(200 * MIB)
+            self.assertRaises(torch.OutOfMemoryError, filled, 200 * MIB)
+        self.assertRaises(torch.OutOfMemoryError, filled, 200 * MIB)
+        del kept, pool
+        filled(200 * MIB)
 
-        self.assertEqual(convolve(3), 36)
+    def test_cudnn_benchmarks_a_convolution(self):
+        image = torch.ones(1, 4, 5, 5, device="cuda")
         with torch.backends.cudnn.flags(enabled=True, benchmark=True):
-            self.assertRaisesRegex(RuntimeError, "cacheInfo", convolve, 5)
+            self.assertEqual(torch.nn.functional.conv2d(image, image).item(), 100)
+
+    def test_the_profiler_sees_each_tensor(self):
+        with torch.profiler.profile(profile_memory=True) as profile:
+            filled(8 * MIB)
+        sizes = [event.self_device_memory_usage for event in profile.events()]
+        self.assertEqual((min(sizes), max(sizes)), (-8 * MIB, 8 * MIB))
+
+    def test_raw_blocks_and_uncached_tensors(self):
+        before = torch.cuda.memory_allocated()
+        address = torch.cuda.caching_allocator_alloc(1000, stream=torch.cuda.Stream())
+        self.assertEqual(torch.cuda.memory_allocated() - before, 1024)
+        torch.cuda.caching_allocator_delete(address)
+        self.assertRaisesRegex(RuntimeError, "invalid", torch.cuda.caching_allocator_delete, address)
+        torch.cuda.memory.caching_allocator_enable(False)
+        uncached = filled(MIB, 3)
+        torch.cuda.memory.caching_allocator_enable(True)
+        self.assertEqual(torch.cuda.memory_allocated(), before)
+        self.assertEqual(uncached.max().item(), 3)
 
     def test_bad_devices_are_named(self):
         self.assertRaisesRegex(ValueError, "cpu is not a CUDA", sluice.torch.stats, "cpu")
         self.assertRaisesRegex(ValueError, "no cuda:100", sluice.torch.stats, 100)
+
+
+class HistoryTest(AllocatorTest):
+    def test_a_snapshot_has_stacks_and_pytorchs_viewer_reads_it(self):
+        self.record_history(stacks="python")
+        tensors = [filled(128 * MIB) for _ in range(14)]
+        del tensors[::2]
+        stitched = filled(768 * MIB + 1)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            filled(MIB)
+        snapshot = pickle.loads(pickle.dumps(torch.cuda.memory._snapshot()))
+        blocks = {b["address"]: b for s in snapshot["segments"] for b in s["blocks"]}
+        block = blocks[stitched.data_ptr()]
+        self.assertEqual(block["requested_size"], 768 * MIB + 1)
+        self.assertEqual(block["frames"][0]["name"], "filled")
+        actions = {entry["action"] for entry in snapshot["device_traces"][0]}
+        self.assertLessEqual({"alloc", "free_completed", "segment_map", "segment_unmap"}, actions)
+        for view in [_memory_viz.trace_plot, _memory_viz.segment_plot, _memory_viz.segsum]:
+            self.assertTrue(view(snapshot))
+        self.assertIn("768.0MiB", _memory_viz.trace(snapshot))
+        del graph
+
+    def test_running_out_tells_observers_and_names_the_users_line(self):
+        seen = []
+        torch._C._cuda_attach_out_of_memory_observer(lambda *figures: seen.append(figures))
+        self.record_history()
+        layer, line = torch.nn.Linear(16384, 16384, device="cuda"), sys._getframe().f_lineno
+        with self.assertRaisesRegex(torch.OutOfMemoryError, f"1.00 GiB in 2 blocks: .*py:{line} "):
+            filled(1536 * MIB)
+        self.assertEqual([figures[:3] for figures in seen], [(0, 1536 * MIB, LIMIT)])
+        trace = torch.cuda.memory._snapshot()["device_traces"][0]
+        self.assertEqual([e["size"] for e in trace if e["action"] == "oom"], [1536 * MIB])
+        del layer
 
 
 class StreamTest(AllocatorTest):
@@ -156,22 +264,62 @@ class StreamTest(AllocatorTest):
             torch.cuda.empty_cache()
 
     def test_another_librarys_capture_survives_memory_changing_streams(self):
-        driver, stream = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-        non_blocking, relaxed, graph = 1, 2, ctypes.c_void_p()
-        self.assertEqual(driver.cuStreamCreate(ctypes.byref(stream), non_blocking), 0)
-        self.assertEqual(driver.cuStreamBeginCapture_v2(stream, relaxed), 0)
+        stream, relaxed, graph = new_stream(), 2, ctypes.c_void_p()
+        driver("cuStreamBeginCapture_v2", stream, relaxed)
         for _ in range(3):
             with torch.cuda.stream(torch.cuda.Stream()):
                 filled(1200 * MIB)
         torch.cuda.empty_cache()
-        self.assertEqual(driver.cuStreamEndCapture(stream, ctypes.byref(graph)), 0)
-        self.assertEqual(driver.cuGraphDestroy(graph), 0)
-        self.assertEqual(driver.cuStreamDestroy_v2(stream), 0)
+        driver("cuStreamEndCapture", stream, ctypes.byref(graph))
+        driver("cuGraphDestroy", graph)
+        driver("cuStreamDestroy_v2", stream)
+
+    def test_an_external_stream_may_be_destroyed_before_its_tensor(self):
+        before, handle = held(), new_stream()
+        with torch.cuda.stream(torch.cuda.ExternalStream(handle.value)):
+            tensor = filled(1200 * MIB, 1)
+        torch.cuda.synchronize()
+        driver("cuStreamDestroy_v2", handle)
+        del tensor
+        self.assertEqual(filled(1200 * MIB, 2).max().item(), 2)
+        self.assertEqual(held(), before)
+
+    def test_a_green_contexts_work_keeps_the_memory_that_it_reads(self):
+        result = run_alone(f"""
+            from torch.cuda.green_contexts import GreenContext
+            sluice.torch.install()
+            def filled(value): return torch.full((1 << 26,), value, device="cuda")
+            def read_late(tensor):
+                torch.cuda._sleep({LONG_CYCLES})
+                copy.copy_(tensor)
+            copy, green = filled(0), GreenContext.create(16, 0)
+            read_late(filled(0))
+            stream, source = green.Stream(), filled(1)
+            torch.cuda.synchronize()
+            with torch.cuda.stream(stream):
+                read_late(source)
+            source.record_stream(stream)
+            del source
+            filled(9)
+            stream.synchronize()
+            print(copy.max().item())
+            torch.cuda.synchronize()
+            with torch.cuda.stream(stream):
+                read_late(filled(2))
+            torch.cuda.empty_cache()
+            print(stream.query(), copy.max().item())
+            green.set_context()
+            read_late(filled(3))
+            torch.cuda.empty_cache()
+            print(torch.cuda.current_stream().query(), copy.max().item())
+            green.pop_context()
+        """)
+        self.assertEqual(result.stdout, "1\nTrue 2\nTrue 3\n", result.stderr)
 
 
 class GraphTest(AllocatorTest):
     def test_a_replay_neither_suffers_from_nor_harms_later_tensors(self):
-        before = sluice.torch.stats().bytes_in_use
+        before = held()
         source, graph = filled(MIB), torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             result = (source + 1) * 2 + 1
@@ -183,12 +331,7 @@ class GraphTest(AllocatorTest):
             self.assertEqual(result.unique().tolist(), [2 * value + 3])
             self.assertEqual(torch.cat(later).unique().tolist(), [77])
         del source, result, later, graph
-        for _ in range(100):  # The driver lets go of a graph's objects on a thread of its own.
-            torch.cuda._sleep(LONG_CYCLES // 10)
-            torch.cuda.empty_cache()
-            if sluice.torch.stats().bytes_in_use < before + MIB:
-                break
-        self.assertLess(sluice.torch.stats().bytes_in_use, before + MIB)
+        self.assertEqual(held(), before)
 
     def test_a_graph_does_not_overwrite_an_input_that_was_dropped_in_its_capture(self):
         source, graph = filled(512 * MIB, 1), torch.cuda.CUDAGraph()
@@ -209,7 +352,6 @@ class GraphTest(AllocatorTest):
         torch.cuda._sleep(5 * LONG_CYCLES)
         copy.copy_(output[:MIB])
         del output, graph
-        time.sleep(0.1)  # The driver lets go of a graph's objects on a thread of its own.
         with torch.cuda.stream(torch.cuda.Stream()):
             filled(512 * MIB, 2)
         self.assertEqual(copy.max().item(), 1)
@@ -265,23 +407,163 @@ class GraphTest(AllocatorTest):
         graph.replay()
         self.assertEqual(result.max().item(), 2)
 
-    def test_pytorch_announces_a_capture_from_outside_it(self):
+    def test_a_dropped_input_is_not_given_to_a_capture_that_has_no_other_memory(self):
+        source = filled(1200 * MIB, 1)
+        with self.assertRaises(torch.OutOfMemoryError), torch.cuda.graph(torch.cuda.CUDAGraph()):
+            source.add_(1)
+            del source
+            filled(1200 * MIB)
+        filled(1200 * MIB)
+
+    def test_graphs_in_one_pool_hold_the_largest_and_outlive_each_other(self):
+        before, pool, graphs = held(), torch.cuda.graph_pool_handle(), []
+        total = torch.zeros((), device="cuda")
+        for size in [64, 128, 256, 32]:
+            graphs.append(torch.cuda.CUDAGraph())
+            with torch.cuda.graph(graphs[-1], pool=pool):
+                for _ in range(3):
+                    total += filled(size * MIB, 1).max()
+        self.assertLessEqual(held() - before, 264 * MIB)
+        del graphs[:2]
+        torch.cuda.empty_cache()
+        canaries = [filled(16 * MIB, 77) for _ in range(32)]
+        graphs[0].replay()
+        self.assertEqual(total.item(), 3)
+        self.assertEqual({canary.min().item() for canary in canaries}, {77})
+
+    def test_a_failed_capture_leaves_nothing(self):
         result = run_alone("""
-            import ctypes
-            from sluice import _library
-            seen = []
-            hook = ctypes.CFUNCTYPE(None, ctypes.c_int)(
-                lambda _: seen.append(torch.cuda.is_current_stream_capturing()))
-            real = _library.address_of
-            _library.address_of = lambda name: (
-                ctypes.cast(hook, ctypes.c_void_p).value if "capture" in name else real(name))
             sluice.torch.install()
-            x = torch.ones(1, device="cuda")
-            with torch.cuda.graph(torch.cuda.CUDAGraph()):
-                x.add_(1)
-            print(seen)
+            try:
+                with torch.cuda.graph(torch.cuda.CUDAGraph()):
+                    torch.ones(1 << 28, device="cuda").max().item()
+            except RuntimeError:
+                print("failed")
+            torch.empty(1 << 28, device="cuda")
+            torch.cuda.empty_cache()
+            print(torch.cuda.memory_reserved() >> 22, len(torch.cuda.memory_snapshot()) < 2)
         """)
-        self.assertEqual(result.stdout.strip(), "[False, False]", result.stderr)
+        self.assertEqual(result.stdout, "failed\n0 True\n", result.stderr)
+
+    def test_a_checkpoint_brings_back_its_tensors(self):
+        graphs, pool = [torch.cuda.CUDAGraph() for _ in range(2)], torch.cuda.graph_pool_handle()
+        with torch.cuda.graph(graphs[0], pool=pool):
+            outputs = [filled(size) for size in [100, 8 * MIB]]
+        addresses = {output.data_ptr() for output in outputs}
+        state = torch._C._cuda_getCheckpointState(0, pool)
+        del outputs
+        with torch.cuda.graph(graphs[1], pool=pool):
+            later = filled(16 * MIB)
+        torch._C._cuda_setCheckpointPoolState(0, state, [later.untyped_storage()._cdata], [])
+        del later
+        self.assertTrue(torch._C._cuda_checkPoolLiveAllocations(0, pool, addresses))
+        for address in addresses:
+            torch.cuda.caching_allocator_delete(address)
+        del graphs
+        torch.cuda.empty_cache()
+        self.assertEqual(segments_of(pool), [])
+
+    def test_compiled_graphs_that_branch_match_eager(self):
+        def model(x, weight):
+            y = (x @ weight).relu()
+            torch._dynamo.graph_break()
+            return (y @ weight).sin() if y.sum() > 4096 else (y.repeat(64, 1) @ weight).cos()
+
+        self.addCleanup(torch.compiler.reset)
+        weight = torch.randn(64, 64, device="cuda", requires_grad=True)
+        for mode in ["reduce-overhead", "max-autotune"]:
+            torch.compiler.reset()
+            compiled = torch.compile(model, mode=mode)
+            with torch._inductor.config.patch({"triton.slow_path_cudagraph_asserts": True}):
+                for scale in [1, 1, 1, 1, 1e-3, 1e-3, 1e-3, 1, 1e-3]:
+                    x = scale * torch.randn(64, 64, device="cuda")
+                    torch.compiler.cudagraph_mark_step_begin()
+                    (actual,) = torch.autograd.grad(compiled(x, weight).mean(), weight)
+                    (expected,) = torch.autograd.grad(model(x, weight).mean(), weight)
+                    torch.testing.assert_close(actual, expected, atol=1e-3, rtol=1e-2)
+            manager = torch._inductor.cudagraph_trees.get_manager(0, create_if_none_exists=False)
+            self.assertGreater(manager.debug_checkpointing_counter, 0)
+
+
+class MemPoolTest(AllocatorTest):
+    def test_a_pool_keeps_its_memory_apart_until_it_goes(self):
+        before, pool = held(), torch.cuda.MemPool()
+        with torch.cuda.use_mem_pool(pool):
+            self.assertEqual(pool.use_count(), 2)
+            address = filled(64 * MIB).data_ptr()
+        self.assertEqual(held() - before, 64 * MIB)
+        self.assertEqual([segment["address"] for segment in pool.snapshot()], [address])
+        self.assertNotEqual(filled(64 * MIB).data_ptr(), address)
+        del pool
+        self.assertEqual(held(), before)
+
+    def test_a_pool_lends_its_memory_only_if_asked(self):
+        for lends in [False, True]:
+            pool = torch.cuda.MemPool(use_on_oom=lends)
+            with torch.cuda.use_mem_pool(pool):
+                address = filled(1200 * MIB).data_ptr()
+            if lends:
+                self.assertEqual(filled(1200 * MIB).data_ptr(), address)
+            else:
+                self.assertRaises(torch.OutOfMemoryError, filled, 1200 * MIB)
+            del pool
+
+    def test_a_pools_allocator_supplies_it_and_may_run_python(self):
+        calls, litter = [], [filled(MIB)]
+        void, size, number = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+        @ctypes.CFUNCTYPE(void, size, number, void)
+        def allocate(size, _device, _stream):
+            litter.clear()
+            driver("cuMemAlloc_v2", ctypes.byref(address := void()), ctypes.c_size_t(size))
+            calls.append(address.value)
+            return address.value
+
+        @ctypes.CFUNCTYPE(None, void, size, number, void)
+        def free(address, _size, _device, _stream):
+            driver("cuMemFree_v2", void(address))
+            calls.remove(address)
+
+        functions = [ctypes.cast(function, void).value for function in [allocate, free]]
+        pool = torch.cuda.MemPool(torch._C._cuda_customAllocator(*functions))
+        with torch.cuda.use_mem_pool(pool):
+            tensors = [filled(MIB, value) for value in range(3)]
+        self.assertEqual(calls, [tensors[0].data_ptr(), tensors[2].data_ptr()])
+        del pool, tensors[:2]
+        torch.cuda.empty_cache()
+        self.assertEqual((len(calls), tensors.pop().max().item()), (1, 2))
+        torch.cuda.empty_cache()
+        self.assertEqual(calls, [])
+
+    def test_nccl_registers_a_pools_present_and_later_segments(self):
+        result = run_alone(
+            """
+            import tempfile
+            import torch.distributed as dist
+            sluice.torch.install()
+            device = torch.device("cuda", 0)
+            dist.init_process_group(
+                "nccl", f"file://{tempfile.mkdtemp()}/store", rank=0, world_size=1, device_id=device)
+            backend = dist.group.WORLD._get_backend(device)
+            pool = torch.cuda.MemPool(backend.mem_allocator)
+            with torch.cuda.use_mem_pool(pool):
+                first = torch.ones(3 << 22, device=device)
+            backend.register_mem_pool(pool)
+            with torch.cuda.use_mem_pool(pool):
+                second = torch.ones(5 << 22, device=device)
+            dist.all_reduce(second)
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                dist.all_reduce(first)
+            graph.replay()
+            print("sum", (first[0] + second[0]).item(), flush=True)
+            # This raises if a segment was not registered.
+            backend.deregister_mem_pool(pool)
+            del graph, first, second, pool
+            dist.destroy_process_group()
+            """,
+            NCCL_SOCKET_IFNAME="lo",
+        )
+        self.assertEqual((result.returncode, result.stdout[-8:]), (0, "sum 2.0\n"), result.stderr)
 
 
 class TraceTest(AllocatorTest):
@@ -314,13 +596,88 @@ class ProcessTest(unittest.TestCase):
         sluice.torch.install(limit_bytes=LIMIT)
         self.assertRaisesRegex(RuntimeError, f"limit_bytes={LIMIT}", sluice.torch.install)
 
-    def test_pytorchs_own_pools_are_refused(self):
-        for program in [
-            "torch.cuda.MemPool()",
-            "torch.compile(torch.relu, mode='reduce-overhead')(torch.ones(8, device='cuda'))",
-        ]:
-            result = run_alone(f"sluice.torch.install(); {program}")
-            self.assertRegex(result.stderr, "RuntimeError: .* does not yet support")
+    def test_the_environment_installs_it_and_the_program_may_change_the_limit(self):
+        program = """
+            def fits(size):
+                try: return torch.empty(size, dtype=torch.uint8, device="cuda") is not None
+                except torch.OutOfMemoryError: return False
+            print(torch.cuda.get_allocator_backend(), fits(1 << 30))
+            import sluice.torch
+            sluice.torch.install()
+            print(fits(1 << 30))
+        """
+        result = run_alone(program, "torch", SLUICE_TORCH="1", SLUICE_TORCH_LIMIT_BYTES=str(MIB << 6))
+        self.assertEqual(result.stdout, "sluice False\nTrue\n", result.stderr)
+
+    def test_installing_after_a_query_of_the_card_works(self):
+        result = run_alone("""
+            torch.cuda.get_device_capability()
+            sluice.torch.install()
+            tensor = torch.ones(1, device="cuda")
+            print(sluice.torch.stats().bytes_in_use, torch.accelerator.memory_allocated())
+        """)
+        self.assertEqual(result.stdout, "512 512\n", result.stderr)
+
+    def test_tensors_pass_both_ways_without_pidfd_getfd(self):
+        result = run_alone(f"""
+            import ctypes, os, struct
+            def filled(size, value): return torch.full((size,), value, dtype=torch.uint8, device="cuda")
+
+            def forbid_pidfd_getfd():
+                rules = struct.pack("HBBI" * 4, 0x20, 0, 0, 0, 0x15, 0, 1, 438,
+                                    6, 0, 0, 0x50001, 6, 0, 0, 0x7FFF0000)
+                libc, code = ctypes.CDLL(None, use_errno=True), ctypes.create_string_buffer(rules)
+                assert libc.prctl(38, 1, 0, 0, 0) == 0
+                assert libc.prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(code)), 0, 0) == 0
+                assert (libc.syscall(438, -1, 0, 0), ctypes.get_errno()) == (-1, 1)
+
+            def work(inbox, outbox):
+                for tensor in iter(inbox.get, None):
+                    tensor += 1
+                    del tensor
+                torch.cuda.synchronize()
+                outbox.put((torch.cuda.get_allocator_backend(), filled(3 << 20, 7)))
+                inbox.get()
+
+            if __name__ == "__main__":
+                forbid_pidfd_getfd()
+                sluice.torch.install(limit_bytes={LIMIT})
+                holes = [filled(128 << 20, 0) for _ in range(14)][::2]
+                tensors = [filled(768 << 20, 1), *(filled(100, 1) for _ in range(1500))]
+                assert sluice.torch.stats().moved_bytes > 0
+                with torch.cuda.use_mem_pool(pool := torch.cuda.MemPool()):
+                    tensors += [filled(100, 1), filled(100, 1)]
+                context = torch.multiprocessing.get_context("spawn")
+                to_worker, from_worker = context.Queue(), context.Queue()
+                worker = context.Process(target=work, args=(to_worker, from_worker), daemon=True)
+                worker.start()
+                for tensor in [*tensors, None]:
+                    to_worker.put(tensor)
+                backend, theirs = from_worker.get(timeout=100)
+                print(backend, theirs.unique().tolist(), {{t.min().item() for t in tensors}},
+                      holes[0].max().item(), len(os.listdir("/proc/self/fd")) < 200)
+                del theirs
+                to_worker.put(None)
+                worker.join()
+        """)
+        self.assertEqual(result.stdout, "sluice [7] {2} 0 True\n", result.stderr)
+
+    def test_a_tensor_comes_from_a_process_that_has_pytorchs_allocator(self):
+        result = run_alone("""
+            def work(tensor):
+                sluice.torch.install()
+                tensor[0](*tensor[1]).add_(1)
+                torch.cuda.synchronize()
+
+            if __name__ == "__main__":
+                tensor = torch.ones(8, device="cuda")
+                handle = torch.multiprocessing.reductions.reduce_tensor(tensor)
+                worker = torch.multiprocessing.get_context("spawn").Process(target=work, args=[handle])
+                worker.start()
+                worker.join()
+                print(tensor.max().item())
+        """)
+        self.assertEqual(result.stdout, "2.0\n", result.stderr)
 
     def test_installing_late_is_refused(self):
         result = run_alone("torch.ones(1, device='cuda'); sluice.torch.install()")

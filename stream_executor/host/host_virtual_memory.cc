@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include <iterator>
 #include <limits>
 #include <vector>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -22,6 +24,7 @@
 #include "stream_executor/base/unique_id.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/virtual_memory.h"
+#include "stream_executor/file_descriptor.h"
 
 namespace sluice::host {
 namespace {
@@ -52,11 +55,35 @@ void ReturnAddresses(uintptr_t start, uintptr_t end) {
   if (start != end) munmap(reinterpret_cast<void*>(start), end - start);
 }
 
+// Adds `bytes` to a file in memory, which it creates if need be.
+absl::Status Lengthen(FileDescriptor& file, uint64_t file_bytes, uint64_t bytes) {
+  if (!file.is_open()) file = FileDescriptor(memfd_create("sluice pages", MFD_CLOEXEC));
+  if (!file.is_open()) return SystemRefusal("cannot create the file that holds pages");
+  if (bytes > std::numeric_limits<off_t>::max() - file_bytes) {
+    return absl::ResourceExhaustedError("the file that holds pages cannot be that large");
+  }
+  // Past this limit the system does not refuse, but ends the process with SIGXFSZ.
+  if (rlimit size{}; getrlimit(RLIMIT_FSIZE, &size) == 0 && file_bytes + bytes > size.rlim_cur) {
+    return absl::FailedPreconditionError(
+        "the Host platform keeps pages in a file in memory, which would pass the process's limit "
+        "on the size of files. Raise `ulimit -f`");
+  }
+  if (ftruncate(file.number(), static_cast<off_t>(file_bytes + bytes)) != 0) {
+    return SystemRefusal("cannot grow the file that holds pages");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<FileDescriptor> Duplicate(const FileDescriptor& file) {
+  FileDescriptor copy(fcntl(file.number(), F_DUPFD_CLOEXEC, 0));
+  if (!copy.is_open()) return SystemRefusal("cannot open a page's descriptor");
+  return copy;
+}
+
 }  // namespace
 
 HostVirtualMemory::~HostVirtualMemory() {
   for (const auto& [start, bytes] : reserved_bytes_) ReturnAddresses(start, start + bytes);
-  if (file_ >= 0) close(file_);
 }
 
 absl::StatusOr<void*> HostVirtualMemory::Reserve(uint64_t bytes) {
@@ -104,9 +131,48 @@ absl::StatusOr<PhysicalPage> HostVirtualMemory::CreatePage(uint64_t bytes) {
     budget_.Refund(bytes);
     return offset.status();
   }
-  const uint64_t handle = internal::NextId<Page>();
-  pages_[handle] = {*offset, bytes};
-  return PhysicalPage{handle, bytes};
+  return AddPage({*offset, bytes});
+}
+
+absl::StatusOr<PhysicalPage> HostVirtualMemory::CreateExportablePage(uint64_t bytes) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("CreateExportablePage"));
+  SLUICE_RETURN_IF_ERROR(CheckSize(bytes));
+  SLUICE_RETURN_IF_ERROR(budget_.Charge(bytes));
+  Page page{.bytes = bytes};
+  if (absl::Status status = Lengthen(page.own_file, 0, bytes); !status.ok()) {
+    budget_.Refund(bytes);
+    return status;
+  }
+  MutexLock lock(mutex_);
+  return AddPage(std::move(page));
+}
+
+absl::StatusOr<FileDescriptor> HostVirtualMemory::ExportPage(PhysicalPage page) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("ExportPage"));
+  MutexLock lock(mutex_);
+  SLUICE_RETURN_IF_ERROR(CheckLive(page));
+  const FileDescriptor& file = pages_.at(page.handle).own_file;
+  if (!file.is_open()) return absl::InvalidArgumentError("the page was not created exportable");
+  return Duplicate(file);
+}
+
+absl::StatusOr<PhysicalPage> HostVirtualMemory::ImportPage(const FileDescriptor& exported,
+                                                           uint64_t bytes) {
+  SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("ImportPage"));
+  SLUICE_RETURN_IF_ERROR(CheckSize(bytes));
+  if (struct stat file{};
+      fstat(exported.number(), &file) != 0 || static_cast<uint64_t>(file.st_size) != bytes) {
+    return absl::InvalidArgumentError("the descriptor is not that of a page of this size");
+  }
+  SLUICE_ASSIGN_OR_RETURN(FileDescriptor file, Duplicate(exported));
+  MutexLock lock(mutex_);
+  return AddPage({.bytes = bytes, .own_file = std::move(file), .is_imported = true});
+}
+
+PhysicalPage HostVirtualMemory::AddPage(Page page) {
+  const PhysicalPage added{internal::NextId<Page>(), page.bytes};
+  pages_[added.handle] = std::move(page);
+  return added;
 }
 
 absl::Status HostVirtualMemory::ReleasePage(PhysicalPage page) {
@@ -115,12 +181,12 @@ absl::Status HostVirtualMemory::ReleasePage(PhysicalPage page) {
   SLUICE_RETURN_IF_ERROR(CheckLive(page));
   const Page& live = pages_.at(page.handle);
   if (live.mappings > 0) return absl::InvalidArgumentError("the page is still mapped");
-  if (fallocate(file_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(live.offset),
+  if (!live.own_file.is_open() && fallocate(file_.number(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(live.offset),
                 static_cast<off_t>(live.bytes)) != 0) {
     return absl::ErrnoToStatus(errno, "cannot give the page's memory back");
   }
+  if (!live.is_imported) budget_.Refund(page.bytes);
   pages_.erase(page.handle);
-  budget_.Refund(page.bytes);
   return absl::OkStatus();
 }
 
@@ -134,9 +200,9 @@ absl::Status HostVirtualMemory::Map(void* address, absl::Span<const PhysicalPage
   // The runs may also split a hole in two, which takes one more mapping.
   SLUICE_RETURN_IF_ERROR(quota_.Claim(static_cast<int64_t>(runs.size()) + 1));
   uintptr_t next = start;
-  for (const auto& [offset, bytes] : runs) {
+  for (const auto& [file, offset, bytes] : runs) {
     if (mmap(reinterpret_cast<void*>(next), bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-             file_, static_cast<off_t>(offset)) == MAP_FAILED) {
+             file, static_cast<off_t>(offset)) == MAP_FAILED) {
       absl::Status refusal = SystemRefusal("cannot map a page (see vm.max_map_count)");
       MapNothing(address, next + bytes - start);
       return refusal;
@@ -180,28 +246,19 @@ std::vector<HostVirtualMemory::Run> HostVirtualMemory::RunsOf(
     absl::Span<const PhysicalPage> pages) const {
   std::vector<Run> runs;
   for (const PhysicalPage& page : pages) {
-    const uint64_t offset = pages_.at(page.handle).offset;
-    if (runs.empty() || runs.back().offset + runs.back().bytes != offset) runs.push_back({offset});
+    const Page& live = pages_.at(page.handle);
+    const int file = (live.own_file.is_open() ? live.own_file : file_).number();
+    if (runs.empty() || runs.back().file != file ||
+        runs.back().offset + runs.back().bytes != live.offset) {
+      runs.push_back({file, live.offset});
+    }
     runs.back().bytes += page.bytes;
   }
   return runs;
 }
 
 absl::StatusOr<uint64_t> HostVirtualMemory::GrowFile(uint64_t bytes) {
-  if (file_ < 0) file_ = memfd_create("sluice pages", MFD_CLOEXEC);
-  if (file_ < 0) return SystemRefusal("cannot create the file that holds pages");
-  if (bytes > std::numeric_limits<off_t>::max() - file_bytes_) {
-    return absl::ResourceExhaustedError("the file that holds pages cannot be that large");
-  }
-  // Past this limit the system does not refuse, but ends the process with SIGXFSZ.
-  if (rlimit size{}; getrlimit(RLIMIT_FSIZE, &size) == 0 && file_bytes_ + bytes > size.rlim_cur) {
-    return absl::FailedPreconditionError(
-        "the Host platform keeps pages in a file in memory, which would pass the process's limit "
-        "on the size of files. Raise `ulimit -f`");
-  }
-  if (ftruncate(file_, static_cast<off_t>(file_bytes_ + bytes)) != 0) {
-    return SystemRefusal("cannot grow the file that holds pages");
-  }
+  SLUICE_RETURN_IF_ERROR(Lengthen(file_, file_bytes_, bytes));
   file_bytes_ += bytes;
   return file_bytes_ - bytes;
 }

@@ -15,12 +15,14 @@
 #include "stream_executor/host/host_memory.h"
 #include "stream_executor/host/mapping_quota.h"
 #include "stream_executor/virtual_memory.h"
+#include "stream_executor/file_descriptor.h"
 
 namespace sluice::host {
 
 // Virtual memory in the process's own address space. Pages are ranges of one sparse file in memory,
 // so they take physical memory only where they are touched. A call that breaks VirtualMemory's
-// rules is InvalidArgument and changes nothing.
+// rules is InvalidArgument and changes nothing. An exportable page is a file of its own, and so takes
+// a descriptor.
 //
 // Unmap never fails for want of mappings. While they are scarce it leaves the system's mapping in
 // place until the addresses are mapped again or unreserved, so a stray access does not fault.
@@ -43,20 +45,28 @@ class HostVirtualMemory final : public VirtualMemory {
   absl::Status ReleasePage(PhysicalPage page) override;
   absl::Status Map(void* address, absl::Span<const PhysicalPage> pages) override;
   absl::Status Unmap(void* address, uint64_t bytes) override;
+  absl::StatusOr<PhysicalPage> CreateExportablePage(uint64_t bytes) override;
+  absl::StatusOr<FileDescriptor> ExportPage(PhysicalPage page) override;
+  absl::StatusOr<PhysicalPage> ImportPage(const FileDescriptor& exported, uint64_t bytes) override;
 
  private:
   struct Page {
     uint64_t offset = 0;
     uint64_t bytes = 0;
     int mappings = 0;
+    // Open if the page is exportable.
+    FileDescriptor own_file;
+    bool is_imported = false;
   };
 
-  // Pages that are neighbours in the file, which one mapping can cover.
+  // Pages that are neighbours in a file, which one mapping can cover.
   struct Run {
+    int file = -1;
     uint64_t offset = 0;
     uint64_t bytes = 0;
   };
 
+  PhysicalPage AddPage(Page page) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::vector<Run> RunsOf(absl::Span<const PhysicalPage> pages) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Adds `bytes` to the end of the file, and returns their offset.
@@ -70,7 +80,7 @@ class HostVirtualMemory final : public VirtualMemory {
   MappingQuota& quota_;
   internal::Mutex mutex_;
   // Opened for the first page. Offsets are not reused: a hole costs nothing.
-  int file_ ABSL_GUARDED_BY(mutex_) = -1;
+  FileDescriptor file_ ABSL_GUARDED_BY(mutex_);
   uint64_t file_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   // Keyed by handle.
   absl::flat_hash_map<uint64_t, Page> pages_ ABSL_GUARDED_BY(mutex_);

@@ -7,7 +7,10 @@ sluice_library(
         exclude = ["*_test.cc"],
     ),
     hdrs = glob(["*.h"]),
-    visibility = ["//common_runtime/allocator:__pkg__"],
+    visibility = [
+        "//common_runtime/allocator:__pkg__",
+        "//common_runtime/interop:__pkg__",
+    ],
     deps = [
         "//common_runtime/allocator:pool_headers",
         "//common_runtime/allocator:sub_allocator",

@@ -22,7 +22,9 @@ absl::StatusOr<std::optional<AddressRange>> Backing::Grow(uint64_t bytes, Need n
                                                           uint64_t address) {
   const MutexLock lock(source_->growth_mutex());
   SLUICE_ASSIGN_OR_RETURN(const uint64_t room, Room());
-  return GrowWithin(room, bytes, need, address);
+  SLUICE_ASSIGN_OR_RETURN(const auto grown, GrowWithin(room, bytes, need, address));
+  if (grown.has_value() && watcher_ != nullptr) watcher_(*grown, /*has_memory=*/true);
+  return grown;
 }
 
 uint64_t Backing::PaddedBytes(Need need) {
@@ -31,8 +33,8 @@ uint64_t Backing::PaddedBytes(Need need) {
   return is_aligned ? need.bytes : Aligner::PaddedBytes(need.bytes, need.alignment);
 }
 
-AddressRange Backing::UnitAt(uint64_t address) const {
-  return std::prev(units_.upper_bound(address))->second.range;
+const Unit& Backing::UnitWith(uint64_t address) const {
+  return std::prev(units_.upper_bound(address))->second;
 }
 
 AddressRange Backing::WholeUnitsIn(AddressRange range) const {
@@ -45,6 +47,7 @@ absl::StatusOr<std::vector<Unit>> Backing::Detach(AddressRange range) {
     detached.push_back(it->second);
     it = units_.erase(it);
   }
+  if (watcher_ != nullptr) watcher_(range, /*has_memory=*/false);
   return detached;
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 #include <vector>
+#include <functional>
 
 #include "absl/container/btree_map.h"
 #include "absl/status/status.h"
@@ -39,6 +40,11 @@ class Backing {
   Backing& operator=(const Backing&) = delete;
   virtual ~Backing() { source_->CountReturned(held_bytes_); }
 
+  // Hears of addresses that get memory, and of those that lose it before the destructor. It is
+  // called under the pool's lock.
+  using Watcher = std::function<void(AddressRange range, bool has_memory)>;
+  void set_watcher(Watcher watcher) { watcher_ = std::move(watcher); }
+
   // An empty one with the same source. This needs no lock.
   virtual std::unique_ptr<Backing> NewSibling() const = 0;
 
@@ -56,7 +62,8 @@ class Backing {
   // What new memory has to come to for the request to fit in it, wherever it starts.
   uint64_t PaddedBytes(Need need);
   // The unit that has `address`.
-  AddressRange UnitAt(uint64_t address) const;
+  const Unit& UnitWith(uint64_t address) const;
+  AddressRange UnitAt(uint64_t address) const { return UnitWith(address).range; }
   // The part of `range` that is whole units. It may be empty.
   AddressRange WholeUnitsIn(AddressRange range) const;
 
@@ -103,6 +110,7 @@ class Backing {
   const MemoryKind kind_;
   const std::shared_ptr<PageSource> source_;
   Units units_;
+  Watcher watcher_;
   std::atomic<uint64_t> held_bytes_{0};
   std::atomic<uint64_t> peak_held_bytes_{0};
 };

@@ -38,24 +38,28 @@ absl::StatusOr<std::shared_ptr<Allocator>> CreatePagedAllocator(Executor& execut
 
 absl::StatusOr<std::shared_ptr<MemoryPool>> CreateMemoryPool(Executor& executor,
                                                              const PagedOptions& options) {
-  SLUICE_RETURN_IF_ERROR(internal::CheckCaller("CreatePagedAllocator"));
+  return internal::NewDevicePool(executor, options, /*is_exportable=*/false);
+}
+
+absl::StatusOr<std::shared_ptr<MemoryPool>> internal::NewDevicePool(Executor& executor, const PagedOptions& options, bool is_exportable) {
+  SLUICE_RETURN_IF_ERROR(CheckCaller("CreatePagedAllocator"));
   const uint64_t card_bytes =
-      std::min(executor.description().memory_bytes, internal::kLargestPoolBytes);
+      std::min(executor.description().memory_bytes, kLargestPoolBytes);
   if (options.headroom_bytes >= card_bytes) {
     return absl::InvalidArgumentError(absl::StrCat(
-        "PagedOptions::headroom_bytes is ", internal::FormatBytes(options.headroom_bytes),
-        ", which leaves nothing of the card's ", internal::FormatBytes(card_bytes)));
+        "PagedOptions::headroom_bytes is ", FormatBytes(options.headroom_bytes),
+        ", which leaves nothing of the card's ", FormatBytes(card_bytes)));
   }
   const uint64_t limit =
       options.limit_bytes == 0 ? card_bytes : std::min(options.limit_bytes, card_bytes);
   auto new_source = [&] {
-    return std::make_shared<internal::PageSource>(limit, options.headroom_bytes);
+    return std::make_shared<PageSource>(limit, options.headroom_bytes, is_exportable);
   };
   // Destroyed pools may have addresses to give back.
-  internal::ExecutorCore& parts = internal::CoreOf(executor);
+  ExecutorCore& parts = CoreOf(executor);
   parts.reclaimer.Poll();
   auto backing =
-      internal::NewPageBacking(executor, new_source(), std::min(options.largest_page_bytes, limit));
+      NewPageBacking(executor, new_source(), std::min(options.largest_page_bytes, limit));
   if (!backing.ok()) {
     // Each status code is a topic, so that a harmless cause does not hide a later, graver one.
     parts.device.WarnOnce(
@@ -63,10 +67,10 @@ absl::StatusOr<std::shared_ptr<MemoryPool>> CreateMemoryPool(Executor& executor,
         absl::StrCat("the paged allocator falls back to plain regions, which cannot "
                      "be stitched and so fragment more: ",
                      backing.status().message()));
-    backing = internal::NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kDevice),
+    backing = NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kDevice),
                                          new_source());
   }
-  return internal::NewPool(*std::move(backing), {.name = "the paged allocator",
+  return NewPool(*std::move(backing), {.name = "the paged allocator",
                                                  .prefers_waiting = options.cross_stream_reuse ==
                                                                     CrossStreamReuse::kBehindWait});
 }

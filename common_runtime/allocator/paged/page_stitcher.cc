@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -11,6 +12,7 @@
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream_point.h"
+#include "common_runtime/allocator/paged/backing.h"
 
 namespace sluice::internal {
 
@@ -33,19 +35,40 @@ AddressRange PageStitcher::WholePagesIn(AddressRange range) {
   return WholePages(range, PageAt(range.start), PageAt(range.end() - 1));
 }
 
+void PageStitcher::AppendHome(AddressRange range, std::vector<AddressRange>& home) const {
+  while (range.bytes > 0) {
+    AddressRange piece = backing_.views()->HomeFrom(range.start).value_or(range);
+    piece.bytes = std::min(piece.bytes, range.bytes);
+    home.push_back(piece);
+    range = AddressRange::Between(range.start + piece.bytes, range.end());
+  }
+}
+
+std::vector<AddressRange> PageStitcher::HomeOf(AddressRange range) {
+  const MutexLock lock(mutex_);
+  std::vector<AddressRange> home;
+  AppendHome(range, home);
+  return home;
+}
+
+MappedPages PageStitcher::PagesOf(AddressRange range) {
+  const MutexLock lock(mutex_);
+  MappedPages mapped{PageAt(range.start).start};
+  for (uint64_t next = mapped.address; next < range.end(); next += mapped.pages.back().bytes) {
+    const Unit& page = backing_.UnitWith(backing_.views()->HomeFrom(next).value_or(AddressRange{next}).start);
+    mapped.pages.push_back({page.handle, page.range.bytes});
+  }
+  return mapped;
+}
+
 absl::StatusOr<Stitcher::Mapping> PageStitcher::Stitch(absl::Span<const AddressRange> pieces,
                                                        uint64_t alignment) {
   const MutexLock lock(mutex_);
   Views& views = *backing_.views();
+  std::vector<AddressRange> home;
+  for (const AddressRange piece : pieces) AppendHome(piece, home);
   Stitching stitching;
-  for (AddressRange rest : pieces) {
-    while (rest.bytes > 0) {
-      AddressRange home = views.HomeFrom(rest.start).value_or(rest);
-      home.bytes = std::min(home.bytes, rest.bytes);
-      stitching.pieces.push_back({home, nullptr});
-      rest = AddressRange::Between(rest.start + home.bytes, rest.end());
-    }
-  }
+  for (const AddressRange piece : home) stitching.pieces.push_back({piece, nullptr});
   // The views of graphs that are gone must not pile up.
   SLUICE_RETURN_IF_ERROR(views.Evict(backing_.held_bytes()).status());
   SLUICE_RETURN_IF_ERROR(views.Create(alignment, stitching));

@@ -1,8 +1,9 @@
-// What a graph's pool needs to know of the pages behind the blocks that it has from a paged
-// allocator.
+// What a graph's pool or a framework needs to know of the pages behind the blocks that it has from a
+// paged allocator.
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -10,8 +11,15 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/mutex.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice::internal {
+
+// Pages that lie end to end from `address`.
+struct MappedPages {
+  uint64_t address = 0;
+  std::vector<PhysicalPage> pages;
+};
 
 class PageStitcher final : public Stitcher {
  public:
@@ -24,7 +32,12 @@ class PageStitcher final : public Stitcher {
   absl::StatusOr<Mapping> Stitch(absl::Span<const AddressRange> pieces,
                                  uint64_t alignment) override;
 
+  // These two take part of a live block. The first gives its home addresses, in order.
+  std::vector<AddressRange> HomeOf(AddressRange range);
+  MappedPages PagesOf(AddressRange range);
+
  private:
+  void AppendHome(AddressRange range, std::vector<AddressRange>& home) const;
   // The addresses at which the page that has `address` is mapped there, in a view or at home.
   AddressRange PageAt(uint64_t address) const;
 

@@ -36,6 +36,7 @@
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
+#include "common_runtime/allocator/paged/page_stitcher.h"
 
 namespace sluice::internal {
 namespace {
@@ -294,6 +295,8 @@ uint64_t FreeUnitBytes(MemoryPool& pool) {
 }
 
 Backing& BackingOf(MemoryPool& pool) { return static_cast<Pool&>(pool).memory().backing(); }
+
+PageStitcher* PageStitcherOf(MemoryPool& pool) { return static_cast<Pool&>(pool).memory().stitcher(); }
 
 std::shared_ptr<MemoryPool> NewPool(std::unique_ptr<Backing> backing, PoolOptions options) {
   auto pool = ShareUnlessForked<Pool>(std::move(backing), std::move(options));

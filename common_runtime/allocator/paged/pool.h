@@ -9,6 +9,10 @@
 
 #include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/paged/backing.h"
+#include "absl/status/statusor.h"
+#include "common_runtime/allocator/paged/page_stitcher.h"
+#include "common_runtime/allocator/paged_allocator.h"
+#include "stream_executor/executor.h"
 
 namespace sluice::internal {
 
@@ -21,10 +25,15 @@ struct PoolOptions {
 
 std::shared_ptr<MemoryPool> NewPool(std::unique_ptr<Backing> backing, PoolOptions options);
 
-// These two take a pool from NewPool. The first gives the size of its pages or regions in which
+// As CreateMemoryPool. If `is_exportable`, its pages can be passed to another process.
+absl::StatusOr<std::shared_ptr<MemoryPool>> NewDevicePool(Executor& executor, const PagedOptions& options, bool is_exportable);
+
+// These three take a pool from NewPool. The first gives the size of its pages or regions in which
 // nothing is live, whether or not work still uses them.
 uint64_t FreeUnitBytes(MemoryPool& pool);
 Backing& BackingOf(MemoryPool& pool);
+// Null for a pool of regions.
+PageStitcher* PageStitcherOf(MemoryPool& pool);
 
 // The most that a pool can hold.
 inline constexpr uint64_t kLargestPoolBytes = uint64_t{1} << 46;

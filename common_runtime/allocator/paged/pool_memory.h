@@ -56,7 +56,7 @@ class PoolMemory {
   Backing& backing() { return *backing_; }
   bool has_pages() const { return backing_->views() != nullptr; }
   // Null for a pool of regions.
-  Stitcher* stitcher() { return has_pages() ? &stitcher_ : nullptr; }
+  PageStitcher* stitcher() { return has_pages() ? &stitcher_ : nullptr; }
 
   // Reserves a chunk in `lane`, which is that of `stream`, by any means. Errors are those of
   // Allocator::DoAllocate.

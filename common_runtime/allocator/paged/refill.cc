@@ -226,8 +226,10 @@ Chunk* Refill::TakeFromCommons() {
   if (!fit.has_value()) return nullptr;
   // A lane that holds much gets more than it asks for, so that it does not come back at once.
   constexpr uint64_t kShareOfUse = 4;
+  // If all sizes are multiples of this, as PyTorch's are, all addresses stay so.
+  constexpr uint64_t kRoundBytes = 512;
   const uint64_t more =
-      context_.crowded_refills > 0 ? 0 : AlignDown(lane_.bytes_in_use() / kShareOfUse, kChunkUnit);
+      context_.crowded_refills > 0 ? 0 : AlignDown(lane_.bytes_in_use() / kShareOfUse, kRoundBytes);
   const uint64_t end = AlignUp(fit->start, need_.alignment) + need_.bytes + more;
   commons_.Give(AddressRange::Between(fit->start, std::min(end, fit->end())), size_class_, lane_);
   Spend(kTransferCost);

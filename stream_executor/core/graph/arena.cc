@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
@@ -23,6 +24,7 @@
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream_point.h"
+#include "absl/container/btree_map.h"
 
 namespace sluice::internal {
 namespace {
@@ -102,6 +104,13 @@ Arena::Placement Arena::Take(uint64_t address, SizeClass size_class, Pieces piec
   return placement;
 }
 
+Arena::Placement Arena::Retake(const Placement& earlier, Holes& holes) const {
+  for (const AddressRange piece : earlier.pieces) {
+    for (FreeRanges& of_class : holes) of_class.Remove(piece);
+  }
+  return Take(earlier.address, earlier.size_class, earlier.pieces, holes);
+}
+
 absl::StatusOr<Arena::Placement> Arena::StitchOrGrow(Need need, Holes& holes, Source source) {
   const SizeClass size_class = ClassOf(need.bytes);
   // A few small blocks, which may be outputs, are kept out of the large ones' pages.
@@ -131,7 +140,7 @@ std::optional<Arena::Placement> Arena::TakeFromOtherClass(Need need, Holes& hole
       move(holes[kSmall].Largest(), kSmall, kLarge);
     }
   } else if (const std::optional<AddressRange> hole = holes[kLarge].BestFit(need)) {
-    move({hole->start, std::min(hole->bytes, need.alignment + 2 * kFewSmallBytes)}, kLarge, kSmall);
+    move({hole->start, std::min(hole->bytes, 2 * std::max(need.alignment, kFewSmallBytes))}, kLarge, kSmall);
   }
   return TakeFit(need, holes);
 }
@@ -204,11 +213,26 @@ uint64_t Arena::ChoosePieces(Need need, const FreeRanges& holes, Pieces& pieces)
 
 absl::Status Arena::AddSegment(Need need, SizeClass size_class, Holes& holes, Source source) {
   SLUICE_ASSIGN_OR_RETURN(Buffer<std::byte> buffer, source(need));
+  AddSegment(std::move(buffer), size_class, holes);
+  return absl::OkStatus();
+}
+
+void Arena::AddSegment(Buffer<std::byte> buffer, SizeClass size_class, Holes& holes) {
   const AddressRange range{ToAddress(buffer.data()), buffer.size()};
   segment_bytes_[size_class] += range.bytes;
   segments_[range.start] = std::make_shared<const Buffer<std::byte>>(std::move(buffer));
   AddHole(range, holes[size_class]);
-  return absl::OkStatus();
+}
+
+std::vector<Arena::Segment> Arena::TakeUnusedSegments() {
+  absl::erase_if(aliases_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  std::vector<Segment> unused;
+  absl::erase_if(segments_, [&](auto& entry) {
+    if (entry.second.use_count() > 1) return false;
+    unused.push_back(std::move(entry.second));
+    return true;
+  });
+  return unused;
 }
 
 absl::StatusOr<bool> Arena::TryAddSegment(Need need, SizeClass size_class, Holes& holes,

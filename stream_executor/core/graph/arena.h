@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/inlined_vector.h"
@@ -64,9 +65,16 @@ class Arena {
   std::optional<Placement> TakeFit(Need need, Holes& holes) const;
   // Serves a request that fits none of `holes`, by stitching them and by adding segments to them.
   absl::StatusOr<Placement> StitchOrGrow(Need need, Holes& holes, Source source);
+  // Takes the place of an earlier block again, but for its alias. It is all in `holes`, of either class.
+  Placement Retake(const Placement& earlier, Holes& holes) const;
   void Free(const Placement& placement, Holes& holes) const;
   // Empties `from`.
   void Merge(Holes& from, Holes& into) const;
+
+  void AddSegment(Buffer<std::byte> buffer, SizeClass size_class, Holes& holes);
+  // For when no graph can run any more: gives up the aliases and segments that no Placement has.
+  // The caller takes them out of its holes.
+  std::vector<Segment> TakeUnusedSegments();
 
   // By start.
   const absl::btree_map<uint64_t, Segment>& segments() const { return segments_; }

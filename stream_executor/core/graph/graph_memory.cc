@@ -57,13 +57,12 @@ absl::StatusOr<GraphMemory::Loan> GraphMemory::Lend(const Request& request, Memb
     const MutexLock lock(self->mutex_);
     self->uncollected_.push_back({stock, std::move(placement), last_uses});
   };
-  Slot& loan = slots_.NewSlot({.description = {address, request.need.bytes, kind},
+  Buffer<std::byte> loan = slots_.NewBuffer({.description = {address, request.need.bytes, kind},
                                .ready = PointOn(&home, home.Now()),
                                .release = std::move(end),
                                .is_observed = false},
                               &home);
-  return Loan{Buffer<std::byte>({address, {&loan, loan.generation(), kind}}, request.need.bytes),
-              is_reused};
+  return Loan{std::move(loan), is_reused};
 }
 
 absl::StatusOr<Arena::Placement> GraphMemory::Place(Stock& stock, Need need, Member member,

@@ -57,6 +57,12 @@ Slot& SlotTable::NewSlot(SoleBlock block, Timeline* home) {
   return slot;
 }
 
+Buffer<std::byte> SlotTable::NewBuffer(SoleBlock block, Timeline* home) {
+  const auto [address, bytes, kind] = block.description;
+  Slot& slot = NewSlot(std::move(block), home);
+  return Buffer<std::byte>({address, {&slot, slot.generation(), kind}}, bytes);
+}
+
 void SlotTable::Lend(size_t count, SlotList& list) {
   MutexLock lock(mutex_);
   while (count > 0) {

@@ -62,6 +62,7 @@ class SlotTable {
 
   // Gives `block` a slot and an issuer. `home` is null or one of this device's timelines.
   Slot& NewSlot(SoleBlock block, Timeline* home);
+  Buffer<std::byte> NewBuffer(SoleBlock block, Timeline* home);
 
   // For an issuer of many blocks, which keeps a list of its own. Adds `count` slots to `list`.
   void Lend(size_t count, SlotList& list);

@@ -23,13 +23,6 @@ TrackedBlocks::~TrackedBlocks() {
   }
 }
 
-TrackedBlock* TrackedBlocks::Find(void* address) {
-  if (!has_blocks_) return nullptr;
-  const MutexLock lock(mutex_);
-  const auto found = blocks_.find(address);
-  return found != blocks_.end() ? &found->second : nullptr;
-}
-
 absl::StatusOr<TrackedBlock*> TrackedBlocks::Track(void* address) {
   const MutexLock lock(mutex_);
   if (const auto found = blocks_.find(address); found != blocks_.end()) return &found->second;

@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/container/node_hash_map.h"
@@ -23,10 +22,8 @@ namespace sluice::internal {
 
 struct TrackedBlock {
   Buffer<std::byte> buffer;
-  // The rest is the C interface's to use: the other library's capture that the block was lent in,
-  // and the native streams whose work it must outlast.
+  // For the C interface: the other library's capture that the block was lent in.
   std::optional<uint64_t> foreign_capture;
-  std::vector<void*> foreign_users;
 };
 
 // Thread-safe. A pointer that it returns is valid until the block is taken out.
@@ -40,8 +37,6 @@ class TrackedBlocks {
   // Frees the blocks, after the work that any of the device's streams has now.
   ~TrackedBlocks();
 
-  // Null if the block is not tracked.
-  TrackedBlock* Find(void* address);
   // Tracks the block if need be. Errors are those of DeallocateRaw.
   absl::StatusOr<TrackedBlock*> Track(void* address);
   // Makes a Buffer a raw block, and returns its address.

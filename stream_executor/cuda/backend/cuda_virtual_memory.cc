@@ -1,5 +1,7 @@
 #include "stream_executor/cuda/backend/cuda_virtual_memory.h"
 
+#include <fcntl.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -22,11 +24,14 @@
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/virtual_memory.h"
+#include "stream_executor/file_descriptor.h"
 
 namespace sluice::cuda {
 namespace {
 
 using internal::MutexLock;
+
+constexpr CUmemAllocationHandleType kDescriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
 // Splits the range that straddles `cut`, if one does, and returns the first from there on.
 auto SplitAt(std::map<CUdeviceptr, CUdeviceptr>& ranges, CUdeviceptr cut) {
@@ -55,11 +60,16 @@ absl::Status CudaVirtualMemory::Initialize() {
   SLUICE_RETURN_IF_ERROR(context_.driver().Call(
       &Driver::DeviceGetAttribute, &rdma,
       CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, context_.device()));
+  int exports = 0;
+  SLUICE_RETURN_IF_ERROR(context_.driver().Call(
+      &Driver::DeviceGetAttribute, &exports,
+      CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, context_.device()));
   size_t granularity = 0;
   SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemGetAllocationGranularity, &granularity,
                               &page_properties_, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
   granularity_ = granularity;
   reports_rdma_ = rdma != 0;
+  can_export_ = exports != 0;
   return absl::OkStatus();
 }
 
@@ -89,22 +99,47 @@ absl::Status CudaVirtualMemory::Unreserve(void* address, uint64_t bytes) {
 }
 
 absl::StatusOr<PhysicalPage> CudaVirtualMemory::CreatePage(uint64_t bytes) {
+  return CreatePage(bytes, CU_MEM_HANDLE_TYPE_NONE);
+}
+
+absl::StatusOr<PhysicalPage> CudaVirtualMemory::CreateExportablePage(uint64_t bytes) {
+  return CreatePage(bytes, can_export_ ? kDescriptor : CU_MEM_HANDLE_TYPE_NONE);
+}
+
+absl::StatusOr<FileDescriptor> CudaVirtualMemory::ExportPage(PhysicalPage page) {
+  if (!can_export_) return VirtualMemory::ExportPage(page);
+  int number = -1;
+  SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemExportToShareableHandle, &number, page.handle, kDescriptor, 0));
+  // A program that this process starts must not keep the memory.
+  fcntl(number, F_SETFD, FD_CLOEXEC);
+  return FileDescriptor(number);
+}
+
+absl::StatusOr<PhysicalPage> CudaVirtualMemory::ImportPage(const FileDescriptor& exported, uint64_t bytes) {
+  CUmemGenericAllocationHandle handle = 0;
+  SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemImportFromShareableHandle, &handle,
+                              reinterpret_cast<void*>(intptr_t{exported.number()}), kDescriptor));
+  return PhysicalPage{handle, bytes};
+}
+
+absl::StatusOr<PhysicalPage> CudaVirtualMemory::CreatePage(uint64_t bytes, CUmemAllocationHandleType exported_as) {
   SLUICE_RETURN_IF_ERROR(CheckRequestSize(bytes));
-  if (!reports_rdma_) return RequestPage(bytes, /*for_rdma=*/false);
-  absl::StatusOr<PhysicalPage> page = RequestPage(bytes, /*for_rdma=*/true);
+  if (!reports_rdma_) return RequestPage(bytes, exported_as, /*for_rdma=*/false);
+  absl::StatusOr<PhysicalPage> page = RequestPage(bytes, exported_as, /*for_rdma=*/true);
   if (page.ok()) has_granted_rdma_ = true;
   if (has_granted_rdma_ || internal::IsDeviceFailure(page.status())) return page;
   // Some drivers and containers report RDMA and still refuse it, with any code, even that for a
   // lack of memory. The refusal may pass, so the next page asks for RDMA again.
-  SLUICE_ASSIGN_OR_RETURN(const PhysicalPage plain, RequestPage(bytes, /*for_rdma=*/false));
+  SLUICE_ASSIGN_OR_RETURN(const PhysicalPage plain, RequestPage(bytes, exported_as, /*for_rdma=*/false));
   ABSL_LOG_FIRST_N(WARNING, 1) << "The NVIDIA driver refuses pages that can be registered for "
                                   "RDMA, so Sluice uses ones that cannot: "
                                << page.status().message();
   return plain;
 }
 
-absl::StatusOr<PhysicalPage> CudaVirtualMemory::RequestPage(uint64_t bytes, bool for_rdma) const {
+absl::StatusOr<PhysicalPage> CudaVirtualMemory::RequestPage(uint64_t bytes, CUmemAllocationHandleType exported_as, bool for_rdma) const {
   CUmemAllocationProp properties = page_properties_;
+  properties.requestedHandleTypes = exported_as;
   properties.allocFlags.gpuDirectRDMACapable = for_rdma ? 1 : 0;
   CUmemGenericAllocationHandle handle = 0;
   SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemCreate, &handle, bytes, &properties, 0));

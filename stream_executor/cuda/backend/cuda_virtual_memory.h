@@ -15,6 +15,7 @@
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/virtual_memory.h"
+#include "stream_executor/file_descriptor.h"
 
 namespace sluice::cuda {
 
@@ -37,15 +38,20 @@ class CudaVirtualMemory final : public VirtualMemory {
   absl::Status ReleasePage(PhysicalPage page) override;
   absl::Status Map(void* address, absl::Span<const PhysicalPage> pages) override;
   absl::Status Unmap(void* address, uint64_t bytes) override;
+  absl::StatusOr<PhysicalPage> CreateExportablePage(uint64_t bytes) override;
+  absl::StatusOr<FileDescriptor> ExportPage(PhysicalPage page) override;
+  absl::StatusOr<PhysicalPage> ImportPage(const FileDescriptor& exported, uint64_t bytes) override;
 
  private:
-  absl::StatusOr<PhysicalPage> RequestPage(uint64_t bytes, bool for_rdma) const;
+  absl::StatusOr<PhysicalPage> CreatePage(uint64_t bytes, CUmemAllocationHandleType exported_as);
+  absl::StatusOr<PhysicalPage> RequestPage(uint64_t bytes, CUmemAllocationHandleType exported_as, bool for_rdma) const;
 
   const Context& context_;
   CUmemAllocationProp page_properties_{};
-  // These two are written once, under the lock.
+  // These three are written once, under the lock.
   uint64_t granularity_ = 0;
   bool reports_rdma_ = false;
+  bool can_export_ = false;
   std::atomic<bool> has_granted_rdma_{false};
   internal::Mutex mutex_;
   // The devices that may use the pages: this one and its peers.

@@ -132,6 +132,7 @@ CUresult DeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice d
          options.virtual_memory && options.rdma != FakeRdma::kUnsupported ? 1 : 0},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, host::kMaxSharedBytes},
         {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, host::kMaxThreadsPerBlock},
+        {CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 1},
         {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, options.memory_pools ? 1 : 0},
         {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
         {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, options.virtual_memory ? 1 : 0},

@@ -148,6 +148,8 @@ struct Page {
   // One for each mapping, and one until it is released.
   int references = 1;
   bool released = false;
+  // If so, it is charged to its exporter.
+  bool imported = false;
 };
 
 struct Mapping {

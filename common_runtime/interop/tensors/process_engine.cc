@@ -1,0 +1,251 @@
+#include "common_runtime/interop/tensors/process_engine.h"
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/base/optimization.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common_runtime/interop/tensors/engine.h"
+#include "common_runtime/interop/tensors/private_pool.h"
+#include "common_runtime/interop/tensors/tensor_allocator.h"
+#include "common_runtime/sharing/page_exchange.h"
+#include "cuda.h"
+#include "stream_executor/base/fork.h"
+#include "stream_executor/base/messages.h"
+#include "stream_executor/base/mutex.h"
+#include "stream_executor/base/spin_lock.h"
+#include "stream_executor/cuda/context.h"
+#include "stream_executor/cuda/driver.h"
+#include "stream_executor/executor.h"
+#include "stream_executor/out_of_memory.h"
+#include "stream_executor/status_macros.h"
+#include "stream_executor/virtual_memory.h"
+
+namespace sluice::tensors {
+
+using internal::SpinLockHolder;
+
+void ProcessEngine::Check(const absl::Status& status) {
+  if (ABSL_PREDICT_FALSE(!status.ok())) framework_->Raise({std::string(status.message())});
+}
+
+template <typename T>
+T ProcessEngine::Check(absl::StatusOr<T> result) {
+  Check(result.status());
+  return *std::move(result);
+}
+
+absl::StatusOr<TensorAllocator*> ProcessEngine::EnsureAllocator(int device) {
+  if (framework_ == nullptr) return absl::FailedPreconditionError("Sluice is not installed");
+  return allocators_.FindOrCreate(device, *framework_, limit_bytes_.load());
+}
+
+TensorAllocator& ProcessEngine::Allocator(int device) {
+  TensorAllocator* const allocator = allocators_.Find(device);
+  return ABSL_PREDICT_TRUE(allocator != nullptr) ? *allocator : *Check(EnsureAllocator(device));
+}
+
+TensorAllocator* ProcessEngine::OwnerOf(const void* address) {
+  if (internal::InForkedChild()) return nullptr;
+  const SpinLockHolder lock(owners_lock_);
+  const auto entry = owners_.find(address);
+  return entry != owners_.end() ? entry->second : nullptr;
+}
+
+absl::Status ProcessEngine::SetLimit(uint64_t bytes) {
+  limit_bytes_ = bytes;
+  for (TensorAllocator* allocator : allocators_.All()) SLUICE_RETURN_IF_ERROR(allocator->SetLimit(bytes));
+  return absl::OkStatus();
+}
+
+Change ProcessEngine::Allocate(int device, uint64_t bytes, NativeStream stream, Origin origin) {
+  TensorAllocator& allocator = Allocator(device);
+  const absl::StatusOr<Change> change = allocator.Allocate(bytes, stream, origin);
+  if (ABSL_PREDICT_FALSE(!change.ok())) {
+    Failure failure{std::string(change.status().message())};
+    if (const std::optional<OutOfMemoryReport> report = GetOutOfMemoryReport(change.status())) {
+      failure.refusal = {device, bytes, report->limit_bytes, report->device_free_bytes,
+                         report->device_total_bytes};
+    }
+    framework_->Raise(failure);
+  }
+  const SpinLockHolder lock(owners_lock_);
+  owners_[change->address] = &allocator;
+  return *change;
+}
+
+std::optional<Change> ProcessEngine::Free(void* address) {
+  // A child leaves everything to its parent.
+  if (internal::InForkedChild()) return Change{address};
+  TensorAllocator* allocator = nullptr;
+  {
+    const SpinLockHolder lock(owners_lock_);
+    const auto entry = owners_.find(address);
+    if (entry == owners_.end()) return std::nullopt;
+    allocator = entry->second;
+    owners_.erase(entry);
+  }
+  return allocator->Free(address);
+}
+
+bool ProcessEngine::HasFixedMeaning(NativeStream stream) {
+  if (stream == CU_STREAM_PER_THREAD) return false;
+  if (stream != nullptr && stream != CU_STREAM_LEGACY) return true;
+  // It is the default stream of the current context, which may be a green one.
+  return absl::c_any_of(allocators_.All(), [](const TensorAllocator* allocator) {
+    const cuda::Context& primary = *cuda::ContextOwner::ContextOf(allocator->executor());
+    CUcontext current = nullptr;
+    return primary.driver().Call(&cuda::Driver::CtxGetCurrent, &current).ok() &&
+           (current == nullptr || current == primary.handle());
+  });
+}
+
+bool ProcessEngine::RecordStream(void* address, int stream_device, NativeStream stream) {
+  TensorAllocator* const owner = OwnerOf(address);
+  if (owner == nullptr) return false;
+  Executor& card = Allocator(stream_device).executor();
+  return owner->RecordStream(address, {&card, stream, HasFixedMeaning(stream)});
+}
+
+std::optional<LiveTensor> ProcessEngine::Find(const void* address) {
+  if (TensorAllocator* const owner = OwnerOf(address)) return owner->Find(address);
+  for (TensorAllocator* allocator : allocators_.All()) {
+    if (std::optional<LiveTensor> tensor = allocator->Find(address)) return tensor;
+  }
+  return std::nullopt;
+}
+
+void ProcessEngine::EmptyCache(PoolId pool) {
+  for (TensorAllocator* allocator : allocators_.All()) {
+    const absl::Status status = allocator->EmptyCache(pool);
+    // Only a MemPool's destructor names a pool, and an exception there would end the process.
+    pool == PoolId() ? Check(status) : internal::LogIfError("Emptying a MemPool", status);
+  }
+}
+
+void ProcessEngine::SetFraction(int device, double fraction) {
+  Check(Allocator(device).SetFraction(fraction));
+}
+
+double ProcessEngine::GetFraction(int device) {
+  TensorAllocator* const allocator = allocators_.Find(device);
+  return allocator != nullptr ? allocator->GetFraction() : 1;
+}
+
+uint64_t ProcessEngine::GetRoom(int device) { return Check(Allocator(device).GetRoom()); }
+
+Statistics ProcessEngine::GetStatistics(int device) {
+  TensorAllocator* const allocator = allocators_.Find(device);
+  return allocator != nullptr ? allocator->GetStatistics() : Statistics();
+}
+
+void ProcessEngine::ResetPeaks(int device) {
+  if (TensorAllocator* const allocator = allocators_.Find(device)) allocator->ResetPeaks();
+}
+
+void ProcessEngine::ResetSums(int device) {
+  if (TensorAllocator* const allocator = allocators_.Find(device)) allocator->ResetSums();
+}
+
+std::vector<Segment> ProcessEngine::ListSegments(int device) {
+  TensorAllocator* const allocator = allocators_.Find(device);
+  return allocator != nullptr ? allocator->ListSegments() : std::vector<Segment>();
+}
+
+void ProcessEngine::RetainPool(int device, PoolId pool, std::shared_ptr<SegmentSource> source) {
+  Allocator(device).RetainPool(pool, std::move(source));
+}
+
+void ProcessEngine::BeginRoute(int device, PoolId pool, Filter filter,
+                               std::optional<NativeStream> capture) {
+  Allocator(device).BeginRoute(pool, std::move(filter), capture);
+}
+
+void ProcessEngine::EndRoute(int device, PoolId pool) { Check(Allocator(device).EndRoute(pool)); }
+
+// Destructors call these next two, also in a forked child.
+void ProcessEngine::ReleasePool(int device, PoolId pool) {
+  if (!internal::InForkedChild()) Check(Allocator(device).ReleasePool(pool));
+}
+
+void ProcessEngine::SetPoolLends(int device, PoolId pool, bool lends) {
+  if (internal::InForkedChild()) return;
+  Check(Allocator(device).WithPool(pool, [&](PrivatePool& found) { found.lends = lends; }));
+}
+
+int ProcessEngine::CountPoolUsers(int device, PoolId pool) {
+  int users = 0;
+  Check(Allocator(device).WithPool(pool, [&](PrivatePool& found) { users = found.users; }));
+  return users;
+}
+
+void ProcessEngine::KeepSegmentsWhole(int device, PoolId pool) {
+  Check(Allocator(device).WithPool(pool, [](PrivatePool& found) { found.keeps_segments_whole = true; }));
+}
+
+std::vector<void*> ProcessEngine::ListPoolTensors(int device, PoolId pool) {
+  return Allocator(device).ListPoolTensors(pool);
+}
+
+std::shared_ptr<const Checkpoint> ProcessEngine::SavePool(int device, PoolId pool) {
+  return Check(Allocator(device).SavePool(pool));
+}
+
+Restoration ProcessEngine::RestorePool(int device, const Checkpoint& checkpoint) {
+  TensorAllocator& allocator = Allocator(device);
+  Restoration restoration = Check(allocator.RestorePool(checkpoint));
+  const SpinLockHolder lock(owners_lock_);
+  for (void* address : restoration.freed) owners_.erase(address);
+  for (void* address : restoration.revived) owners_[address] = &allocator;
+  return restoration;
+}
+
+void ProcessEngine::EnablePeerAccess(int device, int owner) {
+  Check(Allocator(device).executor().EnablePeerAccess(Allocator(owner).executor()));
+}
+
+absl::StatusOr<internal::PageServer*> ProcessEngine::EnsureServer() {
+  const internal::MutexLock lock(server_mutex_);
+  if (server_ == nullptr) {
+    SLUICE_ASSIGN_OR_RETURN(server_, internal::PageServer::Start());
+  }
+  return server_.get();
+}
+
+Export ProcessEngine::ExportTensor(void* address) {
+  auto share = [&]() -> absl::StatusOr<Export> {
+    SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("Sharing"));
+    TensorAllocator* const owner = OwnerOf(address);
+    if (owner == nullptr) {
+      return absl::NotFoundError("its memory is not from PyTorch's allocator. Send a clone of it");
+    }
+    SLUICE_ASSIGN_OR_RETURN(internal::PageServer* const server, EnsureServer());
+    return owner->ExportTensor(address, *server);
+  };
+  absl::StatusOr<Export> exported = share();
+  Check(internal::WithContext("cannot send a tensor to another process", exported.status()));
+  return *std::move(exported);
+}
+
+std::shared_ptr<void> ProcessEngine::Import(int device, const std::string& handle) {
+  if (!internal::IsPageTicket(handle)) return nullptr;
+  Executor& card = Allocator(device).executor();
+  auto pages = internal::ImportedPages::Fetch(handle, *Check(card.GetVirtualMemory()));
+  Check(internal::WithContext("cannot receive a tensor from another process", pages.status()));
+  void* const address = (*pages)->address();
+  // Any stream may still be using it.
+  auto unmap = [&card, kept = std::shared_ptr(*std::move(pages))](void* /*address*/) mutable {
+    if (internal::InForkedChild()) return;
+    internal::LogIfError("Waiting for the card", card.backend().WaitForAllWork());
+    kept.reset();
+  };
+  return {address, std::move(unmap)};
+}
+
+}  // namespace sluice::tensors
