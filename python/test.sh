@@ -10,4 +10,12 @@ python=$(tools/environments/install python)/bin/python
 tools/wheel "$scratch" --noshow_progress --show_result=0
 "$python" -m pip install --quiet --root-user-action=ignore --no-index --target "$scratch/site" \
   "$scratch"/*.whl
-PYTHONPATH=$scratch/site "$python" -B python/tests/wheel_test.py
+compiler=$(tools/environments/install build)/bin/x86_64-conda-linux-gnu-g++
+toolkit=$(tools/bazel info output_base)/external/sluice_cuda
+CXX=$compiler CUDA_HOME=$toolkit PYTHONPATH=$scratch/site:tools "$python" -B python/tests/wheel_test.py
+
+python/tests/layer/build.sh "$scratch/site" "$scratch/layers"
+for test in "$scratch"/layers/*/layer_test; do
+  echo "PyTorch $(basename "$(dirname "$test")")"
+  LD_LIBRARY_PATH=$scratch/layers/fake "$test" --gtest_brief=1 "$scratch/layers/fake/libsluice_torch_fake.so"
+done

@@ -48,6 +48,8 @@ WARNINGS = [
 # The library must compile without exceptions and RTTI. The command's argument parser needs both.
 NO_EXCEPTIONS = ("-fno-exceptions", "-fno-rtti")
 USES_EXCEPTIONS = "tools/cli/"
+# So do these, which are checked against the newest release of PyTorch.
+USES_PYTORCH = ("common_runtime/interop/torch/layer/", "python/tests/layer/")
 
 NOT_PRODUCT_CODE = re.compile(r"_(benchmark|fixture|fuzzer|test)\.")
 INCLUDE = re.compile(r'^#include (<.+?>|".+?")', re.MULTILINE)
@@ -149,6 +151,19 @@ def compiler_flags() -> list[str]:
         '-DSLUICE_CUDA_LIBRARY_DIR=""',
         *WARNINGS,
     ]
+
+
+@functools.cache
+def pytorch_flags() -> tuple[str, ...]:
+    command = ["env", "PYTHONPATH=python", sys.executable, "-B", "tools/torch_releases.py", "list"]
+    _version, _folder, _layer, *flags = output_of(*command).splitlines()[-1].split()
+    return tuple(flags)
+
+
+def more_flags_for(file: Path) -> tuple[str, ...]:
+    if str(file).startswith(USES_PYTORCH):
+        return pytorch_flags()
+    return () if str(file).startswith(USES_EXCEPTIONS) else NO_EXCEPTIONS
 
 
 @dataclass(frozen=True)
@@ -256,8 +271,7 @@ def main(names: list[str]) -> bool:
         scratch = Path(folder)
         jobs_by_flags = defaultdict(list)
         for job in make_jobs(files, scratch):
-            uses_exceptions = str(job.files[0]).startswith(USES_EXCEPTIONS)
-            jobs_by_flags[() if uses_exceptions else NO_EXCEPTIONS].append(job)
+            jobs_by_flags[more_flags_for(job.files[0])].append(job)
         results = []
         for more_flags, jobs in jobs_by_flags.items():
             results += Runner(pool, scratch, [*flags, *more_flags]).start(jobs)

@@ -1,6 +1,6 @@
 """The releases of PyTorch for which the wheel carries a layer.
 
-    torch_releases.py flags                        Prints the compiler's flags for the newest.
+    torch_releases.py list                         Prints each one's version, folder, layer and flags.
     torch_releases.py layers CUDA_HEADERS FOLDER   Puts each one's layer in FOLDER.
 
 It imports the `sluice` package. The first run downloads each release's wheel, which is half a
@@ -61,8 +61,9 @@ def build_layers(cuda_headers: Path, output: Path) -> None:
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["flags"]:
-            print(*fetch(list(RELEASES)[-1]).compiler_flags())
+        case ["list"]:
+            for each in map(fetch, RELEASES):
+                print(each.version, each.folder, each.layer_name, *each.compiler_flags())
         case ["layers", headers, folder]:
             build_layers(Path(headers), Path(folder))
         case _:

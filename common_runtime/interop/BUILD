@@ -160,6 +160,26 @@ sluice_library(
     ],
 )
 
+sluice_test(
+    name = "tensors_test",
+    srcs = glob(["tensors/*_test.cc"]) + ["tensors/tensor_fixture.h"],
+    tags = ["fake"],
+    deps = [
+        ":native_stream_fixture",
+        ":tensors",
+        "//common_runtime/sharing:page_exchange",
+        "//stream_executor",
+        "//stream_executor/base",
+        "//stream_executor/testing",
+        "//stream_executor/testing:fake_fixture",
+        "//third_party/cuda:headers",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
 sluice_library(
     name = "native_stream_fixture",
     testonly = True,

@@ -26,15 +26,13 @@ namespace sluice::internal {
 class GraphMemory;
 
 // Nothing tells how such a capture's streams are ordered, so freed memory serves only the stream on
-// which it was freed. A capturing stream cannot be told from a later one with its handle, so an event
-// orders each reuse after the frees, which adds nothing on the same stream. Thread-safe.
+// which it was freed. A capturing stream cannot be told from a later one with its handle, so an
+// event orders each reuse after the frees, which adds nothing on the same stream. Thread-safe.
 class CapturePools {
  public:
   CapturePools(const cuda::Driver& driver, std::shared_ptr<Allocator> allocator,
                SourceLocation owner)
-      : driver_(driver),
-        allocator_(std::move(allocator)),
-        owner_(owner) {}
+      : driver_(driver), allocator_(std::move(allocator)), owner_(owner) {}
 
   // A block that a graph can use on any stream, and that belongs to no pool.
   absl::StatusOr<Buffer<std::byte>> AllocateIdle(uint64_t bytes);

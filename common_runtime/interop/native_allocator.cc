@@ -207,7 +207,8 @@ absl::StatusOr<void*> NativeAllocator::AllocateInCapture(uint64_t bytes, CUstrea
   SLUICE_ASSIGN_OR_RETURN(const auto capture, CaptureOf(context_.driver(), handle));
   SLUICE_ASSIGN_OR_RETURN(auto buffer, capture.has_value() ? captures_.Lend(bytes, *capture, handle)
                                                            : captures_.AllocateIdle(bytes));
-  return tracked_.Add({std::move(buffer), capture.has_value() ? std::optional(capture->id) : std::nullopt});
+  return tracked_.Add(
+      {std::move(buffer), capture.has_value() ? std::optional(capture->id) : std::nullopt});
 }
 
 absl::Status NativeAllocator::FreeInCapture(void* address, CUstream handle) {

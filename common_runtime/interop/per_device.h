@@ -29,7 +29,8 @@ inline Platform& ProcessCudaPlatform() {
 template <typename T>
 class PerDevice {
  public:
-  constexpr explicit PerDevice(Platform& (*platform)() = ProcessCudaPlatform) : platform_(platform) {}
+  constexpr explicit PerDevice(Platform& (*platform)() = ProcessCudaPlatform)
+      : platform_(platform) {}
 
   // Takes no lock. Null if there is none yet.
   T* Find(int device) const {

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -18,12 +19,15 @@
 #include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/interop/native_allocator.h"
 #include "common_runtime/runtime/runtime_fixture.h"
+#include "common_runtime/sharing/page_exchange.h"
 #include "cuda.h"
+#include "stream_executor/base/messages.h"
 #include "stream_executor/blas.h"
 #include "stream_executor/conformance/kernels.h"
 #include "stream_executor/cuda/test_fatbin.h"
 #include "stream_executor/graph.h"
 #include "stream_executor/status_macros.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice::test {
 namespace {
@@ -68,6 +72,18 @@ absl::Status Exercise(Session& s, Allocator& allocator) {
 absl::Status DeviceMemoryRequest(Session& s) {
   SLUICE_ASSIGN_OR_RETURN(const auto allocator, s.device->GetAllocator());
   return Exercise(s, *allocator);
+}
+
+absl::Status PageExchangeRequest(Session& s) {
+  SLUICE_ASSIGN_OR_RETURN(VirtualMemory* const memory, s.stream->executor().GetVirtualMemory());
+  SLUICE_ASSIGN_OR_RETURN(const PhysicalPage page,
+                          memory->CreateExportablePage(memory->granularity()));
+  const absl::Cleanup release = [&] {
+    internal::LogIfError("Releasing", memory->ReleasePage(page));
+  };
+  SLUICE_ASSIGN_OR_RETURN(const auto server, internal::PageServer::Start());
+  SLUICE_ASSIGN_OR_RETURN(const auto offer, server->Publish(*memory, {page}));
+  return internal::ImportedPages::Fetch(offer->ticket(), *memory).status();
 }
 
 absl::Status PinnedRequest(Session& s) {
@@ -268,6 +284,7 @@ absl::Span<const Scenario> FaultScenarios() {
       {"Paged", "", DeviceMemoryRequest},
       {"Stitching", kSmall, StitchRequest, /*needs_pages=*/true},
       {"Siblings", "", SiblingRequest},
+      {"PageExchange", "", PageExchangeRequest},
       {"Bfc", "allocator: BFC allow_growth: true", DeviceMemoryRequest},
       {"Async", "allocator: ASYNC", DeviceMemoryRequest},
       {"Passthrough", "allocator: PASSTHROUGH", DeviceMemoryRequest},

@@ -22,4 +22,12 @@ sluice_library(
 sluice_test(
     name = "page_exchange_test",
     srcs = ["page_exchange_test.cc"],
+    deps = [
+        ":page_exchange",
+        "//stream_executor",
+        "//stream_executor/base",
+        "//stream_executor/host",
+        "//stream_executor/testing",
+        "@abseil-cpp//absl/status",
+    ],
 )

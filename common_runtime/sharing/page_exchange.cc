@@ -56,7 +56,8 @@ absl::string_view TextOf(const Key& key) { return {key.data(), key.size()}; }
 
 absl::StatusOr<Key> NewKey() {
   std::array<char, std::tuple_size_v<Key> / 2> random{};
-  if (getentropy(random.data(), random.size()) != 0) return absl::ErrnoToStatus(errno, "getentropy");
+  if (getentropy(random.data(), random.size()) != 0)
+    return absl::ErrnoToStatus(errno, "getentropy");
   Key key{};
   absl::c_copy(absl::BytesToHexString({random.data(), random.size()}), key.begin());
   return key;
@@ -76,7 +77,8 @@ bool WithAddress(int (*call)(int, const sockaddr*, socklen_t), const FileDescrip
   // The leading zero makes it abstract.
   absl::c_copy(name, address.sun_path + 1);
   const auto bytes = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
-  return TEMP_FAILURE_RETRY(call(socket.number(), reinterpret_cast<sockaddr*>(&address), bytes)) == 0;
+  return TEMP_FAILURE_RETRY(call(socket.number(), reinterpret_cast<sockaddr*>(&address), bytes)) ==
+         0;
 }
 
 void SetPatience(const FileDescriptor& socket, timeval patience) {
@@ -271,12 +273,13 @@ absl::StatusOr<bool> ImportedPages::FetchBatch(const Key& server, const Key& off
   std::vector<FileDescriptor> files;
   if (!Send(connection, PageServer::Request{offer, pages_.size()}, {}) ||
       !Receive(connection, reply, files)) {
-    return absl::UnavailableError("the process that owns the memory has exited, or does not answer");
+    return absl::UnavailableError(
+        "the process that owns the memory has exited, or does not answer");
   }
   if (reply.code != absl::StatusCode::kOk) {
     reply.error.back() = '\0';
-    return absl::Status(reply.code, absl::StrCat("the process that owns the memory refuses: ",
-                                                 reply.error.data()));
+    return absl::Status(
+        reply.code, absl::StrCat("the process that owns the memory refuses: ", reply.error.data()));
   }
   if (files.size() != std::min(kPagesPerBatch, reply.pages_left)) {
     return absl::ResourceExhaustedError(
@@ -295,10 +298,10 @@ absl::StatusOr<bool> ImportedPages::FetchBatch(const Key& server, const Key& off
 ImportedPages::~ImportedPages() {
   if (InForkedChild()) return;
   absl::Status status = is_mapped_ ? memory_.Unmap(address_, bytes_) : absl::OkStatus();
-  if (status.ok()) {
-    for (const PhysicalPage page : pages_) status.Update(memory_.ReleasePage(page));
-    if (address_ != nullptr) status.Update(memory_.Unreserve(address_, bytes_));
+  for (const PhysicalPage page : pages_) {
+    if (status.ok()) LogIfError("Releasing another process's page", memory_.ReleasePage(page));
   }
+  if (address_ != nullptr) status.Update(memory_.Unreserve(address_, bytes_));
   LogIfError("Unmapping another process's pages", status);
 }
 

@@ -538,14 +538,20 @@ class MemPoolTest(AllocatorTest):
     def test_nccl_registers_a_pools_present_and_later_segments(self):
         result = run_alone(
             """
-            import tempfile
+            import ctypes, tempfile
             import torch.distributed as dist
             sluice.torch.install()
             device = torch.device("cuda", 0)
             dist.init_process_group(
                 "nccl", f"file://{tempfile.mkdtemp()}/store", rank=0, world_size=1, device_id=device)
             backend = dist.group.WORLD._get_backend(device)
-            pool = torch.cuda.MemPool(backend.mem_allocator)
+            nccl, void, size = ctypes.CDLL("libnccl.so.2"), ctypes.c_void_p, ctypes.c_size_t
+            @ctypes.CFUNCTYPE(void, size)
+            def allocate(count):
+                nccl.ncclMemAlloc(ctypes.byref(address := void()), size(count))
+                return address.value
+            functions = [ctypes.cast(call, void).value for call in [allocate, nccl.ncclMemFree]]
+            pool = torch.cuda.MemPool(torch._C._cuda_customAllocator(*functions))
             with torch.cuda.use_mem_pool(pool):
                 first = torch.ones(3 << 22, device=device)
             backend.register_mem_pool(pool)

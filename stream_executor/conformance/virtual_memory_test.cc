@@ -13,6 +13,7 @@
 #include "stream_executor/conformance/kernels_fatbin.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/file_descriptor.h"
 #include "stream_executor/launch_config.h"
 #include "stream_executor/module.h"
 #include "stream_executor/testing/status_matchers.h"
@@ -85,6 +86,24 @@ TEST_F(VirtualMemoryConformance, CopiesFillsAndKernelsSpanPagesOfMixedSizes) {
   ASSERT_OK(stream_->Launch(axpy, LaunchConfig::ForElements(count), 3, all, all, count));
   EXPECT_EQ(Download(all), std::vector<float>(count, 8));
   EXPECT_OK(memory_->Unmap(At(1), 4 * unit_));
+}
+
+TEST_F(VirtualMemoryConformance, AnImportedPageIsTheExportedOneAndOutlivesIt) {
+  ASSERT_OK_AND_ASSIGN(const PhysicalPage page, memory_->CreateExportablePage(2 * unit_));
+  const absl::StatusOr<FileDescriptor> exported = memory_->ExportPage(page);
+  if (MayLackParts() && absl::IsUnimplemented(exported.status())) {
+    pages_.push_back(page);
+    GTEST_SKIP() << exported.status().message();
+  }
+  ASSERT_OK(exported);
+  ASSERT_OK_AND_ASSIGN(pages_.emplace_back(), memory_->ImportPage(*exported, page.bytes));
+  ASSERT_OK(memory_->Map(At(0), {page, pages_.back()}));
+  ASSERT_OK(stream_->Fill(View(0, 2), 3));
+  ASSERT_OK(stream_->Synchronize());
+  ASSERT_OK(memory_->Unmap(At(0), page.bytes));
+  ASSERT_OK(memory_->ReleasePage(page));
+  EXPECT_THAT(Download(View(2, 2)), Each(3));
+  EXPECT_OK(memory_->Unmap(At(2), page.bytes));
 }
 
 TEST_F(VirtualMemoryConformance, APageKeepsItsContentsWhenMoved) {

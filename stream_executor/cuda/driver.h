@@ -58,14 +58,14 @@
   X(MemAllocFromPoolAsync, 11020)           \
   X(MemAllocManaged, 6000)                  \
   X(MemCreate, 10020)                       \
-  X(MemExportToShareableHandle, 10020) \
+  X(MemExportToShareableHandle, 10020)      \
   X(MemFree, 3020)                          \
   X(MemFreeAsync, 11020)                    \
   X(MemFreeHost, 2000)                      \
   X(MemGetAllocationGranularity, 10020)     \
   X(MemGetInfo, 3020)                       \
   X(MemHostAlloc, 2020)                     \
-  X(MemImportFromShareableHandle, 10020) \
+  X(MemImportFromShareableHandle, 10020)    \
   X(MemMap, 10020)                          \
   X(MemPoolCreate, 11020)                   \
   X(MemPoolDestroy, 11020)                  \

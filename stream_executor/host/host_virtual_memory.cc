@@ -11,8 +11,8 @@
 #include <cstdint>
 #include <iterator>
 #include <limits>
-#include <vector>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -22,9 +22,9 @@
 #include "stream_executor/base/fork.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/base/unique_id.h"
+#include "stream_executor/file_descriptor.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/virtual_memory.h"
-#include "stream_executor/file_descriptor.h"
 
 namespace sluice::host {
 namespace {
@@ -181,8 +181,9 @@ absl::Status HostVirtualMemory::ReleasePage(PhysicalPage page) {
   SLUICE_RETURN_IF_ERROR(CheckLive(page));
   const Page& live = pages_.at(page.handle);
   if (live.mappings > 0) return absl::InvalidArgumentError("the page is still mapped");
-  if (!live.own_file.is_open() && fallocate(file_.number(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(live.offset),
-                static_cast<off_t>(live.bytes)) != 0) {
+  if (!live.own_file.is_open() &&
+      fallocate(file_.number(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                static_cast<off_t>(live.offset), static_cast<off_t>(live.bytes)) != 0) {
     return absl::ErrnoToStatus(errno, "cannot give the page's memory back");
   }
   if (!live.is_imported) budget_.Refund(page.bytes);

@@ -12,17 +12,17 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "stream_executor/base/mutex.h"
+#include "stream_executor/file_descriptor.h"
 #include "stream_executor/host/host_memory.h"
 #include "stream_executor/host/mapping_quota.h"
 #include "stream_executor/virtual_memory.h"
-#include "stream_executor/file_descriptor.h"
 
 namespace sluice::host {
 
 // Virtual memory in the process's own address space. Pages are ranges of one sparse file in memory,
 // so they take physical memory only where they are touched. A call that breaks VirtualMemory's
-// rules is InvalidArgument and changes nothing. An exportable page is a file of its own, and so takes
-// a descriptor.
+// rules is InvalidArgument and changes nothing. An exportable page is a file of its own, and so
+// takes a descriptor.
 //
 // Unmap never fails for want of mappings. While they are scarce it leaves the system's mapping in
 // place until the addresses are mapped again or unreserved, so a stray access does not fault.

@@ -3,11 +3,11 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
-#include <functional>
 
 #include "absl/container/btree_map.h"
 #include "absl/status/status.h"

@@ -41,14 +41,15 @@ absl::StatusOr<std::shared_ptr<MemoryPool>> CreateMemoryPool(Executor& executor,
   return internal::NewDevicePool(executor, options, /*is_exportable=*/false);
 }
 
-absl::StatusOr<std::shared_ptr<MemoryPool>> internal::NewDevicePool(Executor& executor, const PagedOptions& options, bool is_exportable) {
+absl::StatusOr<std::shared_ptr<MemoryPool>> internal::NewDevicePool(Executor& executor,
+                                                                    const PagedOptions& options,
+                                                                    bool is_exportable) {
   SLUICE_RETURN_IF_ERROR(CheckCaller("CreatePagedAllocator"));
-  const uint64_t card_bytes =
-      std::min(executor.description().memory_bytes, kLargestPoolBytes);
+  const uint64_t card_bytes = std::min(executor.description().memory_bytes, kLargestPoolBytes);
   if (options.headroom_bytes >= card_bytes) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "PagedOptions::headroom_bytes is ", FormatBytes(options.headroom_bytes),
-        ", which leaves nothing of the card's ", FormatBytes(card_bytes)));
+    return absl::InvalidArgumentError(
+        absl::StrCat("PagedOptions::headroom_bytes is ", FormatBytes(options.headroom_bytes),
+                     ", which leaves nothing of the card's ", FormatBytes(card_bytes)));
   }
   const uint64_t limit =
       options.limit_bytes == 0 ? card_bytes : std::min(options.limit_bytes, card_bytes);
@@ -67,12 +68,11 @@ absl::StatusOr<std::shared_ptr<MemoryPool>> internal::NewDevicePool(Executor& ex
         absl::StrCat("the paged allocator falls back to plain regions, which cannot "
                      "be stitched and so fragment more: ",
                      backing.status().message()));
-    backing = NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kDevice),
-                                         new_source());
+    backing = NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kDevice), new_source());
   }
-  return NewPool(*std::move(backing), {.name = "the paged allocator",
-                                                 .prefers_waiting = options.cross_stream_reuse ==
-                                                                    CrossStreamReuse::kBehindWait});
+  return NewPool(*std::move(backing),
+                 {.name = "the paged allocator",
+                  .prefers_waiting = options.cross_stream_reuse == CrossStreamReuse::kBehindWait});
 }
 
 uint64_t internal::DefaultPinnedLimitBytes() { return PhysicalMemoryBytes() / 4; }

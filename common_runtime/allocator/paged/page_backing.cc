@@ -124,7 +124,9 @@ absl::StatusOr<uint64_t> PageBacking::CreatePages(uint64_t bytes, uint64_t page_
   uint64_t created = 0;
   while (created < bytes) {
     const uint64_t next_bytes = std::min(page_bytes, bytes - created);
-    const absl::StatusOr<PhysicalPage> page = source().is_exportable() ? memory_.CreateExportablePage(next_bytes) : memory_.CreatePage(next_bytes);
+    const absl::StatusOr<PhysicalPage> page = source().is_exportable()
+                                                  ? memory_.CreateExportablePage(next_bytes)
+                                                  : memory_.CreatePage(next_bytes);
     if (absl::IsResourceExhausted(page.status())) {
       if (next_bytes == granularity_) break;
       page_bytes = granularity_;

@@ -6,13 +6,13 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/views.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream_point.h"
-#include "common_runtime/allocator/paged/backing.h"
 
 namespace sluice::internal {
 
@@ -55,7 +55,8 @@ MappedPages PageStitcher::PagesOf(AddressRange range) {
   const MutexLock lock(mutex_);
   MappedPages mapped{PageAt(range.start).start};
   for (uint64_t next = mapped.address; next < range.end(); next += mapped.pages.back().bytes) {
-    const Unit& page = backing_.UnitWith(backing_.views()->HomeFrom(next).value_or(AddressRange{next}).start);
+    const Unit& page =
+        backing_.UnitWith(backing_.views()->HomeFrom(next).value_or(AddressRange{next}).start);
     mapped.pages.push_back({page.handle, page.range.bytes});
   }
   return mapped;

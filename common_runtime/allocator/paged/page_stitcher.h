@@ -1,5 +1,5 @@
-// What a graph's pool or a framework needs to know of the pages behind the blocks that it has from a
-// paged allocator.
+// What a graph's pool or a framework needs to know of the pages behind the blocks that it has from
+// a paged allocator.
 #pragma once
 
 #include <cstdint>

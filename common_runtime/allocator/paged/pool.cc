@@ -22,6 +22,7 @@
 #include "common_runtime/allocator/paged/lane.h"
 #include "common_runtime/allocator/paged/lanes.h"
 #include "common_runtime/allocator/paged/page_source.h"
+#include "common_runtime/allocator/paged/page_stitcher.h"
 #include "common_runtime/allocator/paged/pool_memory.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
@@ -36,7 +37,6 @@
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
-#include "common_runtime/allocator/paged/page_stitcher.h"
 
 namespace sluice::internal {
 namespace {
@@ -296,7 +296,9 @@ uint64_t FreeUnitBytes(MemoryPool& pool) {
 
 Backing& BackingOf(MemoryPool& pool) { return static_cast<Pool&>(pool).memory().backing(); }
 
-PageStitcher* PageStitcherOf(MemoryPool& pool) { return static_cast<Pool&>(pool).memory().stitcher(); }
+PageStitcher* PageStitcherOf(MemoryPool& pool) {
+  return static_cast<Pool&>(pool).memory().stitcher();
+}
 
 std::shared_ptr<MemoryPool> NewPool(std::unique_ptr<Backing> backing, PoolOptions options) {
   auto pool = ShareUnlessForked<Pool>(std::move(backing), std::move(options));

@@ -7,9 +7,9 @@
 #include <memory>
 #include <string>
 
+#include "absl/status/statusor.h"
 #include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/paged/backing.h"
-#include "absl/status/statusor.h"
 #include "common_runtime/allocator/paged/page_stitcher.h"
 #include "common_runtime/allocator/paged_allocator.h"
 #include "stream_executor/executor.h"
@@ -26,7 +26,9 @@ struct PoolOptions {
 std::shared_ptr<MemoryPool> NewPool(std::unique_ptr<Backing> backing, PoolOptions options);
 
 // As CreateMemoryPool. If `is_exportable`, its pages can be passed to another process.
-absl::StatusOr<std::shared_ptr<MemoryPool>> NewDevicePool(Executor& executor, const PagedOptions& options, bool is_exportable);
+absl::StatusOr<std::shared_ptr<MemoryPool>> NewDevicePool(Executor& executor,
+                                                          const PagedOptions& options,
+                                                          bool is_exportable);
 
 // These three take a pool from NewPool. The first gives the size of its pages or regions in which
 // nothing is live, whether or not work still uses them.

@@ -39,10 +39,9 @@ inline uint64_t CurrentTotal(const Counters& counters) { return counters[kTotal]
 
 template <typename Visit>
 void ForEachCounter(Statistics& statistics, Visit visit) {
-  for (Counters* counters :
-       {&statistics.allocated, &statistics.allocated_bytes, &statistics.active,
-        &statistics.active_bytes, &statistics.requested_bytes, &statistics.reserved_bytes,
-        &statistics.plain_segments}) {
+  for (Counters* counters : {&statistics.allocated, &statistics.allocated_bytes, &statistics.active,
+                             &statistics.active_bytes, &statistics.requested_bytes,
+                             &statistics.reserved_bytes, &statistics.plain_segments}) {
     for (Counter& counter : *counters) visit(counter);
   }
   for (auto& [pool, counters] : statistics.reserved_bytes_by_pool) {

@@ -1,8 +1,8 @@
 // The boundary between Sluice and the layer that makes it PyTorch's allocator.
 //
 // The *engine* does all the work, and is built once. The *layer*, in ../torch, translates, and is
-// built for each release of PyTorch, perhaps by the user's compiler. So this header includes only the
-// standard library, and the wheel carries it. A *tensor* here is one block of memory.
+// built for each release of PyTorch, perhaps by the user's compiler. So this header includes only
+// the standard library, and the wheel carries it. A *tensor* here is one block of memory.
 #pragma once
 
 #include <array>
@@ -197,8 +197,8 @@ class Framework {
   ~Framework() = default;
 };
 
-// All of a process's cards. It is never destroyed. A call that only reads does not start a card that
-// is not in use. Thread-safe.
+// All of a process's cards. It is never destroyed. A call that only reads does not start a card
+// that is not in use. Thread-safe.
 class Engine {
  public:
   // Comes before any other call. `framework` is never destroyed.
@@ -229,9 +229,9 @@ class Engine {
   // By address.
   virtual std::vector<Segment> ListSegments(int device) = 0;
 
-  // A private pool has a count of users, and keeps all of its memory while it has any. These two add
-  // one, and create the pool if need be: the first of plain segments, which come from the driver if
-  // `source` is null, and the second of pages.
+  // A private pool has a count of users, and keeps all of its memory while it has any. These two
+  // add one, and create the pool if need be: the first of plain segments, which come from the
+  // driver if `source` is null, and the second of pages.
   virtual void RetainPool(int device, PoolId pool, std::shared_ptr<SegmentSource> source) = 0;
   // Until EndRoute, the requests that `filter` chooses go to the pool. Later routes come first. If
   // the route is a graph's, `capture` is the stream that captures it or is about to. Should that

@@ -8,13 +8,13 @@
 #include "absl/status/status.h"
 #include "absl/types/span.h"
 #include "common_runtime/interop/capture.h"
+#include "cuda.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/cuda/activation.h"
 #include "stream_executor/cuda/backend/cuda_stream.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/status_macros.h"
-#include "cuda.h"
 
 namespace sluice::tensors {
 namespace {

@@ -1,9 +1,9 @@
-// The memory of some graphs, or of a MemPool: an Arena, in which what a stream frees serves only that
-// stream.
+// The memory of some graphs, or of a MemPool: an Arena, in which what a stream frees serves only
+// that stream.
 //
 // A graph's pool has *pages*. Its segments are blocks of the default pool, which it joins and
-// stitches. A MemPool is *plain*. Each of its segments is one allocation and each tensor lies in one,
-// because NCCL registers whole allocations, and sleep modes unmap them.
+// stitches. A MemPool is *plain*. Each of its segments is one allocation and each tensor lies in
+// one, because NCCL registers whole allocations, and sleep modes unmap them.
 #pragma once
 
 #include <cstddef>
@@ -41,7 +41,8 @@ class PrivatePool {
                                                 Arena::Source source);
   // These two are for a plain pool, in which none does.
   uint64_t SegmentBytesFor(uint64_t bytes) const;
-  Arena::Placement TakeFromNewSegment(Buffer<std::byte> segment, uint64_t bytes, NativeStream stream);
+  Arena::Placement TakeFromNewSegment(Buffer<std::byte> segment, uint64_t bytes,
+                                      NativeStream stream);
 
   // As in Arena.
   Arena::Placement Retake(const Arena::Placement& earlier, NativeStream stream) {

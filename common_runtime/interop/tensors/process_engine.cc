@@ -60,7 +60,8 @@ TensorAllocator* ProcessEngine::OwnerOf(const void* address) {
 
 absl::Status ProcessEngine::SetLimit(uint64_t bytes) {
   limit_bytes_ = bytes;
-  for (TensorAllocator* allocator : allocators_.All()) SLUICE_RETURN_IF_ERROR(allocator->SetLimit(bytes));
+  for (TensorAllocator* allocator : allocators_.All())
+    SLUICE_RETURN_IF_ERROR(allocator->SetLimit(bytes));
   return absl::OkStatus();
 }
 
@@ -186,7 +187,8 @@ int ProcessEngine::CountPoolUsers(int device, PoolId pool) {
 }
 
 void ProcessEngine::KeepSegmentsWhole(int device, PoolId pool) {
-  Check(Allocator(device).WithPool(pool, [](PrivatePool& found) { found.keeps_segments_whole = true; }));
+  Check(Allocator(device).WithPool(pool,
+                                   [](PrivatePool& found) { found.keeps_segments_whole = true; }));
 }
 
 std::vector<void*> ProcessEngine::ListPoolTensors(int device, PoolId pool) {

@@ -1,12 +1,12 @@
 // The Engine: a TensorAllocator for each card, and what lies between cards and between processes.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
-#include <atomic>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"

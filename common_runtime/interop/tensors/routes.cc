@@ -79,7 +79,8 @@ void Routes::Refresh() {
 
 std::optional<PoolId> Routes::Find(NativeStream stream) const {
   for (auto route = routes_.rbegin(); route != routes_.rend(); ++route) {
-    const bool applies = route->filter != nullptr && (route->has_begun || !route->capture.has_value());
+    const bool applies =
+        route->filter != nullptr && (route->has_begun || !route->capture.has_value());
     if (applies && route->filter(stream)) return route->pool;
   }
   return std::nullopt;

@@ -1,9 +1,9 @@
 // Which private pool, if any, gets a request, and whether a graph is being captured.
 //
 // A *route* sends the requests that its filter chooses to a pool. PyTorch begins one just before it
-// captures a graph, and ends it just after. If the capture fails, some releases never end the route,
-// and its filter then points into a destroyed graph. So a graph's route follows its stream: it
-// applies only while that captures, and is *over* once it has stopped.
+// captures a graph, and ends it just after. If the capture fails, some releases never end the
+// route, and its filter then points into a destroyed graph. So a graph's route follows its stream:
+// it applies only while that captures, and is *over* once it has stopped.
 #pragma once
 
 #include <optional>
@@ -25,8 +25,8 @@ class Routes {
 
   bool Has(PoolId pool) const;
 
-  // Comes before a Refresh and then a graph's Begin, so that a failed route on the same stream is not
-  // taken for the new capture's.
+  // Comes before a Refresh and then a graph's Begin, so that a failed route on the same stream is
+  // not taken for the new capture's.
   void ExpectCapture(NativeStream stream);
   // As in Engine.
   void Begin(PoolId pool, Filter filter, std::optional<NativeStream> capture);

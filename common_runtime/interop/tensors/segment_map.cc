@@ -48,7 +48,8 @@ bool SegmentMap::Relabel(Range range, const Label& label) {
   return true;
 }
 
-void SegmentMap::Move(absl::Span<const Range> from, absl::Span<const Range> to, const Label& label) {
+void SegmentMap::Move(absl::Span<const Range> from, absl::Span<const Range> to,
+                      const Label& label) {
   for (const Range range : from) {
     Erase(range, [&](const Label& old, uint64_t bytes) {
       if (old.size_class != label.size_class) {
@@ -65,7 +66,8 @@ void SegmentMap::Move(absl::Span<const Range> from, absl::Span<const Range> to, 
 }
 
 void SegmentMap::Insert(Range range, const Label& label) {
-  Tell(label.plain_number != 0 ? Event::Action::kAddPlainSegment : Event::Action::kMap, range, label);
+  Tell(label.plain_number != 0 ? Event::Action::kAddPlainSegment : Event::Action::kMap, range,
+       label);
   uint64_t start = range.start;
   if (const auto below = runs_.find(start); below != runs_.end() && below->second.label == label) {
     start = below->second.start;

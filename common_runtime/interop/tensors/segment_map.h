@@ -1,10 +1,11 @@
-// A device's memory as PyTorch's tools picture it: segments, each of one pool, stream and size class.
+// A device's memory as PyTorch's tools picture it: segments, each of one pool, stream and size
+// class.
 //
 // The paged allocator has no such thing, since its memory goes wherever it is needed. So this map
 // labels each range of addresses by its last tensor, and a segment is a run with one label. A
 // stitched tensor's memory is shown at its own address and not at home, so every tensor lies in a
-// segment and no byte counts twice. Each change is an event, from which PyTorch's viewer can rebuild
-// any earlier state.
+// segment and no byte counts twice. Each change is an event, from which PyTorch's viewer can
+// rebuild any earlier state.
 #pragma once
 
 #include <cstdint>

@@ -51,8 +51,9 @@ absl::StatusOr<std::unique_ptr<TensorAllocator>> TensorAllocator::Create(Executo
                                                                          uint64_t limit_bytes) {
   if (cuda::ContextOwner::ContextOf(executor) == nullptr) return cuda::NotCudaError(executor);
   // Any tensor may be sent to another process.
-  SLUICE_ASSIGN_OR_RETURN(auto pages, internal::NewDevicePool(executor, {.limit_bytes = limit_bytes},
-                                                              /*is_exportable=*/true));
+  SLUICE_ASSIGN_OR_RETURN(auto pages,
+                          internal::NewDevicePool(executor, {.limit_bytes = limit_bytes},
+                                                  /*is_exportable=*/true));
   SLUICE_ASSIGN_OR_RETURN(auto anchor, executor.CreateStream());
   return absl::WrapUnique(
       new TensorAllocator(executor, framework, std::move(pages), std::move(anchor), limit_bytes));
@@ -98,7 +99,8 @@ absl::StatusOr<Change> TensorAllocator::Allocate(uint64_t bytes, NativeStream st
     const std::optional<PoolId> pool = routes_.Find(stream);
     has_route = pool.has_value();
     // The default pool finds its own free pages, but a plain segment needs them at the driver.
-    if (has_route && pools_.at(*pool)->plain_source != nullptr) SLUICE_RETURN_IF_ERROR(pages_->Trim());
+    if (has_route && pools_.at(*pool)->plain_source != nullptr)
+      SLUICE_RETURN_IF_ERROR(pages_->Trim());
   }
   change = TryAllocate(request);
   if (!absl::IsResourceExhausted(change.status())) return change;
@@ -117,7 +119,8 @@ absl::StatusOr<Change> TensorAllocator::TryAllocate(const Request& request) {
       route = routes_.Find(request.stream);
     }
     if (ABSL_PREDICT_FALSE(routes_.has_open_capture())) {
-      // A thread that allocates only outside the captures has no part in them, and needs its memory.
+      // A thread that allocates only outside the captures has no part in them, and needs its
+      // memory.
       Postponed& own = postponed_[std::this_thread::get_id()];
       own.is_in_capture |= route.has_value() && routes_.IsCapturing(request.stream);
       if (!own.is_in_capture) Resume(own);
@@ -143,10 +146,12 @@ absl::StatusOr<Change> TensorAllocator::TryAllocate(const Request& request) {
 absl::StatusOr<Stream*> TensorAllocator::LaneFor(NativeStream stream) {
   // That handle is another stream on each thread.
   static thread_local const char this_thread = 0;
-  const void* const key = stream == CU_STREAM_PER_THREAD ? static_cast<const void*>(&this_thread) : stream;
+  const void* const key =
+      stream == CU_STREAM_PER_THREAD ? static_cast<const void*>(&this_thread) : stream;
   std::unique_ptr<Stream>& lane = lanes_[key];
   if (ABSL_PREDICT_FALSE(lane == nullptr)) {
-    SLUICE_ASSIGN_OR_RETURN(auto backend, executor_.backend().AdoptStream(anchor_->native_handle()));
+    SLUICE_ASSIGN_OR_RETURN(auto backend,
+                            executor_.backend().AdoptStream(anchor_->native_handle()));
     lane = internal::StreamCore::Create(executor_, std::move(backend), "", /*is_adopted=*/false);
     internal::CoreOf(*lane).timeline().CoverWholeDevice();
   }
@@ -245,13 +250,15 @@ void TensorAllocator::Recycle(void* address, Tensor& tensor) {
 }
 
 void TensorAllocator::Resume(Postponed& postponed) {
-  for (void* address : std::exchange(postponed.tensors, {})) AwaitUsers(address, tensors_.at(address));
+  for (void* address : std::exchange(postponed.tensors, {}))
+    AwaitUsers(address, tensors_.at(address));
 }
 
 void TensorAllocator::RefreshCaptures() {
   routes_.Refresh();
   if (routes_.has_open_capture()) {
-    for (const std::thread::id thread : routes_.capturing_threads()) postponed_[thread].is_in_capture = true;
+    for (const std::thread::id thread : routes_.capturing_threads())
+      postponed_[thread].is_in_capture = true;
     return;
   }
   for (auto& [thread, postponed] : postponed_) Resume(postponed);
@@ -283,8 +290,8 @@ absl::Status TensorAllocator::EmptyCache(PoolId pool) {
 }
 
 uint64_t TensorAllocator::Limit() const {
-  const auto share = static_cast<uint64_t>(
-      fraction_ * static_cast<double>(executor_.description().memory_bytes));
+  const auto share =
+      static_cast<uint64_t>(fraction_ * static_cast<double>(executor_.description().memory_bytes));
   return limit_bytes_ != 0 ? std::min(limit_bytes_, share) : share;
 }
 
@@ -301,7 +308,8 @@ absl::Status TensorAllocator::SetLimit(uint64_t bytes) {
 
 absl::Status TensorAllocator::SetFraction(double fraction) {
   if (!(fraction >= 0 && fraction <= 1)) {
-    return absl::InvalidArgumentError(absl::StrCat("the fraction must be from 0 to 1, not ", fraction));
+    return absl::InvalidArgumentError(
+        absl::StrCat("the fraction must be from 0 to 1, not ", fraction));
   }
   const MutexLock lock(mutex_);
   fraction_ = fraction;
@@ -346,8 +354,12 @@ void TensorAllocator::Tell(Event::Action action, void* address, const Tensor& te
 
 Change TensorAllocator::ChangeOf(void* address, uint64_t bytes) {
   const int64_t growths = statistics_.driver_allocations;
-  return {address, device_, bytes, CurrentTotal(statistics_.allocated_bytes),
-          CurrentTotal(statistics_.reserved_bytes), std::exchange(growths_reported_, growths) < growths};
+  return {address,
+          device_,
+          bytes,
+          CurrentTotal(statistics_.allocated_bytes),
+          CurrentTotal(statistics_.reserved_bytes),
+          std::exchange(growths_reported_, growths) < growths};
 }
 
 }  // namespace sluice::tensors

@@ -20,6 +20,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/memory_pool.h"
+#include "common_runtime/allocator/sub_allocator.h"
 #include "common_runtime/interop/tensors/engine.h"
 #include "common_runtime/interop/tensors/pending_uses.h"
 #include "common_runtime/interop/tensors/private_pool.h"
@@ -33,10 +34,9 @@
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/core/graph/arena.h"
 #include "stream_executor/core/memory/event_sink.h"
+#include "stream_executor/core/order/timeline.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/stream.h"
-#include "common_runtime/allocator/sub_allocator.h"
-#include "stream_executor/core/order/timeline.h"
 
 namespace sluice::tensors {
 
@@ -116,7 +116,9 @@ class TensorAllocator {
 
   // An active tensor.
   struct Tensor : Request {
-    Extras& EnsureExtras() { return extras != nullptr ? *extras : *(extras = std::make_unique<Extras>()); }
+    Extras& EnsureExtras() {
+      return extras != nullptr ? *extras : *(extras = std::make_unique<Extras>());
+    }
     bool has_users() const { return extras != nullptr && !extras->users.empty(); }
     PoolId pool_id() const { return pool != nullptr ? pool->id : PoolId(); }
     Label label() const { return {pool_id(), stream, internal::ClassOf(bytes)}; }
@@ -139,7 +141,8 @@ class TensorAllocator {
 
   // Allocation. A refusal from these has no report.
   absl::StatusOr<Change> TryAllocate(const Request& request) ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::StatusOr<Change> FromDefaultPool(const Request& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<Change> FromDefaultPool(const Request& request)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<Change> FromNewPages(PrivatePool& pool, const Request& request)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // `segment_bytes` have been counted in `plain_bytes_`, and the pool has a user for this call.
@@ -165,7 +168,8 @@ class TensorAllocator {
   // Takes back the unused memory of one private pool or of all, if they have no users.
   absl::Status Reclaim(PoolId only) ABSL_LOCKS_EXCLUDED(mutex_);
   // Adds a user, and creates the pool if need be: of pages, if `plain_source` is null.
-  void Retain(PoolId pool, std::shared_ptr<SubAllocator> plain_source = nullptr) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Retain(PoolId pool, std::shared_ptr<SubAllocator> plain_source = nullptr)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ReleaseFailedCaptures() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<PrivatePool*> FindPool(PoolId pool) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   uint64_t Limit() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -82,9 +82,9 @@ Buffer<std::byte> AsBuffer(std::shared_ptr<SubAllocator> source, void* address, 
     internal::LogIfError("Freeing a MemPool's segment", source->Free(start, bytes));
   };
   return slots.NewBuffer({.description = {address, bytes, MemoryKind::kDevice},
-                                        .release = std::move(release),
-                                        .is_observed = false},
-                                       /*home=*/nullptr);
+                          .release = std::move(release),
+                          .is_observed = false},
+                         /*home=*/nullptr);
 }
 
 }  // namespace
@@ -129,7 +129,8 @@ absl::Status TensorAllocator::EndRoute(PoolId pool) {
   const MutexLock lock(mutex_);
   if (!routes_.End(pool)) {
     if (given_up_[pool] == 0) {
-      return absl::FailedPreconditionError("endAllocatePool: not currently recording to mempool_id");
+      return absl::FailedPreconditionError(
+          "endAllocatePool: not currently recording to mempool_id");
     }
     --given_up_[pool];
     Retain(pool);
@@ -140,7 +141,8 @@ absl::Status TensorAllocator::EndRoute(PoolId pool) {
 
 void TensorAllocator::ReleaseFailedCaptures() {
   for (const PoolId& pool : routes_.TakeFailed()) {
-    if (const absl::StatusOr<PrivatePool*> found = FindPool(pool); found.ok() && (*found)->users > 0) {
+    if (const absl::StatusOr<PrivatePool*> found = FindPool(pool);
+        found.ok() && (*found)->users > 0) {
       --(*found)->users;
       ++given_up_[pool];
     }
@@ -182,7 +184,8 @@ Change TensorAllocator::AdmitTo(PrivatePool& pool, Arena::Placement placement,
 absl::StatusOr<Change> TensorAllocator::FromNewPages(PrivatePool& pool, const Request& request) {
   // A graph may run on any stream. Memory reaches this lane only when no work is using it, because
   // no tensor is freed there and Reclaim waits for the card.
-  SLUICE_ASSIGN_OR_RETURN(Stream* const lane, LaneFor(static_cast<NativeStream>(anchor_->native_handle())));
+  SLUICE_ASSIGN_OR_RETURN(Stream* const lane,
+                          LaneFor(static_cast<NativeStream>(anchor_->native_handle())));
   growth_label_ = {pool.id, request.stream, internal::ClassOf(request.bytes)};
   auto new_segment = [&](internal::Need need) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     auto segment = pages_->Allocate<std::byte>(need.bytes, *lane, {.alignment = need.alignment});

@@ -92,7 +92,8 @@ std::vector<Segment> TensorAllocator::ListSegments() {
   const MutexLock lock(mutex_);
   std::vector<std::pair<uint64_t, const Tensor*>> by_address;
   by_address.reserve(tensors_.size());
-  for (const auto& [address, tensor] : tensors_) by_address.emplace_back(ToAddress(address), &tensor);
+  for (const auto& [address, tensor] : tensors_)
+    by_address.emplace_back(ToAddress(address), &tensor);
   absl::c_sort(by_address);
 
   std::vector<Segment> segments = segments_.List();
@@ -174,12 +175,13 @@ absl::Status TensorAllocator::Refuse(const Request& request) {
   if (owners.empty()) owners = OwnersByPool();
   const uint64_t active_bytes = CurrentTotal(statistics_.active_bytes);
   if (report.bytes_in_use > active_bytes) {
-    owners.push_back({"free memory that graphs and MemPools keep", report.bytes_in_use - active_bytes,
-                      pools_.size()});
+    owners.push_back({"free memory that graphs and MemPools keep",
+                      report.bytes_in_use - active_bytes, pools_.size()});
   }
   absl::c_stable_sort(owners, [](const Owner& a, const Owner& b) { return a.bytes > b.bytes; });
   owners.resize(std::min(owners.size(), kMostOwners));
-  for (Owner& owner : owners) report.top_owners.push_back({std::move(owner.name), owner.bytes, owner.tensors});
+  for (Owner& owner : owners)
+    report.top_owners.push_back({std::move(owner.name), owner.bytes, owner.tensors});
   return internal::Diagnose(std::move(report), {absl::StrCat("Sluice on ", executor_.label())});
 }
 

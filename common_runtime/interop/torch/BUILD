@@ -18,3 +18,15 @@ c_shared_library(
         "@abseil-cpp//absl/status:statusor",
     ],
 )
+
+c_shared_library(
+    name = "libsluice_torch_fake.so",
+    testonly = True,
+    srcs = ["fake_engine_library.cc"],
+    deps = [
+        "//common_runtime/interop:tensors",
+        "//stream_executor",
+        "//stream_executor/cuda/fake",
+        "@abseil-cpp//absl/base:no_destructor",
+    ],
+)

@@ -38,7 +38,8 @@ int sluice_torch_set_limit(uint64_t bytes) { return ToCode(TheEngine().SetLimit(
 // `figures` gets the fields of Python's Stats, in order. A device that is not in use has zeros.
 int sluice_torch_stats(int device, uint64_t* figures) {
   TensorAllocator* const allocator = TheEngine().FindAllocator(device);
-  const AllocatorStats stats = allocator != nullptr ? allocator->GetAllocatorStats() : AllocatorStats();
+  const AllocatorStats stats =
+      allocator != nullptr ? allocator->GetAllocatorStats() : AllocatorStats();
   for (const uint64_t figure :
        {stats.allocations, stats.bytes_in_use, stats.peak_bytes_in_use, stats.pool_bytes,
         stats.peak_pool_bytes, stats.largest_allocation_bytes, stats.moved_bytes}) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/container/btree_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/allocator.h"
@@ -24,7 +25,6 @@
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream_point.h"
-#include "absl/container/btree_map.h"
 
 namespace sluice::internal {
 namespace {
@@ -140,7 +140,8 @@ std::optional<Arena::Placement> Arena::TakeFromOtherClass(Need need, Holes& hole
       move(holes[kSmall].Largest(), kSmall, kLarge);
     }
   } else if (const std::optional<AddressRange> hole = holes[kLarge].BestFit(need)) {
-    move({hole->start, std::min(hole->bytes, 2 * std::max(need.alignment, kFewSmallBytes))}, kLarge, kSmall);
+    move({hole->start, std::min(hole->bytes, 2 * std::max(need.alignment, kFewSmallBytes))}, kLarge,
+         kSmall);
   }
   return TakeFit(need, holes);
 }

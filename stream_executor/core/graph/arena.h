@@ -65,7 +65,8 @@ class Arena {
   std::optional<Placement> TakeFit(Need need, Holes& holes) const;
   // Serves a request that fits none of `holes`, by stitching them and by adding segments to them.
   absl::StatusOr<Placement> StitchOrGrow(Need need, Holes& holes, Source source);
-  // Takes the place of an earlier block again, but for its alias. It is all in `holes`, of either class.
+  // Takes the place of an earlier block again, but for its alias. It is all in `holes`, of either
+  // class.
   Placement Retake(const Placement& earlier, Holes& holes) const;
   void Free(const Placement& placement, Holes& holes) const;
   // Empties `from`.

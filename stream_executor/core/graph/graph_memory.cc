@@ -58,10 +58,10 @@ absl::StatusOr<GraphMemory::Loan> GraphMemory::Lend(const Request& request, Memb
     self->uncollected_.push_back({stock, std::move(placement), last_uses});
   };
   Buffer<std::byte> loan = slots_.NewBuffer({.description = {address, request.need.bytes, kind},
-                               .ready = PointOn(&home, home.Now()),
-                               .release = std::move(end),
-                               .is_observed = false},
-                              &home);
+                                             .ready = PointOn(&home, home.Now()),
+                                             .release = std::move(end),
+                                             .is_observed = false},
+                                            &home);
   return Loan{std::move(loan), is_reused};
 }
 

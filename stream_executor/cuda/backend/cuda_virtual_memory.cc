@@ -22,9 +22,9 @@
 #include "stream_executor/cuda/cleanup.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
+#include "stream_executor/file_descriptor.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/virtual_memory.h"
-#include "stream_executor/file_descriptor.h"
 
 namespace sluice::cuda {
 namespace {
@@ -109,20 +109,23 @@ absl::StatusOr<PhysicalPage> CudaVirtualMemory::CreateExportablePage(uint64_t by
 absl::StatusOr<FileDescriptor> CudaVirtualMemory::ExportPage(PhysicalPage page) {
   if (!can_export_) return VirtualMemory::ExportPage(page);
   int number = -1;
-  SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemExportToShareableHandle, &number, page.handle, kDescriptor, 0));
+  SLUICE_RETURN_IF_ERROR(
+      Call(context_, &Driver::MemExportToShareableHandle, &number, page.handle, kDescriptor, 0));
   // A program that this process starts must not keep the memory.
   fcntl(number, F_SETFD, FD_CLOEXEC);
   return FileDescriptor(number);
 }
 
-absl::StatusOr<PhysicalPage> CudaVirtualMemory::ImportPage(const FileDescriptor& exported, uint64_t bytes) {
+absl::StatusOr<PhysicalPage> CudaVirtualMemory::ImportPage(const FileDescriptor& exported,
+                                                           uint64_t bytes) {
   CUmemGenericAllocationHandle handle = 0;
   SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemImportFromShareableHandle, &handle,
                               reinterpret_cast<void*>(intptr_t{exported.number()}), kDescriptor));
   return PhysicalPage{handle, bytes};
 }
 
-absl::StatusOr<PhysicalPage> CudaVirtualMemory::CreatePage(uint64_t bytes, CUmemAllocationHandleType exported_as) {
+absl::StatusOr<PhysicalPage> CudaVirtualMemory::CreatePage(uint64_t bytes,
+                                                           CUmemAllocationHandleType exported_as) {
   SLUICE_RETURN_IF_ERROR(CheckRequestSize(bytes));
   if (!reports_rdma_) return RequestPage(bytes, exported_as, /*for_rdma=*/false);
   absl::StatusOr<PhysicalPage> page = RequestPage(bytes, exported_as, /*for_rdma=*/true);
@@ -130,14 +133,17 @@ absl::StatusOr<PhysicalPage> CudaVirtualMemory::CreatePage(uint64_t bytes, CUmem
   if (has_granted_rdma_ || internal::IsDeviceFailure(page.status())) return page;
   // Some drivers and containers report RDMA and still refuse it, with any code, even that for a
   // lack of memory. The refusal may pass, so the next page asks for RDMA again.
-  SLUICE_ASSIGN_OR_RETURN(const PhysicalPage plain, RequestPage(bytes, exported_as, /*for_rdma=*/false));
+  SLUICE_ASSIGN_OR_RETURN(const PhysicalPage plain,
+                          RequestPage(bytes, exported_as, /*for_rdma=*/false));
   ABSL_LOG_FIRST_N(WARNING, 1) << "The NVIDIA driver refuses pages that can be registered for "
                                   "RDMA, so Sluice uses ones that cannot: "
                                << page.status().message();
   return plain;
 }
 
-absl::StatusOr<PhysicalPage> CudaVirtualMemory::RequestPage(uint64_t bytes, CUmemAllocationHandleType exported_as, bool for_rdma) const {
+absl::StatusOr<PhysicalPage> CudaVirtualMemory::RequestPage(uint64_t bytes,
+                                                            CUmemAllocationHandleType exported_as,
+                                                            bool for_rdma) const {
   CUmemAllocationProp properties = page_properties_;
   properties.requestedHandleTypes = exported_as;
   properties.allocFlags.gpuDirectRDMACapable = for_rdma ? 1 : 0;

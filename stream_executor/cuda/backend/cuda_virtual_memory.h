@@ -14,8 +14,8 @@
 #include "cuda.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/cuda/context.h"
-#include "stream_executor/virtual_memory.h"
 #include "stream_executor/file_descriptor.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice::cuda {
 
@@ -44,7 +44,8 @@ class CudaVirtualMemory final : public VirtualMemory {
 
  private:
   absl::StatusOr<PhysicalPage> CreatePage(uint64_t bytes, CUmemAllocationHandleType exported_as);
-  absl::StatusOr<PhysicalPage> RequestPage(uint64_t bytes, CUmemAllocationHandleType exported_as, bool for_rdma) const;
+  absl::StatusOr<PhysicalPage> RequestPage(uint64_t bytes, CUmemAllocationHandleType exported_as,
+                                           bool for_rdma) const;
 
   const Context& context_;
   CUmemAllocationProp page_properties_{};

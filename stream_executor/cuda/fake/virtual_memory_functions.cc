@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include <cstddef>
-#include <vector>
 #include <cstdint>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/numeric/bits.h"
@@ -18,8 +18,8 @@
 #include "stream_executor/cuda/fake/fake_cuda_options.h"
 #include "stream_executor/cuda/fake/functions.h"
 #include "stream_executor/cuda/fake/state.h"
-#include "stream_executor/virtual_memory.h"
 #include "stream_executor/file_descriptor.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice::cuda::fake {
 namespace {
@@ -104,7 +104,10 @@ CUresult MemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
     if (rdma_capable && state.options.rdma != FakeRdma::kSupported)
       return CUDA_ERROR_INVALID_DEVICE;
     if (bytes > state.FreeBytes(*owner)) return CUDA_ERROR_OUT_OF_MEMORY;
-    const absl::StatusOr<PhysicalPage> page = properties->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR ? state.virtual_memory.CreateExportablePage(bytes) : state.virtual_memory.CreatePage(bytes);
+    const absl::StatusOr<PhysicalPage> page =
+        properties->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+            ? state.virtual_memory.CreateExportablePage(bytes)
+            : state.virtual_memory.CreatePage(bytes);
     if (!page.ok()) return Refuse(call, page.status());
     owner->allocated_bytes += bytes;
     *handle = page->handle;
@@ -115,31 +118,36 @@ CUresult MemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
 
 CUresult MemExportToShareableHandle(void* exported, CUmemGenericAllocationHandle handle,
                                     CUmemAllocationHandleType type, Flags flags) {
-  return IfSupported("cuMemExportToShareableHandle", Needs::kAnyContext, [&](Call& call, State& state) {
-    if (flags != 0 || type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) return CUDA_ERROR_INVALID_VALUE;
-    return WithPage(call, handle, [&](Page& page) {
-      absl::StatusOr<FileDescriptor> file = state.virtual_memory.ExportPage({handle, page.bytes});
-      if (!file.ok()) return CUDA_ERROR_INVALID_VALUE;
-      *static_cast<int*>(exported) = file->Release();
-      return CUDA_SUCCESS;
-    });
-  });
+  return IfSupported("cuMemExportToShareableHandle", Needs::kAnyContext,
+                     [&](Call& call, State& state) {
+                       if (flags != 0 || type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
+                         return CUDA_ERROR_INVALID_VALUE;
+                       return WithPage(call, handle, [&](Page& page) {
+                         absl::StatusOr<FileDescriptor> file =
+                             state.virtual_memory.ExportPage({handle, page.bytes});
+                         if (!file.ok()) return CUDA_ERROR_INVALID_VALUE;
+                         *static_cast<int*>(exported) = file->Release();
+                         return CUDA_SUCCESS;
+                       });
+                     });
 }
 
 CUresult MemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* exported,
                                       CUmemAllocationHandleType type) {
-  return IfSupported("cuMemImportFromShareableHandle", Needs::kAnyContext, [&](Call& call, State& state) {
-    const FileDescriptor file(dup(static_cast<int>(reinterpret_cast<intptr_t>(exported))));
-    struct stat about{};
-    if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR || fstat(file.number(), &about) != 0) {
-      return CUDA_ERROR_INVALID_VALUE;
-    }
-    const absl::StatusOr<PhysicalPage> page = state.virtual_memory.ImportPage(file, about.st_size);
-    if (!page.ok()) return CUDA_ERROR_INVALID_VALUE;
-    *handle = page->handle;
-    state.pages[*handle] = {.context = call.context(), .bytes = page->bytes, .imported = true};
-    return CUDA_SUCCESS;
-  });
+  return IfSupported(
+      "cuMemImportFromShareableHandle", Needs::kAnyContext, [&](Call& call, State& state) {
+        const FileDescriptor file(dup(static_cast<int>(reinterpret_cast<intptr_t>(exported))));
+        struct stat about{};
+        if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR || fstat(file.number(), &about) != 0) {
+          return CUDA_ERROR_INVALID_VALUE;
+        }
+        const absl::StatusOr<PhysicalPage> page =
+            state.virtual_memory.ImportPage(file, about.st_size);
+        if (!page.ok()) return CUDA_ERROR_INVALID_VALUE;
+        *handle = page->handle;
+        state.pages[*handle] = {.context = call.context(), .bytes = page->bytes, .imported = true};
+        return CUDA_SUCCESS;
+      });
 }
 
 CUresult MemRelease(CUmemGenericAllocationHandle handle) {

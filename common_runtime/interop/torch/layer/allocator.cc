@@ -1,5 +1,7 @@
-// The layer: PyTorch's CUDAAllocator interface, over the engine. Each release of PyTorch has another
-// table of virtual functions, so python/sluice/_layer.py compiles this for each.
+// The layer: PyTorch's CUDAAllocator interface, over the engine. Each release of PyTorch has
+// another table of virtual functions, so python/sluice/_layer.py compiles this for each.
+
+#include "c10/core/Allocator.h"
 
 #include <algorithm>
 #include <atomic>
@@ -17,7 +19,6 @@
 #include <utility>
 #include <vector>
 
-#include "c10/core/Allocator.h"
 #include "c10/core/impl/GPUTrace.h"
 #include "c10/cuda/CUDACachingAllocator.h"
 #include "c10/cuda/CUDAFunctions.h"
@@ -146,8 +147,9 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
   c10::DataPtr allocate(size_t bytes) override {
     if (!isEnabled()) return previous_.allocate(bytes);
     const DeviceIndex device = c10::cuda::current_device();
-    return Own(bytes != 0 ? Allocate(device, bytes, c10::cuda::getCurrentCUDAStream(device)) : nullptr,
-               device);
+    return Own(
+        bytes != 0 ? Allocate(device, bytes, c10::cuda::getCurrentCUDAStream(device)) : nullptr,
+        device);
   }
   void* raw_alloc(size_t bytes) override {
     return raw_alloc_with_stream(bytes, c10::cuda::getCurrentCUDAStream());
@@ -198,7 +200,9 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
 
   // Limits and figures.
 
-  double getMemoryFraction(DeviceIndex device) override { return engine_.GetFraction(Checked(device)); }
+  double getMemoryFraction(DeviceIndex device) override {
+    return engine_.GetFraction(Checked(device));
+  }
   void setMemoryFraction(double fraction, DeviceIndex device) override {
     engine_.SetFraction(Checked(device), fraction);
   }
@@ -235,7 +239,8 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
         active_bytes += info.segments.emplace_back(Translate(segment, device)).active_size;
       }
       if (include_traces && history_.is_enabled()) {
-        Record(TraceEntry::SNAPSHOT, {.device = device, .bytes = active_bytes, .pool = pool}, nullptr);
+        Record(TraceEntry::SNAPSHOT, {.device = device, .bytes = active_bytes, .pool = pool},
+               nullptr);
       }
     }
     return info;
@@ -291,8 +296,9 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
   void createOrIncrefPool(DeviceIndex device, MempoolId_t pool,
                           std::shared_ptr<CUDAAllocator> allocator) override {
     engine_.RetainPool(Checked(device), pool,
-                       allocator != nullptr ? std::make_shared<PoolAllocator>(std::move(allocator), device)
-                                            : nullptr);
+                       allocator != nullptr
+                           ? std::make_shared<PoolAllocator>(std::move(allocator), device)
+                           : nullptr);
   }
   void releasePool(DeviceIndex device, MempoolId_t pool) override {
     engine_.ReleasePool(Checked(device), pool);
@@ -337,7 +343,8 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
                           bool has_peer_access) override {
     // Without peer access, only this form can reach another card's pages.
     if (destination_device != source_device && !has_peer_access) {
-      return cudaMemcpyPeerAsync(destination, destination_device, source, source_device, bytes, stream);
+      return cudaMemcpyPeerAsync(destination, destination_device, source, source_device, bytes,
+                                 stream);
     }
     return cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDeviceToDevice, stream);
   }
@@ -376,16 +383,21 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
     const History::Context context = history_.Gather(RecordContext::ALLOC);
     const std::string own_metadata = std::exchange(user_metadata, metadata);
     Record(TraceEntry::ANNOTATE,
-           {{}, tensor.device, reinterpret_cast<uintptr_t>(tensor.address), tensor.requested_bytes,
-            tensor.stream, tensor.pool},
+           {{},
+            tensor.device,
+            reinterpret_cast<uintptr_t>(tensor.address),
+            tensor.requested_bytes,
+            tensor.stream,
+            tensor.pool},
            context);
     user_metadata = own_metadata;
   }
 #endif
 #if SLUICE_TORCH_AT_LEAST(16)
-  void restoreExpandableSegment(DeviceIndex /*device*/, cudaStream_t /*stream*/, MempoolId_t /*pool*/,
-                                bool /*is_small*/, size_t /*address*/, size_t /*reserved_bytes*/,
-                                size_t /*page_bytes*/, caching::Expandable_Segments_Handle_Type /*type*/,
+  void restoreExpandableSegment(DeviceIndex /*device*/, cudaStream_t /*stream*/,
+                                MempoolId_t /*pool*/, bool /*is_small*/, size_t /*address*/,
+                                size_t /*reserved_bytes*/, size_t /*page_bytes*/,
+                                caching::Expandable_Segments_Handle_Type /*type*/,
                                 const std::vector<std::pair<size_t, size_t>>& /*mapped*/) override {
     RefuseFixedAddress();
   }
@@ -397,9 +409,9 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
     return {address, address, Delete, c10::Device(c10::kCUDA, device)};
   }
   static void TellProfiler(const Change& change, int64_t sign) {
-    c10::reportMemoryUsageToProfiler(change.address, sign * static_cast<int64_t>(change.bytes),
-                                     change.allocated_bytes, change.reserved_bytes,
-                                     c10::Device(c10::kCUDA, static_cast<DeviceIndex>(change.device)));
+    c10::reportMemoryUsageToProfiler(
+        change.address, sign * static_cast<int64_t>(change.bytes), change.allocated_bytes,
+        change.reserved_bytes, c10::Device(c10::kCUDA, static_cast<DeviceIndex>(change.device)));
   }
 
   int Checked(DeviceIndex device) const {
@@ -413,7 +425,8 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
     const Change change = engine_.Allocate(Checked(device), bytes, stream, scope.context());
     TellProfiler(change, 1);
     if (const c10::impl::PyInterpreter* sanitizer = c10::impl::GPUTrace::get_trace()) {
-      (*sanitizer)->trace_gpu_memory_allocation(c10::kCUDA, reinterpret_cast<uintptr_t>(change.address));
+      (*sanitizer)
+          ->trace_gpu_memory_allocation(c10::kCUDA, reinterpret_cast<uintptr_t>(change.address));
     }
     c10::DataPtr tensor = Own(change.address, device);
     if (change.has_grown) RunFreeMemoryCallbacks();
@@ -428,15 +441,17 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
   }
 
   [[noreturn]] void RefuseFixedAddress() {
-    Raise({"it cannot put a tensor at an address of the caller's choice. Run this program without "
-           "Sluice"});
+    Raise(
+        {"it cannot put a tensor at an address of the caller's choice. Run this program without "
+         "Sluice"});
   }
 
   // The event's own action and origin are not used.
   void Record(TraceEntry::Action action, const tensors::Event& event, History::Context context) {
-    history_.Add(TraceEntry(action, static_cast<DeviceIndex>(event.device), event.address, event.bytes,
-                            event.stream, event.pool, c10::getApproximateTime(), std::move(context),
-                            compile_contexts.empty() ? "N/A" : compile_contexts.back(), user_metadata));
+    history_.Add(
+        TraceEntry(action, static_cast<DeviceIndex>(event.device), event.address, event.bytes,
+                   event.stream, event.pool, c10::getApproximateTime(), std::move(context),
+                   compile_contexts.empty() ? "N/A" : compile_contexts.back(), user_metadata));
   }
 
   // The Framework.
@@ -446,7 +461,8 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
     const bool has_own_stack = present_context != nullptr && *present_context != nullptr &&
                                event.action != tensors::Event::Action::kReusable;
     DeferException([&] {
-      Record(Translate(event.action), event, has_own_stack ? *present_context : ToContext(event.origin));
+      Record(Translate(event.action), event,
+             has_own_stack ? *present_context : ToContext(event.origin));
     });
   }
 
@@ -467,16 +483,17 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
     TORCH_CHECK(failure.refusal.has_value(), "Sluice: ", failure.message);
     const tensors::Failure::Refusal& refusal = *failure.refusal;
     const tensors::Statistics statistics = engine_.GetStatistics(refusal.device);
-    c10::reportOutOfMemoryToProfiler(static_cast<int64_t>(refusal.requested_bytes),
-                                     statistics.allocated_bytes[0].current,
-                                     statistics.reserved_bytes[0].current,
-                                     c10::Device(c10::kCUDA, static_cast<DeviceIndex>(refusal.device)));
+    c10::reportOutOfMemoryToProfiler(
+        static_cast<int64_t>(refusal.requested_bytes), statistics.allocated_bytes[0].current,
+        statistics.reserved_bytes[0].current,
+        c10::Device(c10::kCUDA, static_cast<DeviceIndex>(refusal.device)));
     // An observer may take a snapshot, or attach another.
     std::unique_lock lock(observers_mutex_);
     const std::vector<caching::OutOfMemoryObserver> observers = observers_;
     lock.unlock();
     for (const caching::OutOfMemoryObserver& observer : observers) {
-      observer(refusal.device, refusal.requested_bytes, refusal.limit_bytes, refusal.card_free_bytes);
+      observer(refusal.device, refusal.requested_bytes, refusal.limit_bytes,
+               refusal.card_free_bytes);
     }
     // Libraries match these phrases.
     using c10::CachingAllocator::format_size;
@@ -486,8 +503,9 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
         c10::str("CUDA out of memory. Tried to allocate ",
                  refusal.requested_bytes < kExabyte ? format_size(refusal.requested_bytes)
                                                     : "more than 1EB memory",
-                 ". GPU ", refusal.device, " has a total capacity of ", format_size(refusal.card_bytes),
-                 " of which ", format_size(refusal.card_free_bytes), " is free.\n", failure.message));
+                 ". GPU ", refusal.device, " has a total capacity of ",
+                 format_size(refusal.card_bytes), " of which ",
+                 format_size(refusal.card_free_bytes), " is free.\n", failure.message));
   }
 
   // A deleter is a plain function.
@@ -509,7 +527,8 @@ bool HasBeenUsed(CUDAAllocator& allocator) {
   for (DeviceIndex device = 0; device < c10::cuda::device_count(); ++device) {
     const caching::DeviceStats stats = allocator.getDeviceStats(device);
     const c10::CachingAllocator::Stat& reserved = stats.reserved_bytes[0];
-    if (reserved.current > 0 || reserved.allocated > 0 || allocator.getMemoryFraction(device) != 1) {
+    if (reserved.current > 0 || reserved.allocated > 0 ||
+        allocator.getMemoryFraction(device) != 1) {
       return true;
     }
   }

@@ -1,0 +1,98 @@
+"""Finds the largest batch that GPT-2 trains on in 12 GiB. Exits with 1 if a target is missed.
+
+Sluice must fit the batch that expandable segments do, and be faster at it: they give the driver
+their cache at each shortage, where Sluice stitches. It needs the GPU to itself, and `transformers`.
+"""
+
+import dataclasses
+import gc
+import multiprocessing
+import os
+import statistics
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+from torch_benchmark import ALLOCATORS, BASELINE, EXPANDABLE, SLUICE
+
+ROOM_BYTES = 12 << 30
+LENGTHS = [96, 224, 160, 256, 128, 240, 192, 256]
+LEAST_SPEED = 1.15
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    largest_batch: int
+    timed_batch: int
+    step_seconds: float
+
+
+def measure(allocator: str, timed_batch: int | None) -> Result:
+    """Times `timed_batch` if it fits, and otherwise the largest batch that does."""
+    os.environ["PYTORCH_CUDA_ALLOC_CONF"] = ALLOCATORS[allocator]
+    # PyTorch reads that as it loads.
+    import torch
+    import transformers
+
+    if allocator == SLUICE:
+        import sluice.torch
+
+        sluice.torch.install()
+    torch.cuda.set_per_process_memory_fraction(ROOM_BYTES / torch.cuda.mem_get_info()[1])
+    torch.backends.cuda.enable_cudnn_sdp(False)  # It builds a plan for each shape, slowly.
+    config = transformers.GPT2Config(use_cache=False)
+    with torch.device("cuda"):
+        model = transformers.GPT2LMHeadModel(config).train()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+
+    def epoch(batch: int) -> float:
+        start = time.perf_counter()
+        for length in LENGTHS:
+            tokens = torch.randint(config.vocab_size, (batch, length), device="cuda")
+            with torch.autocast("cuda", torch.bfloat16):
+                loss = model(tokens, labels=tokens).loss
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        torch.cuda.synchronize()
+        return (time.perf_counter() - start) / len(LENGTHS)
+
+    def epochs(batch: int, count: int) -> list[float] | None:
+        optimizer.zero_grad()
+        gc.collect()
+        torch.cuda.empty_cache()
+        try:
+            return [epoch(batch) for _ in range(count)]
+        except torch.OutOfMemoryError:
+            return None
+
+    good, bad = 0, 64
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        good, bad = (middle, bad) if epochs(middle, 2) else (good, middle)
+    batch = min(timed_batch or good, good)
+    seconds = epochs(batch, 6)
+    return Result(good, batch, statistics.median(seconds[1:]) if seconds else float("inf"))
+
+
+def main() -> int:
+    results: dict[str, Result] = {}
+    print(f"{'':<22}{'Largest batch':>14}{'Timed batch':>13}{'Step, ms':>10}")
+    for name in [EXPANDABLE, SLUICE, BASELINE]:
+        timed_batch = results[EXPANDABLE].largest_batch if results else None
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            result = results[name] = process.submit(measure, name, timed_batch).result()
+        print(
+            f"{name:<22}{result.largest_batch:>14}{result.timed_batch:>13}"
+            f"{1000 * result.step_seconds:>10.1f}",
+            flush=True,
+        )
+    ours, theirs = results[SLUICE], results[EXPANDABLE]
+    speed = theirs.step_seconds / ours.step_seconds
+    met = ours.largest_batch >= theirs.largest_batch and speed >= LEAST_SPEED
+    print(f"As large a batch, at {speed:.2f}x their speed (target {LEAST_SPEED}):", met)
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
