@@ -159,6 +159,9 @@ PageServer::Offer::~Offer() {
   if (InForkedChild()) return;
   const MutexLock lock(server_.mutex_);
   server_.published_.erase(key_);
+  // A later offer may have taken this one's place already.
+  const auto entry = server_.offers_.find(identity_);
+  if (entry != server_.offers_.end() && entry->second.expired()) server_.offers_.erase(entry);
 }
 
 std::string PageServer::Offer::ticket() const {
@@ -179,14 +182,21 @@ PageServer::~PageServer() {
   thread_.join();
 }
 
-absl::StatusOr<std::unique_ptr<PageServer::Offer>> PageServer::Publish(
+absl::StatusOr<std::shared_ptr<PageServer::Offer>> PageServer::Publish(
     VirtualMemory& memory, std::vector<PhysicalPage> pages) {
+  Identity identity{&memory, {}};
+  for (const PhysicalPage page : pages) identity.second.push_back(page.handle);
+  const MutexLock lock(mutex_);
+  if (const auto known = offers_.find(identity); known != offers_.end()) {
+    if (std::shared_ptr<Offer> offer = known->second.lock()) return offer;
+  }
   // The owner is the one who can do something about a refusal.
   SLUICE_RETURN_IF_ERROR(memory.ExportPage(pages.front()).status());
   SLUICE_ASSIGN_OR_RETURN(const Key key, NewKey());
-  const MutexLock lock(mutex_);
   published_[key] = {&memory, std::move(pages)};
-  return absl::WrapUnique(new Offer(*this, key));
+  std::shared_ptr<Offer> offer(new Offer(*this, key, identity));
+  offers_[std::move(identity)] = offer;
+  return offer;
 }
 
 void PageServer::Serve() {

@@ -40,6 +40,9 @@ class PageServer {
   // Random hexadecimal digits, which name a server or an offer.
   using Key = std::array<char, 32>;
 
+  // A device, and the handles of some of its pages.
+  using Identity = std::pair<const VirtualMemory*, std::vector<uint64_t>>;
+
   // Its pages can be fetched, any number of times, until it is destroyed. That is before the pages
   // are released, and before the server is destroyed.
   class Offer {
@@ -52,17 +55,20 @@ class PageServer {
 
    private:
     friend class PageServer;
-    Offer(PageServer& server, Key key) : server_(server), key_(key) {}
+    Offer(PageServer& server, Key key, Identity identity)
+        : server_(server), key_(key), identity_(std::move(identity)) {}
 
     PageServer& server_;
     const Key key_;
+    const Identity identity_;
   };
 
   static absl::StatusOr<std::unique_ptr<PageServer>> Start();
   ~PageServer();
 
-  // `pages` are exportable, and there is at least one.
-  absl::StatusOr<std::unique_ptr<Offer>> Publish(VirtualMemory& memory,
+  // `pages` are exportable, and there is at least one. The same pages get the same offer, so that a
+  // receiver can map them once for all the blocks in them.
+  absl::StatusOr<std::shared_ptr<Offer>> Publish(VirtualMemory& memory,
                                                  std::vector<PhysicalPage> pages);
 
  private:
@@ -84,6 +90,7 @@ class PageServer {
   const FileDescriptor listener_;
   Mutex mutex_;
   absl::flat_hash_map<Key, Published> published_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<Identity, std::weak_ptr<Offer>> offers_ ABSL_GUARDED_BY(mutex_);
   std::thread thread_{&PageServer::Serve, this};
 };
 

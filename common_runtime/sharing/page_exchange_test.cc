@@ -47,7 +47,7 @@ class Owner {
   VirtualMemory& memory = MemoryOf(*platform);
   std::vector<PhysicalPage> pages;
   std::unique_ptr<PageServer> server = PageServer::Start().value();
-  std::unique_ptr<PageServer::Offer> offer;
+  std::shared_ptr<PageServer::Offer> offer;
 
  private:
   char* const address_;
@@ -108,6 +108,16 @@ TEST_F(PageExchangeTest, ABadTicketIsNamed) {
   EXPECT_OK(Fetch(ticket));
   owner.offer.reset();
   EXPECT_ERROR(Fetch(ticket), kNotFound, "freed");
+}
+
+TEST_F(PageExchangeTest, TheSamePagesHaveOneTicketWhileTheyAreOffered) {
+  Owner owner(2);
+  const std::string ticket = owner.offer->ticket();
+  EXPECT_EQ(owner.server->Publish(owner.memory, owner.pages).value()->ticket(), ticket);
+  EXPECT_NE(owner.server->Publish(owner.memory, {owner.pages[0]}).value()->ticket(), ticket);
+  EXPECT_OK(Fetch(ticket));
+  owner.offer.reset();
+  EXPECT_NE(owner.server->Publish(owner.memory, owner.pages).value()->ticket(), ticket);
 }
 
 TEST_F(PageExchangeTest, TheOwnerHearsOfAPageThatCannotBeExported) {

@@ -254,7 +254,8 @@ class Engine {
   virtual void EnablePeerAccess(int device, int owner) = 0;
   // A ticket is good until the tensor is freed.
   virtual Export ExportTensor(void* address) = 0;
-  // Null if `handle` is not Sluice's. Dropping the result waits for the device.
+  // Null if `handle` is not Sluice's. Tensors in the same pages share one mapping, and dropping the
+  // last waits for the device.
   virtual std::shared_ptr<void> Import(int device, const std::string& handle) = 0;
 
  protected:

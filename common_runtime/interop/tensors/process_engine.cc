@@ -238,16 +238,29 @@ Export ProcessEngine::ExportTensor(void* address) {
 std::shared_ptr<void> ProcessEngine::Import(int device, const std::string& handle) {
   if (!internal::IsPageTicket(handle)) return nullptr;
   Executor& card = Allocator(device).executor();
+  const std::pair key(device, handle);
+  {
+    const internal::MutexLock lock(imports_mutex_);
+    if (const auto known = imports_.find(key); known != imports_.end()) {
+      if (std::shared_ptr<void> mapping = known->second.lock()) return mapping;
+    }
+  }
   auto pages = internal::ImportedPages::Fetch(handle, *Check(card.GetVirtualMemory()));
   Check(internal::WithContext("cannot receive a tensor from another process", pages.status()));
   void* const address = (*pages)->address();
-  // Any stream may still be using it.
-  auto unmap = [&card, kept = std::shared_ptr(*std::move(pages))](void* /*address*/) mutable {
+  auto unmap = [this, &card, key,
+                kept = std::shared_ptr(*std::move(pages))](void* /*address*/) mutable {
     if (internal::InForkedChild()) return;
+    // Any stream may still be using it.
     internal::LogIfError("Waiting for the card", card.backend().WaitForAllWork());
     kept.reset();
+    const internal::MutexLock lock(imports_mutex_);
+    if (imports_[key].expired()) imports_.erase(key);
   };
-  return {address, std::move(unmap)};
+  std::shared_ptr<void> mapping(address, std::move(unmap));
+  const internal::MutexLock lock(imports_mutex_);
+  imports_[key] = mapping;
+  return mapping;
 }
 
 }  // namespace sluice::tensors

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
@@ -82,6 +83,11 @@ class ProcessEngine final : public Engine {
   // A free does not say which card it is for, and must not wait for the lock of another.
   internal::SpinLock owners_lock_;
   absl::flat_hash_map<const void*, TensorAllocator*> owners_ ABSL_GUARDED_BY(owners_lock_);
+
+  internal::Mutex imports_mutex_;
+  // By device and ticket.
+  absl::flat_hash_map<std::pair<int, std::string>, std::weak_ptr<void>> imports_
+      ABSL_GUARDED_BY(imports_mutex_);
 
   internal::Mutex server_mutex_;
   std::unique_ptr<internal::PageServer> server_ ABSL_GUARDED_BY(server_mutex_);

@@ -111,7 +111,7 @@ class TensorAllocator {
     std::vector<User> users;
     // If it is in a private pool.
     Arena::Placement placement;
-    std::unique_ptr<internal::PageServer::Offer> offer;
+    std::shared_ptr<internal::PageServer::Offer> offer;
   };
 
   // An active tensor.

@@ -14,6 +14,16 @@ thread_local int current_device = 0;
 
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 
+// c10 looks up some of the driver's functions at start-up. Each of them refuses.
+cudaError_t cudaGetDriverEntryPointByVersion(
+    const char* /*name*/, void** function, unsigned /*version*/,
+    unsigned long long /*flags*/,  // NOLINT(google-runtime-int)
+    cudaDriverEntryPointQueryResult* result) {
+  *function = reinterpret_cast<void*>(+[] { return cudaErrorNotSupported; });
+  *result = cudaDriverEntryPointSuccess;
+  return cudaSuccess;
+}
+
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = 2;
   return cudaSuccess;
@@ -38,6 +48,11 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
   *least = 0;
   *greatest = -1;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t /*stream*/, cudaStreamCaptureStatus* status) {
+  *status = cudaStreamCaptureStatusNone;
   return cudaSuccess;
 }
 

@@ -156,7 +156,10 @@ TEST_F(LayerTest, ACheckpointGivesBackItsTensors) {
 TEST_F(LayerTest, AHandleOpensUntilItsTensorIsFreed) {
   c10::DataPtr tensor = Allocate(3 * kMiB);
   const std::string handle = caching::shareIpcHandle(tensor.get()).handle;
-  EXPECT_NE(caching::getIpcDevPtr(handle), nullptr);
+  std::shared_ptr<void> mapping = caching::getIpcDevPtr(handle);
+  EXPECT_NE(mapping, nullptr);
+  EXPECT_EQ(caching::getIpcDevPtr(handle), mapping);
+  mapping.reset();
   tensor.clear();
   EXPECT_THAT([&] { caching::getIpcDevPtr(handle); },
               ThrowsMessage<c10::Error>(AllOf(HasSubstr("Sluice"), HasSubstr("freed"))));

@@ -551,8 +551,11 @@ const char* sluice_torch_install(tensors::Engine* engine, OwnerFinder find_owner
   auto* const allocator = new SluiceAllocator(*engine, previous, find_owners);
   if (previous.initialized()) allocator->init(c10::cuda::device_count());
   caching::allocator = allocator;
-  // This is the one that torch.accelerator reads.
-  c10::SetAllocator(c10::kCUDA, allocator);
+  // This is the one that torch.accelerator reads. Its entry's priority depends on the release.
+  for (int priority = 0; priority <= UINT8_MAX && c10::GetAllocator(c10::kCUDA) != allocator;
+       ++priority) {
+    c10::SetAllocator(c10::kCUDA, allocator, static_cast<uint8_t>(priority));
+  }
   return nullptr;
 } catch (const std::exception& error) {
   static std::string message;
