@@ -23,6 +23,10 @@ jobs:
           conda create --yes --quiet --prefix "$RUNNER_TEMP/cuda" --override-channels \
             --channel conda-forge cuda-version=13.0 cuda-nvcc cuda-nvtx-dev libcublas-dev libcufft-dev
           echo "CUDA_HOME=$RUNNER_TEMP/cuda" >>"$GITHUB_ENV"
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/sluice/torch-*
+          key: torch-${{ hashFiles('tools/torch_releases.py') }}
       - run: .ci/run
 
   gpu:
