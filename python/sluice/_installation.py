@@ -41,6 +41,7 @@ def install(limit_bytes: int) -> None:
             raise RuntimeError(
                 f"Sluice is installed already, with limit_bytes={_programs_limit_bytes}"
             )
+        _check_nccl_settings()
         _install(limit_bytes)
         _programs_limit_bytes = limit_bytes
         os.environ[_SWITCH], os.environ[_LIMIT] = "1", str(limit_bytes)
@@ -62,6 +63,13 @@ def install_if_asked() -> None:
     limit = os.environ.get(_LIMIT) or "0"
     if not limit.isdecimal() or int(limit) >= 2**64:
         raise ValueError(f"{_LIMIT} must be a number of bytes, not {limit!r}")
+    _check_nccl_settings()
+    import torch
+
+    # A process may have inherited the switch, and been given another back end on purpose.
+    if torch.version.cuda and (backend := torch.cuda.get_allocator_backend()) != "native":
+        warnings.warn(f"Sluice is off, because PyTorch is set to use {backend}", stacklevel=1)
+        return
     with _lock:
         _install(int(limit))
 
@@ -71,7 +79,6 @@ def _install(limit_bytes: int) -> None:
     from sluice import _library
 
     if not _is_installed:
-        _check_nccl_settings()
         layer = _load_layer()
         layer.sluice_torch_install.restype = ctypes.c_char_p
         if error := layer.sluice_torch_install(_library.engine(), _find_owners):
@@ -79,7 +86,12 @@ def _install(limit_bytes: int) -> None:
         _is_installed = True
         # In a capture NCCL would register each buffer by itself, and give its peers only the first
         # of the pages: https://github.com/NVIDIA/nccl/issues/1820.
-        os.environ.setdefault("NCCL_GRAPH_REGISTER", "0")
+        if os.environ.setdefault("NCCL_GRAPH_REGISTER", "0") != "0":
+            warnings.warn(
+                "With NCCL_GRAPH_REGISTER on, a captured collective may see only the first page of "
+                "one of Sluice's tensors. Unset it, and register a torch.cuda.MemPool instead.",
+                stacklevel=1,
+            )
     _library.call("set_limit", ctypes.c_uint64(limit_bytes))
 
 
@@ -106,7 +118,9 @@ def _load_layer() -> ctypes.CDLL:
         release = _layer.Release(Path(torch.__file__).parent, torch.__version__)
         return ctypes.CDLL(str(_layer.find(release)))
     except (_layer.UnsupportedError, OSError) as error:
-        raise RuntimeError(f"Sluice cannot work with PyTorch {torch.__version__}: {error}") from None
+        raise RuntimeError(
+            f"Sluice cannot work with PyTorch {torch.__version__}: {error}"
+        ) from None
 
 
 @_OwnerFinder
@@ -131,7 +145,15 @@ def _users_line(frames: list[dict[str, Any]], pytorch: str) -> str:
     """The innermost Python frame that is not PyTorch's own, nor if possible any library's."""
     python = [frame for frame in frames if frame["filename"].endswith((".py", ">"))]
     outside = [frame for frame in python if not frame["filename"].startswith(pytorch)]
-    own = [frame for frame in outside if "-packages" + os.sep not in frame["filename"]]
+    own = [frame for frame in outside if not _is_library_or_generated(frame["filename"])]
     for frame in own or outside or python:
         return f"{frame['filename']}:{frame['line']} in {frame['name']}"
     return "tensors with no Python stack"
+
+
+def _is_library_or_generated(file: str) -> bool:
+    standard_library = os.path.dirname(os.__file__) + os.sep
+    generated = ("<eval_with_key>", "<frozen ", os.environ.get("TORCHINDUCTOR_CACHE_DIR") or "\0")
+    return file.startswith((standard_library, *generated)) or any(
+        part in file for part in ("-packages" + os.sep, os.sep + "torchinductor_")
+    )

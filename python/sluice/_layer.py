@@ -20,7 +20,13 @@ from pathlib import Path
 _PACKAGE = Path(__file__).parent
 _SOURCE = _PACKAGE / "source"
 _UNITS = ["layer/allocator.cc", "older_libstdcxx.cc"]
-_INTERFACE = ["core/Allocator.h", "core/CachingDeviceAllocator.h", "cuda/CUDACachingAllocator.h"]
+_INTERFACE = [
+    "core/Allocator.h",
+    "core/AllocatorConfig.h",
+    "core/CachingDeviceAllocator.h",
+    "cuda/CUDAAllocatorConfig.h",
+    "cuda/CUDACachingAllocator.h",
+]
 _OLDEST = (2, 11)
 
 

@@ -86,6 +86,8 @@ def record_trace(
 def _ordinal(device: torch.device | str | int | None) -> int:
     if not _installation.is_installed():
         raise RuntimeError("call sluice.torch.install() first")
+    if (backend := torch.cuda.get_allocator_backend()) != "sluice":
+        raise RuntimeError(f"the allocator {backend!r} has replaced Sluice")
     named = torch.device("cuda" if device is None else device)
     if named.type != "cuda":
         raise ValueError(f"{named} is not a CUDA device")

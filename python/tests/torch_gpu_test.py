@@ -163,7 +163,9 @@ class MemoryTest(AllocatorTest):
         address = torch.cuda.caching_allocator_alloc(1000, stream=torch.cuda.Stream())
         self.assertEqual(torch.cuda.memory_allocated() - before, 1024)
         torch.cuda.caching_allocator_delete(address)
-        self.assertRaisesRegex(RuntimeError, "invalid", torch.cuda.caching_allocator_delete, address)
+        self.assertRaisesRegex(
+            RuntimeError, "invalid", torch.cuda.caching_allocator_delete, address
+        )
         torch.cuda.memory.caching_allocator_enable(False)
         uncached = filled(MIB, 3)
         torch.cuda.memory.caching_allocator_enable(True)
@@ -612,8 +614,31 @@ class ProcessTest(unittest.TestCase):
             sluice.torch.install()
             print(fits(1 << 30))
         """
-        result = run_alone(program, "torch", SLUICE_TORCH="1", SLUICE_TORCH_LIMIT_BYTES=str(MIB << 6))
+        result = run_alone(
+            program, "torch", SLUICE_TORCH="1", SLUICE_TORCH_LIMIT_BYTES=str(MIB << 6)
+        )
         self.assertEqual(result.stdout, "sluice False\nTrue\n", result.stderr)
+
+    def test_pytorchs_settings_apply(self):
+        program = """
+            torch.cuda.get_device_capability()
+            sluice.torch.install()
+            torch.cuda.empty_cache()
+            print(torch.cuda.memory_stats()["num_sync_all_streams"])
+            tensor = torch.empty(9 << 20, dtype=torch.uint8, device="cuda")
+            print(torch.cuda.get_per_process_memory_fraction(), torch.cuda.memory_allocated() >> 20)
+        """
+        settings = "per_process_memory_fraction:0.25,roundup_power2_divisions:4"
+        result = run_alone(program, PYTORCH_CUDA_ALLOC_CONF=settings)
+        self.assertEqual(result.stdout, "1\n0.25 10\n", result.stderr)
+        result = run_alone(program, PYTORCH_NO_CUDA_MEMORY_CACHING="1")
+        self.assertEqual(result.stdout, "1\n1.0 0\n", result.stderr)
+
+    def test_another_backend_overrides_the_environment_with_a_warning(self):
+        variables = {"SLUICE_TORCH": "1", "PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+        result = run_alone("print(torch.cuda.get_allocator_backend())", "torch", **variables)
+        self.assertEqual(result.stdout, "cudaMallocAsync\n", result.stderr)
+        self.assertIn("Sluice is off", result.stderr)
 
     def test_installing_after_a_query_of_the_card_works(self):
         result = run_alone("""

@@ -43,6 +43,9 @@ class Heap {
   // Takes `range` out of the free chunk `hole`. What lies above it is then the result's `above`.
   Chunk& TakeRange(Chunk& hole, AddressRange range);
 
+  // Cuts a taken chunk to `bytes`, and returns the rest, whose state the caller sets.
+  Chunk& Split(Chunk& chunk, uint64_t bytes) { return SplitOff(chunk, bytes, NewChunk()); }
+
   // Frees a chunk that was taken. It and its free neighbours become one, with the latest position.
   // Positions up to `passed` are known to have passed.
   void Free(Chunk& chunk, uint64_t position, uint64_t passed);

@@ -107,6 +107,20 @@ FastPath::RawBlock Lane::Transfer(void* address, Holder new_holder) {
   return {bytes, &NewSlot(chunk)};
 }
 
+bool Lane::SplitRaw(void* address, uint64_t bytes) {
+  SpinLockHolder lock(lock_);
+  Chunk* const chunk = index_.Find(ToAddress(address));
+  if (chunk == nullptr || chunk->state != Chunk::State::kRaw || chunk->is_stitched()) return false;
+  Chunk& rest = heaps_[chunk->size_class].Split(*chunk, bytes);
+  rest.state = chunk->state;
+  rest.size_class = chunk->size_class;
+  rest.owner_text = chunk->owner_text;
+  rest.owner_line = chunk->owner_line;
+  rest.padding = std::exchange(chunk->padding, 0);
+  index_.Insert(rest);
+  return true;
+}
+
 bool Lane::Release(void* address, const StreamPoints& last_uses) {
   SpinLockHolder lock(lock_);
   Chunk*& link = index_.Find(ToAddress(address));

@@ -165,6 +165,8 @@ class Lane final : public Issuer {
   // Serves any kind of block from a hole at hand, or gives a null address.
   Issued TryIssue(const Order& order);
   FastPath::RawBlock Transfer(void* address, Holder new_holder);
+  // As SplitRawBlock.
+  bool SplitRaw(void* address, uint64_t bytes);
   // Frees a block that is for an adaptor. False if this lane has no such block.
   bool Release(void* address, const StreamPoints& last_uses);
 

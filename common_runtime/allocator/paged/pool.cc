@@ -300,6 +300,10 @@ PageStitcher* PageStitcherOf(MemoryPool& pool) {
   return static_cast<Pool&>(pool).memory().stitcher();
 }
 
+bool SplitRawBlock(MemoryPool& pool, void* address, uint64_t bytes) {
+  return static_cast<Pool&>(pool).memory().lanes().At(address)->SplitRaw(address, bytes);
+}
+
 std::shared_ptr<MemoryPool> NewPool(std::unique_ptr<Backing> backing, PoolOptions options) {
   auto pool = ShareUnlessForked<Pool>(std::move(backing), std::move(options));
   // The handle has a count of its own, apart from the one that graphs hold.

@@ -37,6 +37,10 @@ Backing& BackingOf(MemoryPool& pool);
 // Null for a pool of regions.
 PageStitcher* PageStitcherOf(MemoryPool& pool);
 
+// Makes two of an untagged raw block, the first of `bytes`, which is a multiple of 256 and less
+// than its size. False, with nothing changed, if it is stitched. Listeners do not hear of it.
+bool SplitRawBlock(MemoryPool& pool, void* address, uint64_t bytes);
+
 // The most that a pool can hold.
 inline constexpr uint64_t kLargestPoolBytes = uint64_t{1} << 46;
 

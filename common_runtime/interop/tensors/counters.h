@@ -14,25 +14,25 @@ namespace sluice::tensors {
 inline constexpr size_t kTotal = 0;
 inline size_t PartFor(internal::SizeClass size_class) { return 1 + size_class; }
 
-inline void Raise(Counter& counter, uint64_t amount) {
+inline void Increase(Counter& counter, uint64_t amount) {
   counter.added += static_cast<int64_t>(amount);
   counter.current += static_cast<int64_t>(amount);
   counter.peak = std::max(counter.peak, counter.current);
 }
 
-inline void Lower(Counter& counter, uint64_t amount) {
+inline void Decrease(Counter& counter, uint64_t amount) {
   counter.removed += static_cast<int64_t>(amount);
   counter.current -= static_cast<int64_t>(amount);
 }
 
-inline void Raise(Counters& counters, internal::SizeClass size_class, uint64_t amount) {
-  Raise(counters[kTotal], amount);
-  Raise(counters[PartFor(size_class)], amount);
+inline void Increase(Counters& counters, internal::SizeClass size_class, uint64_t amount) {
+  Increase(counters[kTotal], amount);
+  Increase(counters[PartFor(size_class)], amount);
 }
 
-inline void Lower(Counters& counters, internal::SizeClass size_class, uint64_t amount) {
-  Lower(counters[kTotal], amount);
-  Lower(counters[PartFor(size_class)], amount);
+inline void Decrease(Counters& counters, internal::SizeClass size_class, uint64_t amount) {
+  Decrease(counters[kTotal], amount);
+  Decrease(counters[PartFor(size_class)], amount);
 }
 
 inline uint64_t CurrentTotal(const Counters& counters) { return counters[kTotal].current; }

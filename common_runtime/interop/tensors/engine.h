@@ -54,10 +54,14 @@ struct Statistics {
   Counters reserved_bytes;
   std::map<PoolId, Counters> reserved_bytes_by_pool;
   Counters plain_segments;
+  // The free parts of plain segments that are partly in use. Only their present values are kept.
+  Counters split_holes;
+  Counters split_hole_bytes;
   int64_t driver_allocations = 0;
   int64_t driver_frees = 0;
   int64_t retries = 0;
   int64_t refusals = 0;
+  // The retries, and the calls of EmptyCache.
   int64_t reclaims = 0;
 };
 
@@ -186,6 +190,8 @@ class Framework {
   virtual void OnEvent(const Event& event) = 0;
   // The rest are called with no lock held. This one precedes the last attempt at a request.
   virtual void FreeUnusedTensors() = 0;
+  // A card's fraction, until SetFraction.
+  virtual double FirstFraction() = 0;
   // Nothing if origins are not being recorded.
   virtual std::vector<Owner> FindOwners(int device) = 0;
   // Reports the failure of a call of the engine.
@@ -204,8 +210,10 @@ class Engine {
   // Comes before any other call. `framework` is never destroyed.
   virtual void Attach(Framework& framework) = 0;
 
-  // `bytes` is not zero. The address and the size are multiples of 512.
-  virtual Change Allocate(int device, uint64_t bytes, NativeStream stream, Origin origin) = 0;
+  // `bytes` is not zero. The tensor takes at least `padding_bytes` more. Its address and its size
+  // are multiples of 512.
+  virtual Change Allocate(int device, uint64_t bytes, uint64_t padding_bytes, NativeStream stream,
+                          Origin origin) = 0;
   // Nothing if there is no such tensor. It raises nothing.
   virtual std::optional<Change> Free(void* address) = 0;
   // The tensor will not be reused until the work that `stream` has at its free has finished. The
@@ -231,7 +239,8 @@ class Engine {
 
   // A private pool has a count of users, and keeps all of its memory while it has any. These two
   // add one, and create the pool if need be: the first of plain segments, which come from the
-  // driver if `source` is null, and the second of pages.
+  // driver if `source` is null, and the second of pages. So is a pool with no source whose first
+  // use is a graph's.
   virtual void RetainPool(int device, PoolId pool, std::shared_ptr<SegmentSource> source) = 0;
   // Until EndRoute, the requests that `filter` chooses go to the pool. Later routes come first. If
   // the route is a graph's, `capture` is the stream that captures it or is about to. Should that

@@ -1,8 +1,9 @@
 // Freed tensors that record_stream has tied to other streams, until those have caught up.
 //
 // Such a stream may be any card's, may belong to a green context, and may be destroyed straight
-// after the free. So it gets an event at the free, and is never touched again. If it cannot take
-// one, the use is *unmarked*, and ends only when the host has waited for that whole card.
+// after the free. So it gets an event when the tensor is added, and is not touched again. If it
+// cannot take one, the use is *unmarked*, and ends only when the host has waited for that whole
+// card.
 #pragma once
 
 #include <cstddef>

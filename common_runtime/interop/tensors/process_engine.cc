@@ -65,9 +65,10 @@ absl::Status ProcessEngine::SetLimit(uint64_t bytes) {
   return absl::OkStatus();
 }
 
-Change ProcessEngine::Allocate(int device, uint64_t bytes, NativeStream stream, Origin origin) {
+Change ProcessEngine::Allocate(int device, uint64_t bytes, uint64_t padding_bytes,
+                               NativeStream stream, Origin origin) {
   TensorAllocator& allocator = Allocator(device);
-  const absl::StatusOr<Change> change = allocator.Allocate(bytes, stream, origin);
+  const absl::StatusOr<Change> change = allocator.Allocate(bytes, stream, origin, padding_bytes);
   if (ABSL_PREDICT_FALSE(!change.ok())) {
     Failure failure{std::string(change.status().message())};
     if (const std::optional<OutOfMemoryReport> report = GetOutOfMemoryReport(change.status())) {
@@ -128,6 +129,9 @@ void ProcessEngine::EmptyCache(PoolId pool) {
     // Only a MemPool's destructor names a pool, and an exception there would end the process.
     pool == PoolId() ? Check(status) : internal::LogIfError("Emptying a MemPool", status);
   }
+  if (internal::InForkedChild()) return;
+  const internal::MutexLock lock(empties_mutex_);
+  ++empties_;
 }
 
 void ProcessEngine::SetFraction(int device, double fraction) {
@@ -136,14 +140,18 @@ void ProcessEngine::SetFraction(int device, double fraction) {
 
 double ProcessEngine::GetFraction(int device) {
   TensorAllocator* const allocator = allocators_.Find(device);
-  return allocator != nullptr ? allocator->GetFraction() : 1;
+  return allocator != nullptr ? allocator->GetFraction() : framework_->FirstFraction();
 }
 
 uint64_t ProcessEngine::GetRoom(int device) { return Check(Allocator(device).GetRoom()); }
 
 Statistics ProcessEngine::GetStatistics(int device) {
   TensorAllocator* const allocator = allocators_.Find(device);
-  return allocator != nullptr ? allocator->GetStatistics() : Statistics();
+  Statistics statistics = allocator != nullptr ? allocator->GetStatistics() : Statistics();
+  if (internal::InForkedChild()) return statistics;
+  const internal::MutexLock lock(empties_mutex_);
+  statistics.reclaims = statistics.retries + empties_ - empties_at_reset_[device];
+  return statistics;
 }
 
 void ProcessEngine::ResetPeaks(int device) {
@@ -152,6 +160,9 @@ void ProcessEngine::ResetPeaks(int device) {
 
 void ProcessEngine::ResetSums(int device) {
   if (TensorAllocator* const allocator = allocators_.Find(device)) allocator->ResetSums();
+  if (internal::InForkedChild()) return;
+  const internal::MutexLock lock(empties_mutex_);
+  empties_at_reset_[device] = empties_;
 }
 
 std::vector<Segment> ProcessEngine::ListSegments(int device) {

@@ -36,7 +36,8 @@ class ProcessEngine final : public Engine {
   absl::StatusOr<TensorAllocator*> EnsureAllocator(int device);
 
   void Attach(Framework& framework) override { framework_ = &framework; }
-  Change Allocate(int device, uint64_t bytes, NativeStream stream, Origin origin) override;
+  Change Allocate(int device, uint64_t bytes, uint64_t padding_bytes, NativeStream stream,
+                  Origin origin) override;
   std::optional<Change> Free(void* address) override;
   bool RecordStream(void* address, int stream_device, NativeStream stream) override;
   std::optional<LiveTensor> Find(const void* address) override;
@@ -79,6 +80,11 @@ class ProcessEngine final : public Engine {
   Framework* framework_ = nullptr;
   std::atomic<uint64_t> limit_bytes_{0};
   internal::PerDevice<TensorAllocator> allocators_;
+
+  // Each call of EmptyCache counts for every card, also one that is not in use.
+  internal::Mutex empties_mutex_;
+  int64_t empties_ ABSL_GUARDED_BY(empties_mutex_) = 0;
+  absl::flat_hash_map<int, int64_t> empties_at_reset_ ABSL_GUARDED_BY(empties_mutex_);
 
   // A free does not say which card it is for, and must not wait for the lock of another.
   internal::SpinLock owners_lock_;

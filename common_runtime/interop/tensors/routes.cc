@@ -17,13 +17,14 @@
 namespace sluice::tensors {
 namespace {
 
-constexpr absl::Duration kGraceToEnd = absl::Seconds(10);
+constexpr absl::Duration kGrace = absl::Seconds(10);
 
 }  // namespace
 
 bool Routes::IsCapturing(NativeStream stream) const {
   const cuda::ScopedActivation scope(context_);
-  return scope.status().ok() && internal::IsInCapture(context_.driver(), stream).value_or(false);
+  return scope.status().ok() &&
+         internal::CaptureOf(context_.driver(), stream).value_or(std::nullopt).has_value();
 }
 
 bool Routes::Has(PoolId pool) const {
@@ -35,7 +36,7 @@ void Routes::ExpectCapture(NativeStream stream) {
 }
 
 void Routes::Begin(PoolId pool, Filter filter, std::optional<NativeStream> capture) {
-  routes_.push_back({pool, std::move(filter), capture});
+  routes_.push_back({pool, std::move(filter), capture, internal::Deadline(kGrace)});
 }
 
 bool Routes::End(PoolId pool) {
@@ -65,13 +66,15 @@ void Routes::Refresh() {
   capturing_threads_.clear();
   for (auto route = routes_.begin(); route != routes_.end();) {
     const bool is_open = route->capture.has_value() && IsCapturing(*route->capture);
-    if (is_open) capturing_threads_.push_back(route->thread);
     route->has_begun |= is_open;
     // The thread that begins a route makes no other call until it has begun the capture.
     const bool is_over = route->capture.has_value() && !is_open &&
                          (route->has_begun || route->thread == std::this_thread::get_id());
+    const bool is_beginning =
+        route->capture.has_value() && !is_over && !route->grace_to_begin.HasPassed();
+    if (is_open || is_beginning) capturing_threads_.push_back(route->thread);
     if (is_over && route->filter != nullptr) {
-      unended_.push_back({route->pool, route->thread, internal::Deadline(kGraceToEnd)});
+      unended_.push_back({route->pool, route->thread, internal::Deadline(kGrace)});
     }
     route = is_over ? routes_.erase(route) : std::next(route);
   }

@@ -39,6 +39,7 @@ class Routes {
   const std::vector<std::thread::id>& capturing_threads() const { return capturing_threads_; }
   std::optional<PoolId> Find(NativeStream stream) const;
 
+  // A capture that has been ruined does not count, since its graph will never run.
   bool IsCapturing(NativeStream stream) const;
 
   // Removes the routes that are over and that nobody is going to end, and gives their pools.
@@ -50,6 +51,8 @@ class Routes {
     // Null once the route has been ended in the middle of its capture, which still counts as open.
     Filter filter;
     std::optional<NativeStream> capture;
+    // Until then, a capture that has not begun counts as open.
+    internal::Deadline grace_to_begin;
     std::thread::id thread = std::this_thread::get_id();
     bool has_begun = false;
   };

@@ -26,17 +26,17 @@ void CountInPool(Statistics& statistics, const Label& label, uint64_t bytes,
 
 void SegmentMap::Add(Range range, const Label& label) {
   Insert(range, label);
-  Raise(statistics_.reserved_bytes, label.size_class, range.bytes);
-  CountInPool(statistics_, label, range.bytes, Raise);
-  if (label.plain_number != 0) Raise(statistics_.plain_segments, label.size_class, 1);
+  Increase(statistics_.reserved_bytes, label.size_class, range.bytes);
+  CountInPool(statistics_, label, range.bytes, Increase);
+  if (label.plain_number != 0) Increase(statistics_.plain_segments, label.size_class, 1);
   ++statistics_.driver_allocations;
 }
 
 void SegmentMap::Remove(Range range) {
   Erase(range, [&](const Label& label, uint64_t bytes) {
-    Lower(statistics_.reserved_bytes, label.size_class, bytes);
-    CountInPool(statistics_, label, bytes, Lower);
-    if (label.plain_number != 0) Lower(statistics_.plain_segments, label.size_class, 1);
+    Decrease(statistics_.reserved_bytes, label.size_class, bytes);
+    CountInPool(statistics_, label, bytes, Decrease);
+    if (label.plain_number != 0) Decrease(statistics_.plain_segments, label.size_class, 1);
   });
   ++statistics_.driver_frees;
 }
@@ -53,13 +53,13 @@ void SegmentMap::Move(absl::Span<const Range> from, absl::Span<const Range> to,
   for (const Range range : from) {
     Erase(range, [&](const Label& old, uint64_t bytes) {
       if (old.size_class != label.size_class) {
-        Lower(statistics_.reserved_bytes[PartFor(old.size_class)], bytes);
-        Raise(statistics_.reserved_bytes[PartFor(label.size_class)], bytes);
+        Decrease(statistics_.reserved_bytes[PartFor(old.size_class)], bytes);
+        Increase(statistics_.reserved_bytes[PartFor(label.size_class)], bytes);
       } else if (old.pool == label.pool) {
         return;
       }
-      CountInPool(statistics_, old, bytes, Lower);
-      CountInPool(statistics_, label, bytes, Raise);
+      CountInPool(statistics_, old, bytes, Decrease);
+      CountInPool(statistics_, label, bytes, Increase);
     });
   }
   for (const Range range : to) Insert(range, label);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -55,8 +56,10 @@ absl::StatusOr<std::unique_ptr<TensorAllocator>> TensorAllocator::Create(Executo
                           internal::NewDevicePool(executor, {.limit_bytes = limit_bytes},
                                                   /*is_exportable=*/true));
   SLUICE_ASSIGN_OR_RETURN(auto anchor, executor.CreateStream());
-  return absl::WrapUnique(
+  auto allocator = absl::WrapUnique(
       new TensorAllocator(executor, framework, std::move(pages), std::move(anchor), limit_bytes));
+  SLUICE_RETURN_IF_ERROR(allocator->SetFraction(framework.FirstFraction()));
+  return allocator;
 }
 
 TensorAllocator::TensorAllocator(Executor& executor, Framework& framework,
@@ -81,10 +84,11 @@ TensorAllocator::~TensorAllocator() {
 }
 
 absl::StatusOr<Change> TensorAllocator::Allocate(uint64_t bytes, NativeStream stream,
-                                                 const Origin& origin) {
+                                                 const Origin& origin, uint64_t padding_bytes) {
   // PyTorch's kernels and its own allocator's figures go by this.
   constexpr uint64_t kTensorUnit = 512;
-  const Request request{bytes, internal::AlignUp(bytes, kTensorUnit), stream, origin};
+  const Request request{bytes, internal::AlignUp(bytes + padding_bytes, kTensorUnit), stream,
+                        origin};
   // No card is that large, and rounding must not wrap around.
   if (bytes > internal::kLargestPoolBytes) return Refuse(request);
   absl::StatusOr<Change> change = TryAllocate(request);
@@ -93,15 +97,19 @@ absl::StatusOr<Change> TensorAllocator::Allocate(uint64_t bytes, NativeStream st
   framework_.FreeUnusedTensors();
   SLUICE_RETURN_IF_ERROR(Reclaim({}));
   bool has_route = false;
+  std::optional<PoolId> outgrown;
   {
     const MutexLock lock(mutex_);
     ++statistics_.retries;
     const std::optional<PoolId> pool = routes_.Find(stream);
     has_route = pool.has_value();
     // The default pool finds its own free pages, but a plain segment needs them at the driver.
-    if (has_route && pools_.at(*pool)->plain_source != nullptr)
+    if (has_route && pools_.at(*pool)->plain_source != nullptr) {
       SLUICE_RETURN_IF_ERROR(pages_->Trim());
+      if (pools_.at(*pool)->IsOutgrown()) outgrown = pool;
+    }
   }
+  if (outgrown.has_value()) SLUICE_RETURN_IF_ERROR(Reclaim(*outgrown, /*is_outgrown=*/true));
   change = TryAllocate(request);
   if (!absl::IsResourceExhausted(change.status())) return change;
   if (const auto lent = has_route ? std::nullopt : FromLendingPool(request)) return *lent;
@@ -111,6 +119,7 @@ absl::StatusOr<Change> TensorAllocator::Allocate(uint64_t bytes, NativeStream st
 absl::StatusOr<Change> TensorAllocator::TryAllocate(const Request& request) {
   PrivatePool* pool = nullptr;
   uint64_t segment_bytes = 0;
+  bool is_outgrown = false;
   {
     const MutexLock lock(mutex_);
     std::optional<PoolId> route;
@@ -124,6 +133,9 @@ absl::StatusOr<Change> TensorAllocator::TryAllocate(const Request& request) {
       Postponed& own = postponed_[std::this_thread::get_id()];
       own.is_in_capture |= route.has_value() && routes_.IsCapturing(request.stream);
       if (!own.is_in_capture) Resume(own);
+      if (const auto reused = route.has_value() ? std::nullopt : FromPostponed(own, request)) {
+        return *reused;
+      }
     }
     if (!pending_.empty()) SLUICE_RETURN_IF_ERROR(RecycleFinished(/*waits=*/false));
     if (ABSL_PREDICT_TRUE(!route.has_value())) return FromDefaultPool(request);
@@ -133,13 +145,15 @@ absl::StatusOr<Change> TensorAllocator::TryAllocate(const Request& request) {
       return AdmitTo(*pool, *std::move(fit), request);
     }
     if (pool->plain_source == nullptr) return FromNewPages(*pool, request);
-    segment_bytes = pool->SegmentBytesFor(request.bytes);
+    segment_bytes = pool->PlanSegmentFor(request.bytes);
+    is_outgrown = pool->IsOutgrown();
     const uint64_t held = internal::BackingOf(*pages_).held_bytes() + plain_bytes_;
     if (held + segment_bytes > Limit()) return absl::ResourceExhaustedError("over the limit");
     plain_bytes_ += segment_bytes;
     internal::LogIfError("Lowering the default pool's limit", ApplyLimit());
     ++pool->users;
   }
+  if (is_outgrown) internal::LogIfError("Trimming a MemPool", Reclaim(pool->id, is_outgrown));
   return FromNewSegment(*pool, segment_bytes, request);
 }
 
@@ -169,6 +183,28 @@ absl::StatusOr<Change> TensorAllocator::FromDefaultPool(const Request& request) 
   return Admit(address, std::move(tensor));
 }
 
+// Work outside the graph then reuses memory as it would with no capture, and the graph gets none.
+std::optional<Change> TensorAllocator::FromPostponed(Postponed& postponed, const Request& request) {
+  constexpr size_t kMostToSearch = 64;
+  std::vector<void*>& addresses = postponed.tensors;
+  Stream* const lane = LaneFor(request.stream).value_or(nullptr);
+  for (size_t i = addresses.size(); i-- > 0 && addresses.size() - i <= kMostToSearch;) {
+    void* const address = addresses[i];
+    Tensor& freed = tensors_.at(address);
+    if (freed.pool != nullptr || freed.lane != lane || freed.bytes != request.bytes ||
+        freed.has_users()) {
+      continue;
+    }
+    addresses.erase(addresses.begin() + static_cast<ptrdiff_t>(i));
+    Deactivate(address, freed);
+    Tensor tensor = std::move(tensors_.extract(address).mapped());
+    static_cast<Request&>(tensor) = request;
+    tensor.is_allocated = true;
+    return Admit(address, std::move(tensor));
+  }
+  return std::nullopt;
+}
+
 std::vector<TensorAllocator::Range> TensorAllocator::Claim(Range block, const Label& label) {
   if (ABSL_PREDICT_TRUE(segments_.Relabel(block, label))) return {};
   std::vector<Range> home = internal::PageStitcherOf(*pages_)->HomeOf(block);
@@ -179,11 +215,11 @@ std::vector<TensorAllocator::Range> TensorAllocator::Claim(Range block, const La
 Change TensorAllocator::Admit(void* address, Tensor tensor) {
   const uint64_t bytes = tensor.bytes;
   const internal::SizeClass size_class = internal::ClassOf(bytes);
-  Raise(statistics_.allocated, size_class, 1);
-  Raise(statistics_.allocated_bytes, size_class, bytes);
-  Raise(statistics_.active, size_class, 1);
-  Raise(statistics_.active_bytes, size_class, bytes);
-  Raise(statistics_.requested_bytes, size_class, tensor.requested_bytes);
+  Increase(statistics_.allocated, size_class, 1);
+  Increase(statistics_.allocated_bytes, size_class, bytes);
+  Increase(statistics_.active, size_class, 1);
+  Increase(statistics_.active_bytes, size_class, bytes);
+  Increase(statistics_.requested_bytes, size_class, tensor.requested_bytes);
   largest_tensor_bytes_ = std::max(largest_tensor_bytes_, bytes);
   Tell(Event::Action::kAllocate, address, tensor);
   if (trace_sink_.active()) {
@@ -205,6 +241,7 @@ std::optional<Change> TensorAllocator::Free(void* address) {
   // The graph may read a tensor from outside its pool, and so must not be given that memory. And a
   // capturing stream cannot take an event.
   const bool stays_in_pool = tensor.pool != nullptr && tensor.pool->users > 0;
+  if (stays_in_pool && routes_.has_open_capture()) tensor.pool->kept_in_era = era_;
   if (ABSL_PREDICT_FALSE(routes_.has_open_capture()) && (!stays_in_pool || tensor.has_users())) {
     postponed_[std::this_thread::get_id()].tensors.push_back(address);
   } else {
@@ -215,8 +252,8 @@ std::optional<Change> TensorAllocator::Free(void* address) {
 
 void TensorAllocator::Retire(void* address, Tensor& tensor) {
   tensor.is_allocated = false;
-  Lower(statistics_.allocated, internal::ClassOf(tensor.bytes), 1);
-  Lower(statistics_.allocated_bytes, internal::ClassOf(tensor.bytes), tensor.bytes);
+  Decrease(statistics_.allocated, internal::ClassOf(tensor.bytes), 1);
+  Decrease(statistics_.allocated_bytes, internal::ClassOf(tensor.bytes), tensor.bytes);
   Tell(Event::Action::kFree, address, tensor);
   if (tensor.extras != nullptr) tensor.extras->offer.reset();
   if (!trace_sink_.active()) return;
@@ -232,12 +269,16 @@ void TensorAllocator::AwaitUsers(void* address, Tensor& tensor) {
   pending_.Add(address, tensor.bytes, tensor.extras->users);
 }
 
-void TensorAllocator::Recycle(void* address, Tensor& tensor) {
+void TensorAllocator::Deactivate(void* address, const Tensor& tensor) {
   const internal::SizeClass size_class = internal::ClassOf(tensor.bytes);
-  Lower(statistics_.active, size_class, 1);
-  Lower(statistics_.active_bytes, size_class, tensor.bytes);
-  Lower(statistics_.requested_bytes, size_class, tensor.requested_bytes);
+  Decrease(statistics_.active, size_class, 1);
+  Decrease(statistics_.active_bytes, size_class, tensor.bytes);
+  Decrease(statistics_.requested_bytes, size_class, tensor.requested_bytes);
   Tell(Event::Action::kReusable, address, tensor);
+}
+
+void TensorAllocator::Recycle(void* address, Tensor& tensor) {
+  Deactivate(address, tensor);
   if (tensor.extras != nullptr && !tensor.extras->home.empty()) {
     segments_.Move({{ToAddress(address), tensor.bytes}}, tensor.extras->home, tensor.label());
   }
@@ -250,8 +291,15 @@ void TensorAllocator::Recycle(void* address, Tensor& tensor) {
 }
 
 void TensorAllocator::Resume(Postponed& postponed) {
-  for (void* address : std::exchange(postponed.tensors, {}))
-    AwaitUsers(address, tensors_.at(address));
+  for (void* address : std::exchange(postponed.tensors, {})) {
+    Tensor& tensor = tensors_.at(address);
+    // One of its streams could join the capture just as it got the event.
+    if (tensor.has_users() && routes_.has_open_capture()) {
+      postponed.recorded.push_back(address);
+    } else {
+      AwaitUsers(address, tensor);
+    }
+  }
 }
 
 void TensorAllocator::RefreshCaptures() {
@@ -261,7 +309,11 @@ void TensorAllocator::RefreshCaptures() {
       postponed_[thread].is_in_capture = true;
     return;
   }
-  for (auto& [thread, postponed] : postponed_) Resume(postponed);
+  ++era_;
+  for (auto& [thread, postponed] : postponed_) {
+    Resume(postponed);
+    for (void* address : postponed.recorded) AwaitUsers(address, tensors_.at(address));
+  }
   postponed_.clear();
 }
 

@@ -3,8 +3,8 @@
 // Such programs read a tensor on any stream, and order only the allocating stream behind that read.
 // So a freed tensor's memory goes straight back to its own stream, but to no other, and keeps its
 // address, until the host has waited for the whole card. The paged allocator does that for a stream
-// whose timeline covers the whole device. A handle is only the key to such a stream and is never
-// touched, so it may be destroyed, be captured, or belong to a green context.
+// whose timeline covers the whole device. A handle is only the key to such a stream, and
+// allocating does not touch it. So it may be destroyed, be captured, or belong to a green context.
 #pragma once
 
 #include <cstdint>
@@ -53,7 +53,8 @@ class TensorAllocator {
   Executor& executor() const { return executor_; }
 
   // A request that does not fit has an OutOfMemoryReport.
-  absl::StatusOr<Change> Allocate(uint64_t bytes, NativeStream stream, const Origin& origin);
+  absl::StatusOr<Change> Allocate(uint64_t bytes, NativeStream stream, const Origin& origin,
+                                  uint64_t padding_bytes = 0);
   std::optional<Change> Free(void* address);
   bool RecordStream(void* address, User user);
   std::optional<LiveTensor> Find(const void* address);
@@ -133,6 +134,8 @@ class TensorAllocator {
   // What one thread has freed during the open captures.
   struct Postponed {
     std::vector<void*> tensors;
+    // Those that Resume has had to leave.
+    std::vector<void*> recorded;
     bool is_in_capture = false;
   };
 
@@ -142,6 +145,9 @@ class TensorAllocator {
   // Allocation. A refusal from these has no report.
   absl::StatusOr<Change> TryAllocate(const Request& request) ABSL_LOCKS_EXCLUDED(mutex_);
   absl::StatusOr<Change> FromDefaultPool(const Request& request)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Gives the request the place of a tensor of its size and stream, if there is one.
+  std::optional<Change> FromPostponed(Postponed& postponed, const Request& request)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<Change> FromNewPages(PrivatePool& pool, const Request& request)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -161,14 +167,17 @@ class TensorAllocator {
   void Retire(void* address, Tensor& tensor) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AwaitUsers(void* address, Tensor& tensor) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Recycle(void* address, Tensor& tensor) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Deactivate(void* address, const Tensor& tensor) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // While a capture is open, it leaves the tensors that need an event.
   void Resume(Postponed& postponed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RefreshCaptures() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status RecycleFinished(bool waits) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // Takes back the unused memory of one private pool or of all, if they have no users.
-  absl::Status Reclaim(PoolId only) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Takes back the unused memory of one private pool or of all, if they have no users. With
+  // `is_outgrown`, it takes the one pool's although it has.
+  absl::Status Reclaim(PoolId only, bool is_outgrown = false) ABSL_LOCKS_EXCLUDED(mutex_);
   // Adds a user, and creates the pool if need be: of pages, if `plain_source` is null.
-  void Retain(PoolId pool, std::shared_ptr<SubAllocator> plain_source = nullptr)
+  PrivatePool& Retain(PoolId pool, std::shared_ptr<SubAllocator> plain_source = nullptr)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ReleaseFailedCaptures() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<PrivatePool*> FindPool(PoolId pool) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -214,6 +223,8 @@ class TensorAllocator {
 
   absl::flat_hash_map<void*, Tensor> tensors_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<std::thread::id, Postponed> postponed_ ABSL_GUARDED_BY(mutex_);
+  // Rises whenever no capture is open.
+  uint64_t era_ ABSL_GUARDED_BY(mutex_) = 1;
   PendingUses pending_ ABSL_GUARDED_BY(mutex_);
 
   internal::EventSink trace_sink_;

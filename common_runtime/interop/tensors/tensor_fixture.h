@@ -29,11 +29,13 @@ inline constexpr PoolId kPool{1, 0};
 struct RecordingFramework final : Framework {
   void OnEvent(const Event& event) override { events.push_back(event); }
   void FreeUnusedTensors() override {}
+  double FirstFraction() override { return first_fraction; }
   std::vector<Owner> FindOwners(int /*device*/) override { return owners; }
   [[noreturn]] void Raise(const Failure& /*failure*/) override { std::abort(); }
 
   std::vector<Event> events;
   std::vector<Owner> owners;
+  double first_fraction = 1;
 };
 
 // Plays PyTorch, on a card with a limit of four pages.

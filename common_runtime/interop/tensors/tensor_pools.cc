@@ -2,6 +2,7 @@
 // checkpoints.
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "common_runtime/allocator/paged/pool.h"
 #include "common_runtime/allocator/sub_allocator.h"
 #include "common_runtime/interop/tensors/engine.h"
 #include "common_runtime/interop/tensors/private_pool.h"
@@ -75,16 +77,23 @@ class FrameworkSource final : public SubAllocator {
   const std::shared_ptr<SegmentSource> source_;
 };
 
-// Dropping the result frees the segment at once.
-Buffer<std::byte> AsBuffer(std::shared_ptr<SubAllocator> source, void* address, uint64_t bytes) {
-  internal::SlotTable& slots = internal::CoreOf(source->executor()).slots;
-  auto release = [source = std::move(source), bytes](void* start, const StreamPoints& /*uses*/) {
-    internal::LogIfError("Freeing a MemPool's segment", source->Free(start, bytes));
+// A graph's memory is taken in segments of about this size, so that an output which outlives the
+// graph keeps little of it.
+constexpr uint64_t kGraphSegmentBytes = uint64_t{8} << 20;
+
+using Segments = std::vector<Buffer<std::byte>>;
+
+// Dropping the result calls `free` at once.
+Buffer<std::byte> AsBuffer(Executor& executor, internal::AddressRange segment,
+                           std::function<absl::Status(void*)> free) {
+  auto release = [free = std::move(free)](void* start, const StreamPoints& /*uses*/) {
+    internal::LogIfError("Freeing a private pool's segment", free(start));
   };
-  return slots.NewBuffer({.description = {address, bytes, MemoryKind::kDevice},
-                          .release = std::move(release),
-                          .is_observed = false},
-                         /*home=*/nullptr);
+  return internal::CoreOf(executor).slots.NewBuffer(
+      {.description = {internal::ToPointer(segment.start), segment.bytes, MemoryKind::kDevice},
+       .release = std::move(release),
+       .is_observed = false},
+      /*home=*/nullptr);
 }
 
 }  // namespace
@@ -95,7 +104,7 @@ absl::StatusOr<PrivatePool*> TensorAllocator::FindPool(PoolId pool) {
                                           ") on ", executor_.label()));
 }
 
-void TensorAllocator::Retain(PoolId pool, std::shared_ptr<SubAllocator> plain_source) {
+PrivatePool& TensorAllocator::Retain(PoolId pool, std::shared_ptr<SubAllocator> plain_source) {
   std::unique_ptr<PrivatePool>& entry = pools_[pool];
   if (entry == nullptr) {
     std::shared_ptr<Allocator> pages = plain_source == nullptr ? pages_ : nullptr;
@@ -103,24 +112,28 @@ void TensorAllocator::Retain(PoolId pool, std::shared_ptr<SubAllocator> plain_so
                                           internal::CoreOf(executor_).timelines);
   }
   ++entry->users;
+  return *entry;
 }
 
 void TensorAllocator::RetainPool(PoolId pool, std::shared_ptr<SegmentSource> source) {
+  const bool has_allocator = source != nullptr;
   std::shared_ptr<SubAllocator> plain_source;
-  if (source != nullptr) {
+  if (has_allocator) {
     plain_source = std::make_shared<FrameworkSource>(executor_, std::move(source));
   } else {
     plain_source = SubAllocator::Create(executor_, MemoryKind::kDevice);
   }
   const MutexLock lock(mutex_);
-  Retain(pool, plain_source);
+  const bool is_new = !pools_.contains(pool);
+  Retain(pool, plain_source).may_shed |= is_new && !has_allocator;
 }
 
 void TensorAllocator::BeginRoute(PoolId pool, Filter filter, std::optional<NativeStream> capture) {
   const MutexLock lock(mutex_);
   if (capture.has_value()) routes_.ExpectCapture(*capture);
   RefreshCaptures();
-  Retain(pool);
+  PrivatePool& retained = Retain(pool);
+  if (capture.has_value()) retained.ServeGraphs(pages_);
   ReleaseFailedCaptures();
   routes_.Begin(pool, std::move(filter), capture);
 }
@@ -128,11 +141,12 @@ void TensorAllocator::BeginRoute(PoolId pool, Filter filter, std::optional<Nativ
 absl::Status TensorAllocator::EndRoute(PoolId pool) {
   const MutexLock lock(mutex_);
   if (!routes_.End(pool)) {
-    if (given_up_[pool] == 0) {
+    const auto given_up = given_up_.find(pool);
+    if (given_up == given_up_.end()) {
       return absl::FailedPreconditionError(
           "endAllocatePool: not currently recording to mempool_id");
     }
-    --given_up_[pool];
+    if (--given_up->second == 0) given_up_.erase(given_up);
     Retain(pool);
   }
   RefreshCaptures();
@@ -186,17 +200,32 @@ absl::StatusOr<Change> TensorAllocator::FromNewPages(PrivatePool& pool, const Re
   // no tensor is freed there and Reclaim waits for the card.
   SLUICE_ASSIGN_OR_RETURN(Stream* const lane,
                           LaneFor(static_cast<NativeStream>(anchor_->native_handle())));
-  growth_label_ = {pool.id, request.stream, internal::ClassOf(request.bytes)};
-  auto new_segment = [&](internal::Need need) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    auto segment = pages_->Allocate<std::byte>(need.bytes, *lane, {.alignment = need.alignment});
-    if (!segment.ok()) return segment;
-    std::vector<Range> home = Claim({ToAddress(segment->data()), need.bytes}, growth_label_);
-    if (!home.empty()) segment_homes_[segment->data()] = std::move(home);
-    return segment;
+  const Label label{pool.id, request.stream, internal::ClassOf(request.bytes)};
+  growth_label_ = {PoolId(), label.stream, label.size_class};
+  auto new_segments = [&](internal::Need need)
+                          ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) -> absl::StatusOr<Segments> {
+    SLUICE_ASSIGN_OR_RETURN(void* const block,
+                            pages_->AllocateRaw(need.bytes, *lane, {.alignment = need.alignment}));
+    Range rest{ToAddress(block), need.bytes};
+    std::vector<Range> home = Claim(rest, label);
+    if (!home.empty()) segment_homes_[block] = std::move(home);
+    auto release = [pages = pages_, lane](void* segment) {
+      return pages->DeallocateRaw(segment, *lane);
+    };
+    Segments segments;
+    while (rest.bytes > 0) {
+      const bool splits =
+          rest.bytes >= 2 * kGraphSegmentBytes &&
+          internal::SplitRawBlock(*pages_, internal::ToPointer(rest.start), kGraphSegmentBytes);
+      const Range segment{rest.start, splits ? kGraphSegmentBytes : rest.bytes};
+      segments.push_back(AsBuffer(executor_, segment, release));
+      rest = Range::Between(segment.end(), rest.end());
+    }
+    return segments;
   };
   const internal::TentativeRequest tentative;
   SLUICE_ASSIGN_OR_RETURN(Arena::Placement placement,
-                          pool.StitchOrGrow(request.bytes, request.stream, new_segment));
+                          pool.StitchOrGrow(request.bytes, request.stream, new_segments));
   return AdmitTo(pool, std::move(placement), request);
 }
 
@@ -210,8 +239,12 @@ absl::StatusOr<Change> TensorAllocator::FromNewSegment(PrivatePool& pool, uint64
     ForgetPlainBytes(segment_bytes);
     return address.status();
   }
-  Arena::Placement placement = pool.TakeFromNewSegment(
-      AsBuffer(pool.plain_source, *address, segment_bytes), request.bytes, request.stream);
+  auto release = [source = pool.plain_source, segment_bytes](void* segment) {
+    return source->Free(segment, segment_bytes);
+  };
+  Arena::Placement placement =
+      pool.TakeFromNewSegment(AsBuffer(executor_, {ToAddress(*address), segment_bytes}, release),
+                              request.bytes, request.stream);
   segments_.Add({ToAddress(*address), segment_bytes},
                 {pool.id, request.stream, placement.size_class, ++plain_segments_so_far_});
   return AdmitTo(pool, std::move(placement), request);
@@ -232,21 +265,23 @@ std::optional<Change> TensorAllocator::FromLendingPool(const Request& request) {
   return std::nullopt;
 }
 
-absl::Status TensorAllocator::Reclaim(PoolId only) {
+absl::Status TensorAllocator::Reclaim(PoolId only, bool is_outgrown) {
   // These are dropped with no lock held, for the reason that FromNewSegment gives.
   std::vector<std::unique_ptr<PrivatePool>> emptied;
   std::vector<Arena::Segment> unused;
   uint64_t plain_bytes = 0;
   {
     const MutexLock lock(mutex_);
-    ++statistics_.reclaims;
     RefreshCaptures();
     ReleaseFailedCaptures();
     SLUICE_RETURN_IF_ERROR(RecycleFinished(/*waits=*/true));
     std::vector<PrivatePool*> released;
     for (const auto& [id, pool] : pools_) {
       const bool is_chosen = only == PoolId() || only == id;
-      if (is_chosen && pool->users == 0 && !routes_.Has(id)) released.push_back(pool.get());
+      const bool is_released = pool->users == 0 && !routes_.Has(id) && pool->kept_in_era != era_;
+      if (is_chosen && (is_released || (is_outgrown && pool->may_shed))) {
+        released.push_back(pool.get());
+      }
     }
     // Their graphs may still be running, and any stream may be reading their last tensors.
     if (absl::c_any_of(released, [](const PrivatePool* pool) { return pool->has_segments(); })) {
@@ -264,7 +299,9 @@ absl::Status TensorAllocator::Reclaim(PoolId only) {
         const auto home = segment_homes_.extract(segment->data());
         segments_.Move({range}, home.empty() ? std::vector{range} : home.mapped(), Label());
       }
-      if (!pool->has_segments()) emptied.push_back(std::move(pools_.extract(pool->id).mapped()));
+      if (pool->has_segments() || is_outgrown) continue;
+      statistics_.reserved_bytes_by_pool.erase(pool->id);
+      emptied.push_back(std::move(pools_.extract(pool->id).mapped()));
     }
   }
   if (unused.empty()) return absl::OkStatus();

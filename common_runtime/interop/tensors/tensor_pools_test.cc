@@ -183,6 +183,67 @@ TEST_F(GraphPoolTest, ACheckpointBringsBackItsTensorsStitchedOnesToo) {
   EXPECT_ERROR(allocator_->RestorePool(*checkpoint), kFailedPrecondition, "released");
 }
 
+TEST_F(GraphPoolTest, AnOutputThatOutlivesItsGraphKeepsLittleOfTheTemporaryBeforeIt) {
+  SetLimit(0);
+  BeginGraph();
+  Free(Allocate(64 * kPage, side_));
+  void* const output = Allocate(kPage, side_);
+  EndGraph();
+  EXPECT_EQ(Reserved(), 64 * kPage);
+  ASSERT_OK(allocator_->ReleasePool(kPool));
+  EXPECT_EQ(ReservedAfterEmptying(), 4 * kPage);
+  Free(output);
+  EXPECT_EQ(ReservedAfterEmptying(), 0);
+  EXPECT_THAT(allocator_->GetStatistics().reserved_bytes_by_pool, testing::IsEmpty());
+}
+
+TEST_F(GraphPoolTest, ACaptureIsNotGivenAnInputWhosePoolIsReleasedInIt) {
+  BeginGraph();
+  void* const input = Allocate(kLimit, side_);
+  EndGraph();
+  BeginGraph({2, 0});
+  Free(input);
+  ASSERT_OK(allocator_->ReleasePool(kPool));
+  EXPECT_EQ(Allocate(kLimit, side_), nullptr);
+  EndGraph({2, 0});
+  EXPECT_EQ(ReservedAfterEmptying(), 0);
+}
+
+TEST_F(GraphPoolTest, TheCapturingThreadReusesItsMemoryOnOtherStreams) {
+  BeginGraph();
+  for (int i = 0; i < 10; ++i) Free(Allocate(kLimit));
+  EXPECT_EQ(Allocate(kLimit, side_), nullptr);
+  EndGraph();
+  EXPECT_EQ(Active(), 0);
+}
+
+TEST_F(GraphPoolTest, ARuinedCaptureThatIsNeverEndedHoldsUpNoFree) {
+  BeginGraph();
+  EXPECT_NE(FAKE_CUDA(StreamSynchronize, 2000)(side_), CUDA_SUCCESS);
+  for (uint64_t pages = 1; pages <= 4; ++pages) Free(Allocate(pages * kPage));
+  EXPECT_EQ(Active(), 0);
+  CUgraph graph = nullptr;
+  EXPECT_NE(FAKE_CUDA(StreamEndCapture, 10000)(side_, &graph), CUDA_SUCCESS);
+  allocator_.reset();
+  DestroyStreams();
+  EXPECT_THAT(Finish().message(), testing::HasSubstr("cuStreamSynchronize"));
+}
+
+TEST_F(GraphPoolTest, NoStreamGetsAnEventFromWhenACaptureIsAnnouncedUntilItEnds) {
+  void* const block = Allocate();
+  Record(block, side_);
+  allocator_->BeginRoute(kPool, [this](CUstream stream) { return stream == side_; }, side_);
+  fake_->ResetCallCounts();
+  std::thread([&] {
+    Free(block);
+    Free(Allocate());
+  }).join();
+  EXPECT_EQ(fake_->CallCount("cuEventRecord"), 0);
+  BeginCapture(side_);
+  EndGraph();
+  EXPECT_EQ(ReservedAfterEmptying(), 0);
+}
+
 class CountingSource final : public SegmentSource {
  public:
   explicit CountingSource(Executor& executor) : executor_(executor) {}
@@ -241,6 +302,29 @@ TEST_F(MemPoolTest, ItsSegmentsShareTheLimitAndAreLentOnlyIfAsked) {
   ASSERT_OK(allocator_->WithPool(kPool, [](PrivatePool& pool) { pool.lends = true; }));
   EXPECT_EQ(Allocate(2 * kPage), block);
   EXPECT_EQ(Active(), 3 * kPage);
+}
+
+TEST_F(MemPoolTest, WithNoAllocatorItHoldsOnlyTheLargestOfGrowingRequests) {
+  SetLimit(0);
+  for (const bool is_for_graph : {false, true}) {
+    allocator_->RetainPool(kPool, nullptr);
+    is_for_graph ? BeginGraph() : RouteAllTo(kPool);
+    for (uint64_t pages = 16; pages <= 64; pages += 16) Free(Allocate(pages * kPage, side_));
+    EXPECT_EQ(Reserved(), 64 * kPage);
+    if (is_for_graph) StopCapturing();
+    StopRoutingTo(kPool);
+    ASSERT_OK(allocator_->ReleasePool(kPool));
+    EXPECT_EQ(ReservedAfterEmptying(), 0);
+  }
+}
+
+TEST_F(MemPoolTest, TheFreePartOfASegmentCountsAsSplit) {
+  allocator_->RetainPool(kPool, nullptr);
+  RouteAllTo(kPool);
+  void* const block = Allocate(512);
+  EXPECT_EQ(CurrentTotal(allocator_->GetStatistics().split_hole_bytes), kPage - 512);
+  Free(block);
+  EXPECT_EQ(CurrentTotal(allocator_->GetStatistics().split_holes), 0);
 }
 
 TEST_F(MemPoolTest, TheLatestRouteComesFirst) {

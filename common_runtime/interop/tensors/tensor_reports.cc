@@ -36,7 +36,16 @@ using internal::ToAddress;
 
 Statistics TensorAllocator::GetStatistics() {
   const MutexLock lock(mutex_);
-  return statistics_;
+  Statistics statistics = statistics_;
+  for (const auto& [id, pool] : pools_) {
+    if (pool->plain_source == nullptr) continue;
+    pool->ForEachHole([&](Range hole, internal::SizeClass size_class, bool is_whole_segment) {
+      if (is_whole_segment) return;
+      Increase(statistics.split_holes, size_class, 1);
+      Increase(statistics.split_hole_bytes, size_class, hole.bytes);
+    });
+  }
+  return statistics;
 }
 
 AllocatorStats TensorAllocator::GetAllocatorStats() {
@@ -62,7 +71,7 @@ void TensorAllocator::ResetSums() {
   const MutexLock lock(mutex_);
   ForEachCounter(statistics_, [](Counter& counter) { counter.added = counter.removed = 0; });
   statistics_.driver_allocations = statistics_.driver_frees = 0;
-  statistics_.retries = statistics_.refusals = statistics_.reclaims = 0;
+  statistics_.retries = statistics_.refusals = 0;
 }
 
 absl::StatusOr<uint64_t> TensorAllocator::GetRoom() {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -19,13 +20,16 @@
 #include <utility>
 #include <vector>
 
+#include "c10/core/AllocatorConfig.h"
 #include "c10/core/impl/GPUTrace.h"
+#include "c10/cuda/CUDAAllocatorConfig.h"
 #include "c10/cuda/CUDACachingAllocator.h"
 #include "c10/cuda/CUDAFunctions.h"
 #include "c10/cuda/CUDAGraphsC10Utils.h"
 #include "c10/cuda/CUDAGuard.h"
 #include "c10/cuda/CUDAStream.h"
 #include "c10/util/Exception.h"
+#include "c10/util/env.h"
 #include "common_runtime/interop/tensors/engine.h"
 #include "common_runtime/interop/torch/layer/history.h"
 #include "common_runtime/interop/torch/layer/install.h"
@@ -40,6 +44,7 @@ using caching::CUDAAllocator;
 using caching::RecordContext;
 using caching::TraceEntry;
 using tensors::Change;
+using Settings = caching::CUDAAllocatorConfig;
 
 // What the program has said about the thread's allocations.
 thread_local std::string user_metadata;
@@ -85,6 +90,8 @@ class PoolAllocator final : public tensors::SegmentSource {
   void* Allocate(uint64_t bytes) override {
     void* address = nullptr;
     Run([&] { address = allocator_->raw_alloc(bytes); });
+    // The runtime would report the allocator's failure at the next launch.
+    if (address == nullptr) static_cast<void>(cudaGetLastError());
     return address;
   }
   void Free(void* address) override {
@@ -116,6 +123,16 @@ bool IsGraphsFilter(const std::function<bool(cudaStream_t)>& filter) {
   return std::strstr(filter.target_type().name(), "CUDAGraph") != nullptr;
 }
 
+// The setting `roundup_power2_divisions` allows only so many sizes between two powers of two.
+uint64_t ConfiguredPadding(uint64_t bytes) {
+  using c10::CachingAllocator::AcceleratorAllocatorConfig;
+  constexpr uint64_t kLeastStep = 512;
+  const uint64_t divisions = AcceleratorAllocatorConfig::roundup_power2_divisions(bytes);
+  if (divisions <= 1 || bytes <= kLeastStep * divisions) return 0;
+  const uint64_t step = (uint64_t{1} << (63 - __builtin_clzll(bytes))) / divisions;
+  return (step - bytes % step) % step;
+}
+
 // Lets PyTorch drop the tensors that other processes have finished with.
 void RunFreeMemoryCallbacks() {
   for (const std::string& name : c10::FreeCudaMemoryCallbacksRegistry()->Keys()) {
@@ -145,7 +162,7 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
   // Tensors.
 
   c10::DataPtr allocate(size_t bytes) override {
-    if (!isEnabled()) return previous_.allocate(bytes);
+    if (!IsCaching()) return previous_.allocate(bytes);
     const DeviceIndex device = c10::cuda::current_device();
     return Own(
         bytes != 0 ? Allocate(device, bytes, c10::cuda::getCurrentCUDAStream(device)) : nullptr,
@@ -155,7 +172,7 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
     return raw_alloc_with_stream(bytes, c10::cuda::getCurrentCUDAStream());
   }
   void* raw_alloc_with_stream(size_t bytes, cudaStream_t stream) override {
-    if (!isEnabled()) return previous_.raw_alloc_with_stream(bytes, stream);
+    if (!IsCaching()) return previous_.raw_alloc_with_stream(bytes, stream);
     return bytes != 0 ? Allocate(c10::cuda::current_device(), bytes, stream) : nullptr;
   }
   c10::DeleterFnPtr raw_deleter() const override { return Delete; }
@@ -283,6 +300,12 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
                            std::function<bool(cudaStream_t)> filter) override {
     std::optional<cudaStream_t> capture;
     if (IsGraphsFilter(filter)) capture = c10::cuda::getCurrentCUDAStream(device).stream();
+    if (capture.has_value() && Settings::graph_capture_record_stream_reuse()) {
+      TORCH_WARN_ONCE(
+          "Sluice ignores graph_capture_record_stream_reuse: a tensor that is given to "
+          "record_stream is not reused within its capture. Join the streams before you free it, "
+          "in place of recording it.");
+    }
     auto chooses = [filter = std::move(filter)](cudaStream_t stream) {
       bool is_chosen = false;
       DeferException([&] { is_chosen = filter(stream); });
@@ -414,6 +437,8 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
         change.reserved_bytes, c10::Device(c10::kCUDA, static_cast<DeviceIndex>(change.device)));
   }
 
+  bool IsCaching() const { return is_caching_allowed_ && isEnabled(); }
+
   int Checked(DeviceIndex device) const {
     TORCH_CHECK(device >= 0 && device < device_count_, "Invalid device argument ", int{device},
                 ": Sluice has been started for ", device_count_.load(), " devices");
@@ -422,7 +447,8 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
 
   void* Allocate(DeviceIndex device, size_t bytes, cudaStream_t stream) {
     const ContextScope scope(history_.Gather(RecordContext::STATE));
-    const Change change = engine_.Allocate(Checked(device), bytes, stream, scope.context());
+    const Change change =
+        engine_.Allocate(Checked(device), bytes, ConfiguredPadding(bytes), stream, scope.context());
     TellProfiler(change, 1);
     if (const c10::impl::PyInterpreter* sanitizer = c10::impl::GPUTrace::get_trace()) {
       (*sanitizer)
@@ -467,6 +493,8 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
   }
 
   void FreeUnusedTensors() override { DeferException(RunFreeMemoryCallbacks); }
+
+  double FirstFraction() override { return Settings::per_process_memory_fraction(); }
 
   std::vector<tensors::Owner> FindOwners(int device) override {
     using Owners = std::vector<tensors::Owner>;
@@ -514,6 +542,7 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
   tensors::Engine& engine_;
   CUDAAllocator& previous_;
   const OwnerFinder find_owners_;
+  const bool is_caching_allowed_ = c10::utils::check_env("PYTORCH_NO_CUDA_MEMORY_CACHING") != true;
   std::atomic<int> device_count_{0};
   History history_;
   std::mutex observers_mutex_;
@@ -527,10 +556,11 @@ bool HasBeenUsed(CUDAAllocator& allocator) {
   for (DeviceIndex device = 0; device < c10::cuda::device_count(); ++device) {
     const caching::DeviceStats stats = allocator.getDeviceStats(device);
     const c10::CachingAllocator::Stat& reserved = stats.reserved_bytes[0];
-    if (reserved.current > 0 || reserved.allocated > 0 ||
-        allocator.getMemoryFraction(device) != 1) {
-      return true;
-    }
+    // It keeps the fraction as a number of bytes.
+    constexpr double kRounding = 1e-6;
+    const bool has_fraction = std::abs(allocator.getMemoryFraction(device) -
+                                       Settings::per_process_memory_fraction()) > kRounding;
+    if (reserved.current > 0 || reserved.allocated > 0 || has_fraction) return true;
   }
   return false;
 }

@@ -41,6 +41,8 @@ inline caching::DeviceStats Translate(const tensors::Statistics& statistics) {
   stats.requested_bytes = Translate(statistics.requested_bytes);
   stats.reserved_bytes = Translate(statistics.reserved_bytes);
   stats.segment = Translate(statistics.plain_segments);
+  stats.inactive_split = Translate(statistics.split_holes);
+  stats.inactive_split_bytes = Translate(statistics.split_hole_bytes);
 #if SLUICE_TORCH_AT_LEAST(13)
   for (const auto& [pool, counters] : statistics.reserved_bytes_by_pool) {
     stats.reserved_bytes_by_private_pools[pool] = Translate(counters);
