@@ -1,6 +1,6 @@
 """The releases of PyTorch for which the wheel carries a layer.
 
-    torch_releases.py list                         Prints each one's version, folder, layer and flags.
+    torch_releases.py list                         Prints each version, folder, layer and flags.
     torch_releases.py layers CUDA_HEADERS FOLDER   Puts each one's layer in FOLDER.
 
 It imports the `sluice` package. The first run downloads each release's wheel, which is half a

@@ -4,6 +4,8 @@ Sluice must fit the batch that expandable segments do, and be faster at it: they
 their cache at each shortage, where Sluice stitches. It needs the GPU to itself, and `transformers`.
 """
 
+import argparse
+import ctypes
 import dataclasses
 import gc
 import multiprocessing
@@ -13,7 +15,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from torch_benchmark import ALLOCATORS, BASELINE, EXPANDABLE, SLUICE
+from torch_benchmark import ALLOCATORS, EXPANDABLE, SLUICE
 
 ROOM_BYTES = 12 << 30
 LENGTHS = [96, 224, 160, 256, 128, 240, 192, 256]
@@ -27,30 +29,28 @@ class Result:
     step_seconds: float
 
 
-def measure(allocator: str, timed_batch: int | None) -> Result:
+def measure(model_name: str, allocator: str, timed_batch: int | None) -> Result:
     """Times `timed_batch` if it fits, and otherwise the largest batch that does."""
     os.environ["PYTORCH_CUDA_ALLOC_CONF"] = ALLOCATORS[allocator]
     # PyTorch reads that as it loads.
     import torch
-    import transformers
+    import workloads
 
     if allocator == SLUICE:
         import sluice.torch
 
         sluice.torch.install()
-    torch.cuda.set_per_process_memory_fraction(ROOM_BYTES / torch.cuda.mem_get_info()[1])
     torch.backends.cuda.enable_cudnn_sdp(False)  # It builds a plan for each shape, slowly.
-    config = transformers.GPT2Config(use_cache=False)
     with torch.device("cuda"):
-        model = transformers.GPT2LMHeadModel(config).train()
+        model = workloads.PlainGpt2() if model_name == "plain" else workloads.TransformersGpt2()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
 
     def epoch(batch: int) -> float:
         start = time.perf_counter()
         for length in LENGTHS:
-            tokens = torch.randint(config.vocab_size, (batch, length), device="cuda")
+            tokens = torch.randint(workloads.GPT2_WORDS, (batch, length), device="cuda")
             with torch.autocast("cuda", torch.bfloat16):
-                loss = model(tokens, labels=tokens).loss
+                loss = model(tokens)
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
@@ -66,7 +66,15 @@ def measure(allocator: str, timed_batch: int | None) -> Result:
         except torch.OutOfMemoryError:
             return None
 
-    good, bad = 0, 64
+    # Libraries load their kernels first, and then the rest of the card is taken.
+    epochs(16, 1)
+    torch.cuda.empty_cache()
+    ballast = ctypes.c_size_t(
+        torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - ROOM_BYTES
+    )
+    if ctypes.CDLL("libcuda.so.1").cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ballast) != 0:
+        raise RuntimeError("the card has less than 12 GiB free")
+    good, bad = 16, 80
     while bad - good > 1:
         middle = (good + bad) // 2
         good, bad = (middle, bad) if epochs(middle, 2) else (good, middle)
@@ -76,12 +84,15 @@ def measure(allocator: str, timed_batch: int | None) -> Result:
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", choices=["plain", "transformers"], default="plain")
+    model = parser.parse_args().model
     results: dict[str, Result] = {}
     print(f"{'':<22}{'Largest batch':>14}{'Timed batch':>13}{'Step, ms':>10}")
-    for name in [EXPANDABLE, SLUICE, BASELINE]:
+    for name in [EXPANDABLE, SLUICE]:
         timed_batch = results[EXPANDABLE].largest_batch if results else None
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            result = results[name] = process.submit(measure, name, timed_batch).result()
+            result = results[name] = process.submit(measure, model, name, timed_batch).result()
         print(
             f"{name:<22}{result.largest_batch:>14}{result.timed_batch:>13}"
             f"{1000 * result.step_seconds:>10.1f}",

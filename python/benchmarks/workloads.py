@@ -10,6 +10,46 @@ import transformers
 Round = Callable[[int], Iterator[torch.Tensor]]
 
 
+GPT2_WORDS = 50257
+
+
+class TransformersGpt2(torch.nn.Module):  # type: ignore[misc]
+    """Gives the loss. Its logits, which it copies to float32, are most of its memory."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False))
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        return self.model(tokens, labels=tokens).loss
+
+
+class PlainGpt2(torch.nn.Module):  # type: ignore[misc]
+    """The same sizes from PyTorch's own layers, with a padded vocabulary and no dropout."""
+
+    def __init__(self, width: int = 768, words: int = 50304) -> None:
+        super().__init__()
+        nn = torch.nn
+        self.first, self.last = nn.Embedding(words, width), nn.Linear(width, words, bias=False)
+        self.layers = nn.ModuleList()
+        for _ in range(12):
+            project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+            widen = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU())
+            mlp = nn.Sequential(widen, nn.Linear(4 * width, width))
+            self.layers.append(nn.ModuleList([project, nn.Linear(width, width), mlp]))
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        functional = torch.nn.functional
+        state = self.first(tokens)
+        for project, merge, mlp in self.layers:
+            heads = project(state).view(*tokens.shape, -1, 64).transpose(1, 2).chunk(3, dim=1)
+            attended = functional.scaled_dot_product_attention(*heads, is_causal=True)
+            state = state + merge(attended.transpose(1, 2).reshape(state.shape))
+            state = state + mlp(state)
+        logits = self.last(state)
+        return functional.cross_entropy(logits.view(tokens.numel(), -1), tokens.view(-1))
+
+
 def gpt2_training() -> Round:
     """GPT-2 (124M) with AdamW and bf16 autocast, on batches of 8 with 64 to 1,024 tokens."""
     config = transformers.GPT2Config(use_cache=False)

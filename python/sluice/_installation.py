@@ -81,7 +81,7 @@ def _install(limit_bytes: int) -> None:
     if not _is_installed:
         layer = _load_layer()
         layer.sluice_torch_install.restype = ctypes.c_char_p
-        if error := layer.sluice_torch_install(_library.engine(), _find_owners):
+        if error := layer.sluice_torch_install(_library.engine(), _owner_finder):
             raise RuntimeError(f"Sluice cannot be installed: {error.decode(errors='replace')}")
         _is_installed = True
         # In a capture NCCL would register each buffer by itself, and give its peers only the first
@@ -123,7 +123,6 @@ def _load_layer() -> ctypes.CDLL:
         ) from None
 
 
-@_OwnerFinder
 def _find_owners(device: int, owners: int, add: Any) -> None:
     """For an out-of-memory message: sums the live tensors by the line that made them."""
     import torch
@@ -141,6 +140,10 @@ def _find_owners(device: int, owners: int, add: Any) -> None:
         add(owners, line.encode(errors="replace"), size, counts[line])
 
 
+# The layer keeps its address.
+_owner_finder = _OwnerFinder(_find_owners)
+
+
 def _users_line(frames: list[dict[str, Any]], pytorch: str) -> str:
     """The innermost Python frame that is not PyTorch's own, nor if possible any library's."""
     python = [frame for frame in frames if frame["filename"].endswith((".py", ">"))]
@@ -152,7 +155,7 @@ def _users_line(frames: list[dict[str, Any]], pytorch: str) -> str:
 
 
 def _is_library_or_generated(file: str) -> bool:
-    standard_library = os.path.dirname(os.__file__) + os.sep
+    standard_library = str(Path(os.__file__).parent) + os.sep
     generated = ("<eval_with_key>", "<frozen ", os.environ.get("TORCHINDUCTOR_CACHE_DIR") or "\0")
     return file.startswith((standard_library, *generated)) or any(
         part in file for part in ("-packages" + os.sep, os.sep + "torchinductor_")

@@ -544,8 +544,8 @@ class MemPoolTest(AllocatorTest):
             import torch.distributed as dist
             sluice.torch.install()
             device = torch.device("cuda", 0)
-            dist.init_process_group(
-                "nccl", f"file://{tempfile.mkdtemp()}/store", rank=0, world_size=1, device_id=device)
+            store = f"file://{tempfile.mkdtemp()}/store"
+            dist.init_process_group("nccl", store, rank=0, world_size=1, device_id=device)
             backend = dist.group.WORLD._get_backend(device)
             nccl, void, size = ctypes.CDLL("libnccl.so.2"), ctypes.c_void_p, ctypes.c_size_t
             @ctypes.CFUNCTYPE(void, size)
@@ -652,7 +652,8 @@ class ProcessTest(unittest.TestCase):
     def test_tensors_pass_both_ways_without_pidfd_getfd(self):
         result = run_alone(f"""
             import ctypes, os, struct
-            def filled(size, value): return torch.full((size,), value, dtype=torch.uint8, device="cuda")
+            def filled(size, value):
+                return torch.full((size,), value, dtype=torch.uint8, device="cuda")
 
             def forbid_pidfd_getfd():
                 rules = struct.pack("HBBI" * 4, 0x20, 0, 0, 0, 0x15, 0, 1, 438,
@@ -703,7 +704,8 @@ class ProcessTest(unittest.TestCase):
             if __name__ == "__main__":
                 tensor = torch.ones(8, device="cuda")
                 handle = torch.multiprocessing.reductions.reduce_tensor(tensor)
-                worker = torch.multiprocessing.get_context("spawn").Process(target=work, args=[handle])
+                context = torch.multiprocessing.get_context("spawn")
+                worker = context.Process(target=work, args=[handle])
                 worker.start()
                 worker.join()
                 print(tensor.max().item())

@@ -188,7 +188,8 @@ std::optional<Change> TensorAllocator::FromPostponed(Postponed& postponed, const
   constexpr size_t kMostToSearch = 64;
   std::vector<void*>& addresses = postponed.tensors;
   Stream* const lane = LaneFor(request.stream).value_or(nullptr);
-  for (size_t i = addresses.size(); i-- > 0 && addresses.size() - i <= kMostToSearch;) {
+  for (size_t back = 1; back <= std::min(addresses.size(), kMostToSearch); ++back) {
+    const size_t i = addresses.size() - back;
     void* const address = addresses[i];
     Tensor& freed = tensors_.at(address);
     if (freed.pool != nullptr || freed.lane != lane || freed.bytes != request.bytes ||

@@ -16,11 +16,11 @@ cudaError_t cudaGetLastError() { return cudaSuccess; }
 
 // c10 looks up some of the driver's functions at start-up. Each of them refuses.
 cudaError_t cudaGetDriverEntryPointByVersion(
-    const char* /*name*/, void** function, unsigned /*version*/,
+    const char* /*name*/, void** funcPtr, unsigned /*version*/,
     unsigned long long /*flags*/,  // NOLINT(google-runtime-int)
-    cudaDriverEntryPointQueryResult* result) {
-  *function = reinterpret_cast<void*>(+[] { return cudaErrorNotSupported; });
-  *result = cudaDriverEntryPointSuccess;
+    cudaDriverEntryPointQueryResult* driverStatus) {
+  *funcPtr = reinterpret_cast<void*>(+[] { return cudaErrorNotSupported; });
+  *driverStatus = cudaDriverEntryPointSuccess;
   return cudaSuccess;
 }
 
@@ -67,8 +67,8 @@ cudaError_t cudaMemcpyAsync(void* /*to*/, const void* /*from*/, size_t /*bytes*/
   return cudaErrorInvalidValue;
 }
 
-cudaError_t cudaMemcpyPeerAsync(void* to, int /*to_device*/, const void* from, int /*from_device*/,
-                                size_t bytes, cudaStream_t /*stream*/) {
-  std::memcpy(to, from, bytes);
+cudaError_t cudaMemcpyPeerAsync(void* dst, int /*to_device*/, const void* src, int /*from_device*/,
+                                size_t count, cudaStream_t /*stream*/) {
+  std::memcpy(dst, src, count);
   return cudaSuccess;
 }
