@@ -13,6 +13,7 @@ tools/wheel "$scratch" --noshow_progress --show_result=0
 compiler=$(tools/environments/install build)/bin/x86_64-conda-linux-gnu-g++
 toolkit=$(tools/bazel info output_base)/external/sluice_cuda
 CXX=$compiler CUDA_HOME=$toolkit PYTHONPATH=$scratch/site:tools "$python" -B python/tests/wheel_test.py
+PYTHONPATH=$scratch/site "$python" -B python/tests/safetensors_test.py
 
 python/tests/layer/build.sh "$scratch/site" "$scratch/layers"
 for test in "$scratch"/layers/*/layer_test; do

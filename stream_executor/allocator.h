@@ -11,6 +11,7 @@
 #include "absl/base/attributes.h"
 #include "absl/base/optimization.h"
 #include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -134,6 +135,10 @@ struct AllocatorStats {
   uint64_t moved_bytes = 0;
   // Requests that have been refused for lack of memory so far.
   uint64_t refusals = 0;
+  // The part of `bytes_in_use` that is asleep, and so not in `pool_bytes`.
+  uint64_t sleeping_bytes = 0;
+  // The host's memory that holds a pool's contents, for its sleep.
+  uint64_t host_copy_bytes = 0;
 };
 
 // Hands out one kind of one device's memory in stream order: a block is ready for the work that is
@@ -295,6 +300,17 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   // For a destructor: the address and size of each raw block that was never freed.
   std::vector<std::pair<void*, uint64_t>> TakeRawBlocks();
 
+  // For memory that is taken apart from any DoAllocate. It treats `attempt` as it would that: it
+  // tries again, and writes the report. `attempt` may correct the request's size.
+  absl::Status TakeMemory(Request& request, absl::FunctionRef<absl::Status()> attempt);
+  // `bytes` is a whole number of elements, aligned for them.
+  template <typename T>
+  static Buffer<T> Retype(Buffer<std::byte> bytes) {
+    internal::Slot* const slot = bytes.slot_.release();
+    return Buffer<T>({bytes.data(), {slot, slot != nullptr ? slot->generation() : 0, bytes.kind()}},
+                     bytes.size() / sizeof(T));
+  }
+
   // For Sluice's own allocators. Each argument lasts as long as this object.
   void SetFastPath(internal::FastPath& fast_path) { open_path_ = fast_path_ = &fast_path; }
   void SetStitcher(internal::Stitcher* stitcher) { stitcher_ = stitcher; }
@@ -343,7 +359,11 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   absl::StatusOr<Granted> CheckAndAllocate(Request request, uint64_t element_alignment,
                                            Stream& stream, Holder holder);
   absl::StatusOr<Granted> AllocateAndReport(const Request& request, Stream& stream, Holder holder);
-  absl::StatusOr<Granted> AllocatePatiently(Request request, Stream& stream, Holder holder);
+  // It uses up the request's `wait_for_frees`.
+  absl::Status TryPatiently(Request& request, bool is_for_adaptor,
+                            absl::FunctionRef<absl::Status()> attempt);
+  // Counts a refusal, and tells the listeners.
+  absl::Status ReportIfRefusal(const Request& request, const absl::Status& status);
   absl::StatusOr<Granted> AllocateAndRecord(const Request& request, Stream& stream, Holder holder);
   absl::Status OutOfMemory(const Request& request);
   // Gives a block in the ledger a slot. `home` is null for one that belongs to no stream.

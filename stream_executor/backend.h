@@ -11,6 +11,7 @@
 
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -118,6 +119,12 @@ class StreamBackend {
   // Orders later work after the event's record as of now. The event may be another device's.
   virtual absl::Status WaitFor(EventBackend& event) = 0;
 
+  // Optional. Holds later work back until the host has raised `count` to `least`, modulo 2^32. It
+  // is registered memory, and the stream is not capturing. No other stream is held up.
+  virtual absl::Status WaitForCount(const std::atomic<uint32_t>& /*count*/, uint32_t /*least*/) {
+    return absl::UnimplementedError("the device cannot wait for another process");
+  }
+
   virtual absl::StatusOr<bool> IsIdle() = 0;
   virtual absl::Status Synchronize() = 0;
 
@@ -166,6 +173,13 @@ class ExecutorBackend {
   // No pending work uses the memory. May wait for unrelated work.
   virtual absl::Status Free(MemoryKind kind, void* address, uint64_t bytes) = 0;
 
+  // These two are optional. They make the caller's memory like that of kind kPinned, and undo that,
+  // which is as for Free. AlreadyExists if any of it is registered.
+  virtual absl::Status RegisterHostMemory(void* /*address*/, uint64_t /*bytes*/) {
+    return absl::UnimplementedError("the device cannot register host memory");
+  }
+  virtual absl::Status UnregisterHostMemory(void* /*address*/) { return absl::OkStatus(); }
+
   // These two are optional. The VirtualMemory lives as long as this object.
   virtual absl::StatusOr<VirtualMemory*> GetVirtualMemory() {
     return absl::UnimplementedError("the device has no virtual memory");
@@ -193,6 +207,15 @@ class ExecutorBackend {
                                       uint64_t bytes) {
     return stream.Copy(destination, source, bytes);
   }
+
+  struct FileRead {
+    void* destination = nullptr;
+    uint64_t offset = 0;
+    uint64_t bytes = 0;
+  };
+  // For Stream::CopyFromFile. `stream` is idle, and this returns once the bytes have arrived.
+  virtual absl::Status CopyFromFile(StreamBackend& stream, int file,
+                                    absl::Span<const FileRead> reads);
 
   // Optional. Blocks until the device has finished all the work that it has now, on other
   // libraries' streams too. It disturbs no capture.

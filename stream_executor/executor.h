@@ -3,12 +3,15 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <type_traits>
+#include <utility>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
+#include "absl/types/span.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/device_description.h"
@@ -91,6 +94,22 @@ class Executor {
     return Buffer<T>(memory, count);
   }
 
+  // Pins the caller's own memory, which must be writable, and gives it as a Buffer of kind kPinned.
+  // AlreadyExists if any of it is registered.
+  //
+  // Unpinning waits for the whole device, so after the Buffer is dropped that is left to a later
+  // call. The memory must last until then: until Sluice drops `owner`, or Synchronize has returned
+  // with no other thread adding work.
+  template <typename T>
+  absl::StatusOr<Buffer<T>> RegisterHostMemory(absl::Span<T> memory,
+                                               std::shared_ptr<const void> owner = nullptr) {
+    static_assert(!std::is_const_v<T>, "the memory is const");
+    SLUICE_ASSIGN_OR_RETURN(
+        const auto block,
+        RegisterUntyped(memory.data(), memory.size() * sizeof(T), std::move(owner)));
+    return Buffer<T>(block, memory.size());
+  }
+
   // For allocators: driver memory that nothing tracks or observes. `bytes` is not zero. No pending
   // work may use a region that is freed, and on CUDA freeing waits for the whole device.
   absl::StatusOr<void*> AllocateRegion(MemoryKind kind, uint64_t bytes);
@@ -125,6 +144,9 @@ class Executor {
   absl::StatusOr<std::unique_ptr<Event>> NewEvent(bool timing);
   absl::StatusOr<internal::UntypedBuffer> AllocateUntyped(uint64_t bytes, MemoryKind kind,
                                                           SourceLocation location);
+
+  absl::StatusOr<internal::UntypedBuffer> RegisterUntyped(void* address, uint64_t bytes,
+                                                          std::shared_ptr<const void> owner);
 
   const int ordinal_;
   const std::unique_ptr<internal::ExecutorCore> core_;

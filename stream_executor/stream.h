@@ -29,6 +29,12 @@ namespace internal {
 class Capture;
 }  // namespace internal
 
+// The bytes of a file from `offset` on, as many as fill `destination`.
+struct FilePart {
+  uint64_t offset = 0;
+  DeviceMemory<std::byte> destination;
+};
+
 // A queue of work for one device. Work runs in the order it was enqueued, and in no particular
 // order against other streams. A call returns without waiting for its work unless it says so.
 //
@@ -94,6 +100,20 @@ class Stream {
                           {destination.data(), destination.size() * sizeof(T), Access::kWrite},
                           location);
   }
+
+  // Fills `destination` from a regular file, with no copy of it on the host. Runs after the
+  // stream's earlier work, and returns once it is done. A file that is too short is OutOfRange, and
+  // nothing is written. If a read fails, the destination's contents are undefined.
+  template <typename T>
+  absl::Status CopyFromFile(const std::string& path, uint64_t offset,
+                            const DeviceMemory<T>& destination,
+                            SourceLocation location = SourceLocation::Current()) {
+    static_assert(!std::is_const_v<T>, "the destination is const");
+    return CopyFromFile(path, {FilePart{offset, destination.AsBytes()}}, location);
+  }
+  // The same for many parts, which keeps the link busy from one to the next.
+  absl::Status CopyFromFile(const std::string& path, absl::Span<const FilePart> parts,
+                            SourceLocation location = SourceLocation::Current());
 
   // Sets every element to `value`.
   template <typename T>

@@ -59,6 +59,10 @@ class VirtualMemory {
                                                   uint64_t /*bytes*/) {
     return absl::UnimplementedError("the device cannot take pages from another process");
   }
+  // As Map, but a write faults.
+  virtual absl::Status MapReadOnly(void* /*address*/, absl::Span<const PhysicalPage> /*pages*/) {
+    return absl::UnimplementedError("the device cannot map pages for reading only");
+  }
 };
 
 }  // namespace sluice

@@ -15,13 +15,18 @@ sluice_library(
 
 sluice_library(
     name = "memory_pool",
-    hdrs = ["memory_pool.h"],
+    hdrs = [
+        "growable_buffer.h",
+        "memory_pool.h",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":paged_allocator",
         "//common_runtime/allocator/paged",  # keep
         "//stream_executor",
+        "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
     ],
 )
@@ -53,6 +58,7 @@ sluice_library(
 sluice_library(
     name = "pool_headers",
     hdrs = [
+        "growable_buffer.h",
         "memory_pool.h",
         "paged_allocator.h",
         "pinned_allocator.h",
@@ -62,7 +68,9 @@ sluice_library(
     deps = [
         ":sub_allocator",
         "//stream_executor",
+        "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
     ],
 )
@@ -234,12 +242,14 @@ sluice_library(
     testonly = True,
     srcs = [
         "debug/debug_allocator_test.cc",
+        "growable_buffer_test.cc",
         "memory_pool_test.cc",
         "monitoring_test.cc",
         "out_of_memory_test.cc",
         "paged_allocator_test.cc",
         "paged_graph_test.cc",
         "pinned_allocator_test.cc",
+        "sleep_test.cc",
     ],
     deps = [
         ":allocator_fixture",

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -52,10 +53,11 @@ class AsyncAllocator final : public Allocator {
         std::move(uses), accounts_.stats().pool_bytes,
         [pool = std::move(pool_), frees = std::move(frees_), leftovers] {
           for (void* address : leftovers) {
-            const absl::StatusOr<StreamPoint> freed = frees.Enqueue(
-                {}, [&](StreamBackend& stream) { return pool->Free(address, stream); });
-            internal::LogIfError("Freeing a raw block",
-                                 freed.ok() ? freed->Wait() : freed.status());
+            const auto freed = frees.Enqueue(
+                address, {}, [&](StreamBackend& stream) { return pool->Free(address, stream); });
+            internal::LogIfError("Freeing a raw block", freed.ok()
+                                                            ? freed->value_or(StreamPoint()).Wait()
+                                                            : freed.status());
           }
         });
   }
@@ -89,9 +91,10 @@ class AsyncAllocator final : public Allocator {
     auto free_block = [&](StreamBackend& stream) {
       return pool_->Free(internal::ToPointer(block.start), stream);
     };
-    const absl::StatusOr<StreamPoint> freed = frees_.Enqueue(last_uses, free_block);
+    const auto freed = frees_.Enqueue(address, last_uses, free_block);
+    const std::optional<StreamPoint> end = freed.value_or(std::nullopt);
     internal::MutexLock lock(mutex_);
-    for (const StreamPoint use : freed.ok() ? StreamPoints{*freed} : last_uses) {
+    for (const StreamPoint use : end.has_value() ? StreamPoints{*end} : last_uses) {
       internal::KeepLatest(last_frees_, use);
     }
     return freed.status();

@@ -68,6 +68,7 @@ sluice_library(
     deps = [
         ":error",
         ":native_allocator",
+        "//common_runtime/allocator:memory_pool",
         "//common_runtime/runtime:error_reference",
         "//stream_executor",
         "//stream_executor/base",
@@ -75,6 +76,8 @@ sluice_library(
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
     ],
     alwayslink = True,
 )
@@ -99,6 +102,7 @@ sluice_library(
     ],
     target_compatible_with = REQUIRES_CUDA,
     deps = [
+        "//common_runtime/allocator:memory_pool",
         "//common_runtime/allocator:paged_allocator",
         "//stream_executor",
         "//stream_executor/base",
@@ -116,6 +120,7 @@ sluice_library(
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
     ],
 )
 
@@ -136,7 +141,7 @@ sluice_library(
         "//common_runtime/allocator:memory_pool",
         "//common_runtime/allocator:sub_allocator",
         "//common_runtime/allocator/paged",
-        "//common_runtime/sharing:page_exchange",
+        "//common_runtime/sharing:exchange",
         "//common_runtime/trace",
         "//common_runtime/trace:trace_recorder",
         "//stream_executor",
@@ -150,11 +155,13 @@ sluice_library(
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:btree",
         "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/memory",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
         "@abseil-cpp//absl/time",
         "@abseil-cpp//absl/types:span",
     ],
@@ -167,7 +174,7 @@ sluice_test(
     deps = [
         ":native_stream_fixture",
         ":tensors",
-        "//common_runtime/sharing:page_exchange",
+        "//common_runtime/sharing:exchange",
         "//stream_executor",
         "//stream_executor/base",
         "//stream_executor/testing",
@@ -201,6 +208,7 @@ sluice_test(
     deps = [
         ":native_allocator",
         ":native_stream_fixture",
+        "//common_runtime/allocator:memory_pool",
         "//stream_executor/library/memory",
         "//stream_executor/testing",
         "//stream_executor/testing:fake_fixture",

@@ -99,6 +99,31 @@ class InteropGpuTest : public test::DeviceTest, public testing::WithParamInterfa
   Buffer<uint8_t> witness_;
 };
 
+TEST_P(InteropGpuTest, APoolSleepsAfterItsStreamsWorkAndWakes) {
+  sluice_pool* const pool = sluice_pool_create(0, "weights");
+  CUstream stream = Create();
+  void* const block = sluice_pool_alloc(pool, kBytes, stream);
+  ASSERT_NE(block, nullptr) << sluice_last_error();
+  Delay(stream);
+  Set(block, 4, stream);
+  EXPECT_NE(sluice_pool_sleep(pool, 3, stream), 0);
+  ASSERT_EQ(sluice_pool_sleep(pool, SLUICE_KEEP, stream), 0) << sluice_last_error();
+  size_t held = 1;
+  EXPECT_EQ(sluice_memory_usage(0, nullptr, &held), 0);
+  EXPECT_EQ(held, 0);
+  EXPECT_EQ(sluice_pool_alloc(pool, 1, stream), nullptr);
+  EXPECT_NE(sluice_pool_destroy(pool), 0);
+
+  ASSERT_EQ(sluice_pool_wake(pool, 0), 0) << sluice_last_error();
+  CopyToWitness(block, stream);
+  sluice_pool_free(pool, block, stream);
+  EXPECT_EQ(sluice_pool_destroy(pool), 0);
+  CU(StreamSynchronize, 2000, stream);
+  EXPECT_THAT(Download(witness_), testing::Each(4));
+  Destroy(stream);
+  sluice_take_error(nullptr);
+}
+
 TEST_P(InteropGpuTest, AStreamDestroyedWithAFreePendingKeepsItsBlock) {
   CUstream stream = Create();
   void* const block = Allocate(stream);

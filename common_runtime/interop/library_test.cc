@@ -51,7 +51,9 @@ TEST(LibraryTest, ExportsItsInterfaceAndNothingElse) {
                              "sluice_free_announced", "sluice_announce_capture_begin",
                              "sluice_announce_capture_end", "sluice_announce_stream_destroy",
                              "sluice_trim", "sluice_memory_usage", "sluice_last_error",
-                             "sluice_last_error_code", "sluice_take_error", "sluice_set_error"));
+                             "sluice_last_error_code", "sluice_take_error", "sluice_set_error",
+                             "sluice_pool_create", "sluice_pool_destroy", "sluice_pool_alloc",
+                             "sluice_pool_free", "sluice_pool_sleep", "sluice_pool_wake"));
 }
 
 TEST(LibraryTest, AMissingDeviceGivesNullAndAMessageOnThatThreadAlone) {
@@ -66,6 +68,15 @@ TEST(LibraryTest, AMissingDeviceGivesNullAndAMessageOnThatThreadAlone) {
   std::thread([] { EXPECT_STREQ(sluice_last_error(), ""); }).join();
   EXPECT_EQ(sluice_take_error(nullptr), code);
   EXPECT_STREQ(sluice_last_error(), "");
+}
+
+TEST(LibraryTest, AMissingPoolIsAnError) {
+  EXPECT_EQ(sluice_pool_create(1000, "weights"), nullptr);
+  EXPECT_NE(sluice_pool_sleep(nullptr, SLUICE_KEEP, nullptr), 0);
+  EXPECT_THAT(sluice_last_error(), testing::HasSubstr("the pool is null"));
+  EXPECT_EQ(sluice_pool_alloc(nullptr, 1, nullptr), nullptr);
+  EXPECT_EQ(sluice_pool_destroy(nullptr), 0);
+  sluice_take_error(nullptr);
 }
 
 TEST(LibraryTest, AForkedChildIsRefused) {

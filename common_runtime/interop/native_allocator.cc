@@ -7,13 +7,15 @@
 #include <optional>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "absl/base/optimization.h"
 #include "absl/functional/function_ref.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common_runtime/allocator/paged_allocator.h"
+#include "absl/strings/string_view.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/interop/capture.h"
 #include "common_runtime/interop/foreign_streams.h"
 #include "cuda.h"
@@ -52,12 +54,24 @@ constexpr int kRoundsForGraphs = 6;
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<NativeAllocator>> NativeAllocator::Create(
-    Executor& executor, const PagedOptions& options) {
+absl::StatusOr<std::unique_ptr<NativeAllocator>> NativeAllocator::Create(Executor& executor) {
   const cuda::Context* context = cuda::ContextOwner::ContextOf(executor);
   if (context == nullptr) return cuda::NotCudaError(executor);
-  SLUICE_ASSIGN_OR_RETURN(auto pool, CreatePagedAllocator(executor, options));
+  SLUICE_ASSIGN_OR_RETURN(auto pool, CreateMemoryPool(executor));
   return absl::WrapUnique(new NativeAllocator(executor, *context, std::move(pool)));
+}
+
+absl::StatusOr<std::shared_ptr<NativeAllocator>> NativeAllocator::CreateSibling(
+    absl::string_view name) {
+  SLUICE_ASSIGN_OR_RETURN(auto pool, pool_->CreateSibling(name, {.is_long_lived = true}));
+  siblings_.Add(pool);
+  return absl::WrapUnique(new NativeAllocator(executor_, context_, std::move(pool)));
+}
+
+std::vector<std::shared_ptr<MemoryPool>> NativeAllocator::ListPools() {
+  std::vector<std::shared_ptr<MemoryPool>> pools = siblings_.Live();
+  pools.push_back(pool_);
+  return pools;
 }
 
 template <typename Call>
@@ -125,6 +139,17 @@ absl::Status NativeAllocator::Free(void* address, CUstream handle) {
     if (const std::optional<TrackedBlock> block = tracked_.Take(address)) RecordUnknownUse(*block);
   }
   return status;
+}
+
+absl::Status NativeAllocator::Sleep(Contents contents, CUstream handle) {
+  if (!pool_->is_asleep()) {
+    const cuda::RelaxedScope scope(context_);
+    SLUICE_RETURN_IF_ERROR(scope.status());
+    SLUICE_ASSIGN_OR_RETURN(const bool in_capture, IsInCapture(context_.driver(), handle));
+    if (in_capture) return absl::FailedPreconditionError("Sleep: the stream is capturing");
+    SLUICE_RETURN_IF_ERROR(context_.driver().Call(&Driver::StreamSynchronize, handle));
+  }
+  return pool_->Sleep({contents});
 }
 
 absl::Status NativeAllocator::AdoptDetached(ForeignStream& entry, CUstream handle, uint64_t id) {

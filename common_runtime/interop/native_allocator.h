@@ -4,18 +4,21 @@
 #include <cstdint>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common_runtime/allocator/paged_allocator.h"
+#include "absl/strings/string_view.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/interop/capture_pools.h"
 #include "common_runtime/interop/foreign_streams.h"
 #include "cuda.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/mutex.h"
+#include "stream_executor/base/weak_list.h"
 #include "stream_executor/core/memory/tracked_blocks.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/executor.h"
@@ -32,10 +35,13 @@ namespace sluice::internal {
 class NativeAllocator {
  public:
   // `executor` is CUDA's.
-  static absl::StatusOr<std::unique_ptr<NativeAllocator>> Create(Executor& executor,
-                                                                 const PagedOptions& options = {});
+  static absl::StatusOr<std::unique_ptr<NativeAllocator>> Create(Executor& executor);
+  // Another, whose pool is a long-lived sibling of this one's.
+  absl::StatusOr<std::shared_ptr<NativeAllocator>> CreateSibling(absl::string_view name);
+  // The pools of those that are alive, and this one's.
+  std::vector<std::shared_ptr<MemoryPool>> ListPools();
 
-  Allocator& pool() const { return *pool_; }
+  MemoryPool& pool() const { return *pool_; }
 
   // `bytes` is not zero, and `address` is not null.
   absl::StatusOr<void*> Allocate(uint64_t bytes, CUstream handle);
@@ -56,6 +62,9 @@ class NativeAllocator {
     return path != nullptr && path->TryDeallocateRaw(address, *stream);
   }
 
+  // After the work that `handle` has now.
+  absl::Status Sleep(Contents contents, CUstream handle);
+
   absl::Status BeginCapture();
   absl::Status EndCapture();
   void ForgetStream(CUstream handle);
@@ -64,7 +73,8 @@ class NativeAllocator {
   static constexpr AllocateOptions kOptions{};
   static constexpr SourceLocation kOwner{"sluice_alloc", 0};
 
-  NativeAllocator(Executor& executor, const cuda::Context& context, std::shared_ptr<Allocator> pool)
+  NativeAllocator(Executor& executor, const cuda::Context& context,
+                  std::shared_ptr<MemoryPool> pool)
       : executor_(executor),
         context_(context),
         pool_(std::move(pool)),
@@ -100,7 +110,8 @@ class NativeAllocator {
 
   Executor& executor_;
   const cuda::Context& context_;
-  const std::shared_ptr<Allocator> pool_;
+  const std::shared_ptr<MemoryPool> pool_;
+  WeakList<MemoryPool> siblings_;
   TrackedBlocks& tracked_;
   CapturePools captures_;
   ForeignStreams streams_;

@@ -1,5 +1,6 @@
 #include "common_runtime/interop/native_allocator.h"
 
+#include <chrono>
 #include <cstdint>
 #include <future>
 #include <memory>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/interop/native_stream_fixture.h"
 #include "cuda.h"
 #include "gtest/gtest.h"
@@ -85,6 +87,27 @@ TEST_P(NativeAllocatorTest, ABusyBlockGoesToItsOwnStreamAtOnceAndToAnotherLater)
     ASSERT_EQ(FAKE_CUDA(StreamSynchronize, 2000)(stream), CUDA_SUCCESS);
     EXPECT_EQ(Allocate(other), block);
   }
+}
+
+TEST_P(NativeAllocatorTest, ASiblingSleepsAfterTheStreamsWork) {
+  ASSERT_OK_AND_ASSIGN(const auto weights, allocator_->CreateSibling("weights"));
+  CUstream stream = Create();
+  ASSERT_OK_AND_ASSIGN(void* const block, weights->Allocate(kPage, stream));
+  BeginCapture(stream);
+  EXPECT_ERROR(weights->Sleep(Contents::kKeep, stream), kFailedPrecondition, "capturing");
+  EXPECT_EQ(FAKE_CUDA(GraphDestroy, 10000)(EndCapture(stream)), CUDA_SUCCESS);
+
+  std::promise<void> release = Stall(stream);
+  ASSERT_EQ(FAKE_CUDA(MemsetD8Async, 3020)(reinterpret_cast<CUdeviceptr>(block), 4, 1, stream),
+            CUDA_SUCCESS);
+  std::thread sleeper([&] { EXPECT_OK(weights->Sleep(Contents::kKeep, stream)); });
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  release.set_value();
+  sleeper.join();
+  EXPECT_EQ(allocator_->pool().source_stats().held_bytes, 0);
+  ASSERT_OK(weights->pool().Wake());
+  EXPECT_EQ(*static_cast<char*>(block), 4);
+  EXPECT_OK(weights->Free(block, stream));
 }
 
 TEST_P(NativeAllocatorTest, EachThreadsDefaultStreamIsItsOwn) {

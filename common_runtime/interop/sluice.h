@@ -1,9 +1,9 @@
 // Sluice's C interface: the paged allocator, on the caller's own CUDA streams.
 //
-// Each device has one pool, made on first use and never destroyed. `device` is a CUDA ordinal, and
-// `stream` is one of that device's primary context, the default streams included. Every function is
-// thread-safe, leaves the thread's context as it found it, and must not be called from a CUDA host
-// callback. A failure becomes the thread's error: see sluice_error.h.
+// Each device has a default pool, made on first use and never destroyed. `device` is a CUDA
+// ordinal, and `stream` is one of that device's primary context, the default streams included.
+// Every function is thread-safe, leaves the thread's context as it found it, and must not be called
+// from a CUDA host callback. A failure becomes the thread's error: see sluice_error.h.
 //
 // A null `stream` means what it does to CUDA in the calling file: the legacy default stream, or the
 // thread's own under `nvcc --default-stream per-thread`. To a caller that finds these functions
@@ -56,8 +56,37 @@ int sluice_announce_stream_destroy(int device, struct CUstream_st* stream);
 // Gives the driver back the memory that is free and known to be out of use. It waits for the device
 // only if that includes a block from before a capture that was freed during it.
 int sluice_trim(int device);
-// Either pointer may be null.
+// Of all the device's pools. Either pointer may be null.
 int sluice_memory_usage(int device, size_t* bytes_in_use, size_t* bytes_held);
+
+// A pool with pages of its own, which can sleep. It takes the device's other pools' free pages when
+// the card is full, as they take its.
+typedef struct sluice_pool sluice_pool;  // NOLINT(modernize-use-using): this is C.
+
+// Null on failure. `name` is for messages.
+sluice_pool* sluice_pool_create(int device, const char* name);
+// It fails, and the pool stays, unless every block has been freed. Null is ignored.
+int sluice_pool_destroy(sluice_pool* pool);
+// As sluice_alloc and sluice_free. A sleeping pool refuses the first.
+void* sluice_pool_alloc(sluice_pool* pool, size_t bytes, struct CUstream_st* stream);
+void sluice_pool_free(sluice_pool* pool, void* address, struct CUstream_st* stream);
+
+// What becomes of a pool's contents when it sleeps. The last says that nothing has written to them
+// since it woke, so that a copy which the host has kept need not be made again.
+enum {
+  SLUICE_KEEP = 0,
+  SLUICE_DISCARD = 1,
+  SLUICE_UNCHANGED = 2
+};  // NOLINT(performance-enum-size)
+
+// Waits for the work that `stream` has now, and then gives the driver the pool's pages. As for a
+// free, the caller orders other streams' uses before that. Until it wakes, work that touches its
+// blocks faults. If the host has no room for the contents, the pool is as it was.
+int sluice_pool_sleep(sluice_pool* pool, int contents, struct CUstream_st* stream);
+// Puts pages and contents back at the same addresses, so that pointers and graphs work again. If
+// they do not fit, the pool sleeps on with nothing lost. Unless `keeps_host_copy` is zero, the
+// host's copy is kept and pinned for the next sleep. Sleeping or waking twice does nothing.
+int sluice_pool_wake(sluice_pool* pool, int keeps_host_copy);
 
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
 
@@ -85,6 +114,21 @@ static inline int sluice_internal_announce_stream_destroy(int device, struct CUs
   return sluice_announce_stream_destroy(device, sluice_internal_stream(stream));
 }
 
+static inline void* sluice_internal_pool_alloc(sluice_pool* pool, size_t bytes,
+                                               struct CUstream_st* stream) {
+  return sluice_pool_alloc(pool, bytes, sluice_internal_stream(stream));
+}
+static inline void sluice_internal_pool_free(sluice_pool* pool, void* address,
+                                             struct CUstream_st* stream) {
+  sluice_pool_free(pool, address, sluice_internal_stream(stream));
+}
+static inline int sluice_internal_pool_sleep(sluice_pool* pool, int contents,
+                                             struct CUstream_st* stream) {
+  return sluice_pool_sleep(pool, contents, sluice_internal_stream(stream));
+}
+#define sluice_pool_alloc sluice_internal_pool_alloc
+#define sluice_pool_free sluice_internal_pool_free
+#define sluice_pool_sleep sluice_internal_pool_sleep
 #define sluice_alloc sluice_internal_alloc
 #define sluice_free sluice_internal_free
 #define sluice_alloc_announced sluice_internal_alloc_announced

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <future>
 #include <memory>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -19,7 +20,9 @@
 #include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/interop/native_allocator.h"
 #include "common_runtime/runtime/runtime_fixture.h"
-#include "common_runtime/sharing/page_exchange.h"
+#include "common_runtime/sharing/exporter.h"
+#include "common_runtime/sharing/shared_event.h"
+#include "common_runtime/sharing/shared_memory.h"
 #include "cuda.h"
 #include "stream_executor/base/messages.h"
 #include "stream_executor/blas.h"
@@ -35,7 +38,7 @@ namespace {
 template <typename T>
 absl::Status ExpectEnds(Stream& stream, const DeviceMemory<T>& view, T expected) {
   for (const uint64_t index : {uint64_t{0}, view.size() - 1}) {
-    T value{};
+    std::remove_const_t<T> value{};
     SLUICE_RETURN_IF_ERROR(stream.CopyToHost(*view.Slice(index, 1), absl::MakeSpan(&value, 1)));
     if (value != expected) return absl::DataLossError("a result is wrong");
   }
@@ -74,16 +77,73 @@ absl::Status DeviceMemoryRequest(Session& s) {
   return Exercise(s, *allocator);
 }
 
-absl::Status PageExchangeRequest(Session& s) {
-  SLUICE_ASSIGN_OR_RETURN(VirtualMemory* const memory, s.stream->executor().GetVirtualMemory());
-  SLUICE_ASSIGN_OR_RETURN(const PhysicalPage page,
-                          memory->CreateExportablePage(memory->granularity()));
-  const absl::Cleanup release = [&] {
-    internal::LogIfError("Releasing", memory->ReleasePage(page));
-  };
-  SLUICE_ASSIGN_OR_RETURN(const auto server, internal::PageServer::Start());
-  SLUICE_ASSIGN_OR_RETURN(const auto offer, server->Publish(*memory, {page}));
-  return internal::ImportedPages::Fetch(offer->ticket(), *memory).status();
+// Two pools take turns with all of a limit, and the first keeps its contents.
+absl::Status SleepRequest(Session& s) {
+  constexpr uint64_t kBytes = 2 << 20;
+  SLUICE_ASSIGN_OR_RETURN(const auto other, CreateMemoryPool(s.stream->executor(), {kBytes}));
+  SLUICE_ASSIGN_OR_RETURN(const auto pool, other->CreateSibling("weights"));
+  SLUICE_ASSIGN_OR_RETURN(const auto weights, pool->Allocate<char>(kBytes, *s.stream));
+  const DeviceMemory<char> end = *weights.Slice(kBytes - 8, 8);
+  SLUICE_RETURN_IF_ERROR(s.side_stream->WaitFor(*s.stream));
+  SLUICE_RETURN_IF_ERROR(s.side_stream->Fill(end, 'w'));
+  SLUICE_RETURN_IF_ERROR(pool->Sleep());
+  SLUICE_RETURN_IF_ERROR(other->Allocate<char>(kBytes, *s.stream).status());
+  SLUICE_RETURN_IF_ERROR(s.stream->Synchronize());
+  SLUICE_RETURN_IF_ERROR(pool->Wake({.keeps_host_copy = true}));
+  SLUICE_RETURN_IF_ERROR(pool->Sleep({Contents::kUnchanged}));
+  SLUICE_RETURN_IF_ERROR(pool->Wake());
+  return ExpectEnds(*s.stream, end, 'w');
+}
+
+absl::Status GrowthRequest(Session& s) {
+  constexpr uint64_t kPage = 2 << 20;
+  SLUICE_ASSIGN_OR_RETURN(const auto pool, CreateMemoryPool(s.stream->executor()));
+  SLUICE_ASSIGN_OR_RETURN(auto cache, pool->AllocateGrowable<char>(8 * kPage, *s.stream));
+  SLUICE_RETURN_IF_ERROR(cache.Resize(8, *s.stream));
+  SLUICE_RETURN_IF_ERROR(s.stream->Fill(cache.view(), 'k'));
+  SLUICE_RETURN_IF_ERROR(cache.Resize(3 * kPage, *s.stream));
+  SLUICE_RETURN_IF_ERROR(s.stream->Fill(*cache.view().Slice(2 * kPage, 8), 'v'));
+  SLUICE_RETURN_IF_ERROR(cache.Resize(8, *s.stream));
+  return ExpectEnds(*s.stream, cache.view(), 'k');
+}
+
+// The process imports its own buffer and event.
+absl::Status SharingRequest(Session& s) {
+  Executor& executor = s.stream->executor();
+  SLUICE_ASSIGN_OR_RETURN(const auto importer, CreateMemoryPool(executor));
+  SLUICE_ASSIGN_OR_RETURN(const auto pool,
+                          importer->CreateSibling("shared", {.is_shareable = true}));
+  SLUICE_ASSIGN_OR_RETURN(const auto buffer, pool->AllocateApart<char>(8, *s.stream));
+  SLUICE_ASSIGN_OR_RETURN(const Exporter exporter, Exporter::Create());
+  SLUICE_ASSIGN_OR_RETURN(const Export offer,
+                          exporter.Share(*pool, buffer, {.is_read_only = true}));
+  SLUICE_ASSIGN_OR_RETURN(const ExportedEvent written, exporter.CreateEvent());
+  SLUICE_ASSIGN_OR_RETURN(const auto shared,
+                          SharedMemory::Import(offer.ticket(), *importer, *s.side_stream));
+  SLUICE_ASSIGN_OR_RETURN(const auto ready, ImportedEvent::Import(written.ticket(), executor));
+  SLUICE_RETURN_IF_ERROR(s.stream->Fill(buffer, 's'));
+  SLUICE_RETURN_IF_ERROR(written.Record(*s.stream));
+  SLUICE_RETURN_IF_ERROR(ready.OrderBefore(*s.side_stream));
+  SLUICE_ASSIGN_OR_RETURN(const auto view, shared.View<const char>());
+  return ExpectEnds<const char>(*s.side_stream, view, 's');
+}
+
+absl::Status FileRequest(Session& s) {
+  // The first byte of any program.
+  constexpr char kElfMagic = 0x7f;
+  SLUICE_ASSIGN_OR_RETURN(const auto buffer, s.device->Allocate<char>(1, *s.stream));
+  SLUICE_RETURN_IF_ERROR(s.stream->CopyFromFile("/proc/self/exe", 0, buffer));
+  return ExpectEnds(*s.stream, buffer, kElfMagic);
+}
+
+absl::Status RegistrationRequest(Session& s) {
+  Executor& executor = s.stream->executor();
+  const auto text = std::make_shared<std::vector<char>>(8, 'r');
+  SLUICE_ASSIGN_OR_RETURN(const auto registered,
+                          executor.RegisterHostMemory(absl::MakeSpan(*text), text));
+  SLUICE_ASSIGN_OR_RETURN(const auto huge, executor.Allocate<char>(2 << 20, MemoryKind::kPinned));
+  SLUICE_RETURN_IF_ERROR(s.stream->Copy(registered, *huge.Slice(0, 8)));
+  return ExpectEnds(*s.stream, *huge.Slice(0, 8), 'r');
 }
 
 absl::Status PinnedRequest(Session& s) {
@@ -118,21 +178,20 @@ absl::Status StitchRequest(Session& s) {
 // Two pools take turns with all of a limit, the second with a raw block that two streams use.
 absl::Status SiblingRequest(Session& s) {
   constexpr uint64_t kBytes = 4 << 20;
-  constexpr AllocateOptions kPatient{.wait_for_frees = absl::Seconds(10)};
   SLUICE_ASSIGN_OR_RETURN(const auto first, CreateMemoryPool(s.stream->executor(), {kBytes}));
   SLUICE_ASSIGN_OR_RETURN(const auto second, first->CreateSibling("second"));
   {
     SLUICE_ASSIGN_OR_RETURN(const auto block, first->Allocate<char>(kBytes, *s.stream));
     SLUICE_RETURN_IF_ERROR(s.stream->Fill(*block.Slice(0, 8), 'a'));
   }
-  SLUICE_ASSIGN_OR_RETURN(void* const raw, second->AllocateRaw(kBytes, *s.stream, kPatient));
+  SLUICE_ASSIGN_OR_RETURN(void* const raw, second->AllocateRaw(kBytes, *s.stream));
   const auto view = DeviceMemory<char>::Adopt(static_cast<char*>(raw), 8);
   SLUICE_RETURN_IF_ERROR(second->RecordRawUse(raw, *s.side_stream));
   SLUICE_RETURN_IF_ERROR(s.side_stream->WaitFor(*s.stream));
   SLUICE_RETURN_IF_ERROR(s.side_stream->Fill(view, 'b'));
   SLUICE_RETURN_IF_ERROR(ExpectEnds(*s.side_stream, view, 'b'));
   SLUICE_RETURN_IF_ERROR(second->DeallocateRaw(raw, *s.stream));
-  return first->Allocate<char>(kBytes, *s.stream, kPatient).status();
+  return first->Allocate<char>(kBytes, *s.stream).status();
 }
 
 template <typename T>
@@ -284,7 +343,11 @@ absl::Span<const Scenario> FaultScenarios() {
       {"Paged", "", DeviceMemoryRequest},
       {"Stitching", kSmall, StitchRequest, /*needs_pages=*/true},
       {"Siblings", "", SiblingRequest},
-      {"PageExchange", "", PageExchangeRequest},
+      {"Sleep", "", SleepRequest, /*needs_pages=*/true},
+      {"Growth", "", GrowthRequest, /*needs_pages=*/true},
+      {"Sharing", "", SharingRequest, /*needs_pages=*/true},
+      {"Files", "", FileRequest},
+      {"Registration", "", RegistrationRequest},
       {"Bfc", "allocator: BFC allow_growth: true", DeviceMemoryRequest},
       {"Async", "allocator: ASYNC", DeviceMemoryRequest},
       {"Passthrough", "allocator: PASSTHROUGH", DeviceMemoryRequest},

@@ -39,7 +39,7 @@ constexpr CUresult kFaults[] = {CUDA_ERROR_UNKNOWN, CUDA_ERROR_OUT_OF_MEMORY,
                                 CUDA_ERROR_ILLEGAL_ADDRESS};
 
 // The figure in docs/failures.md. How often a stream is polled varies a little from run to run.
-constexpr int kLeastFaults = kUnderAsan ? 7'000 : 13'000;
+constexpr int kLeastFaults = kUnderAsan ? 9'000 : 20'000;
 
 // Sluice makes each release once. If the driver refuses it, that is logged, and FakeCuda::Finish
 // then reports exactly that object, with whatever the object keeps alive.
@@ -62,11 +62,13 @@ constexpr RefusedRelease kRefusedReleases[] = {
      "cuMemPoolDestroy: a block is not freed\n"
      "cuDevicePrimaryCtxRelease: leaked 1 allocations\nleaked 1 pools"},
     {"cuMemFreeHost", "cuDevicePrimaryCtxRelease: leaked 1 allocations"},
+    {"cuMemHostUnregister", "cuDevicePrimaryCtxRelease: leaked 1 allocations"},
     {"cuMemPoolDestroy", "leaked 1 pools"},
     {"cuMemRelease", "leaked 1 pages"},
     {"cuMemUnmap",
      "cuMemAddressFree: a page is still mapped in the reservation\n"
      "leaked 1 pages\nleaked 1 reservations"},
+    {"cuMemUnmap", "leaked 1 pages\nleaked 1 reservations"},
     {"cuModuleUnload", "cuDevicePrimaryCtxRelease: leaked 1 modules"},
     {"cuStreamDestroy", "cuDevicePrimaryCtxRelease: leaked 1 streams"},
     {"cublasDestroy_v2", "cuDevicePrimaryCtxRelease: leaked 1 cuBLAS handles"},

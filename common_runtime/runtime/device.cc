@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/device/device_id.h"
 #include "common_runtime/device/device_id_utils.h"
 #include "common_runtime/device/device_name.h"
@@ -120,6 +121,16 @@ absl::StatusOr<std::shared_ptr<Allocator>> Device::GetAllocator() {
   };
   SLUICE_ASSIGN_OR_RETURN(const auto* stack, parts_->allocator.Get("GetAllocator", make));
   return stack->outermost;
+}
+
+absl::StatusOr<std::shared_ptr<MemoryPool>> Device::CreatePool(absl::string_view name,
+                                                               const SiblingOptions& options) {
+  SLUICE_RETURN_IF_ERROR(GetAllocator().status());
+  if (const std::shared_ptr<MemoryPool>& pool = parts_->allocator.TryGet()->pool) {
+    return pool->CreateSibling(name, options);
+  }
+  return absl::FailedPreconditionError(
+      "CreatePool needs `allocator: PAGED`, with no unified memory");
 }
 
 absl::StatusOr<std::shared_ptr<Allocator>> Device::GetPinnedAllocator() {

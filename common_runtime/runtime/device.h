@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/device/device_id.h"
 #include "stream_executor/allocate_options.h"
 #include "stream_executor/allocator.h"
@@ -76,6 +77,11 @@ class Device {
 
   // The allocator behind Allocate, inside any debug wrappers.
   absl::StatusOr<std::shared_ptr<Allocator>> GetAllocator();
+  // A sibling of that allocator's pool, under this device's limit and outside the debug wrappers,
+  // for memory that sleeps, grows or is shared. Its `source_stats` are the whole device's.
+  // FailedPrecondition unless the options choose the paged allocator, with no unified memory.
+  absl::StatusOr<std::shared_ptr<MemoryPool>> CreatePool(absl::string_view name,
+                                                         const SiblingOptions& options = {});
   // For the card's streams. Its limit and statistics are those of all the Runtime's devices. At the
   // limit it unpins the other cards' idle regions, which waits for those cards.
   absl::StatusOr<std::shared_ptr<Allocator>> GetPinnedAllocator();

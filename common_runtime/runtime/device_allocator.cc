@@ -11,8 +11,8 @@
 #include "common_runtime/allocator/async_allocator.h"
 #include "common_runtime/allocator/bfc_allocator.h"
 #include "common_runtime/allocator/guard_allocator.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/nan_reset_allocator.h"
-#include "common_runtime/allocator/paged_allocator.h"
 #include "common_runtime/allocator/passthrough_allocator.h"
 #include "common_runtime/allocator/sub_allocator.h"
 #include "common_runtime/allocator/unified_allocator.h"
@@ -65,16 +65,20 @@ absl::StatusOr<uint64_t> FixedLimit(Executor& executor, const OptionsProto& opti
   return limit_bytes != 0 ? std::min(limit_bytes, room) : room;
 }
 
+bool HasPages(const OptionsProto& options) {
+  return options.allocator() == OptionsProto::PAGED && !options.experimental().use_unified_memory();
+}
+
 absl::StatusOr<std::shared_ptr<Allocator>> CreatePool(Executor& executor,
                                                       const OptionsProto& options,
                                                       uint64_t limit_bytes,
                                                       uint64_t headroom_bytes) {
   const bool unified = options.experimental().use_unified_memory();
-  if (options.allocator() == OptionsProto::PAGED && !unified) {
+  if (HasPages(options)) {
     const uint64_t most = executor.description().memory_bytes - headroom_bytes;
-    return CreatePagedAllocator(
-        executor, {.limit_bytes = limit_bytes != 0 ? std::min(limit_bytes, most) : most,
-                   .headroom_bytes = headroom_bytes});
+    return CreateMemoryPool(executor,
+                            {.limit_bytes = limit_bytes != 0 ? std::min(limit_bytes, most) : most,
+                             .headroom_bytes = headroom_bytes});
   }
   SLUICE_ASSIGN_OR_RETURN(const uint64_t limit,
                           FixedLimit(executor, options, limit_bytes, headroom_bytes));
@@ -104,6 +108,7 @@ absl::StatusOr<DeviceAllocator> CreateDeviceAllocator(Executor& executor,
   DeviceAllocator stack;
   SLUICE_ASSIGN_OR_RETURN(stack.outermost,
                           CreatePool(executor, options, limit_bytes, setup.headroom_bytes));
+  if (HasPages(options)) stack.pool = std::static_pointer_cast<MemoryPool>(stack.outermost);
   // On the pool itself, so that it has the blocks as the pool placed them.
   if (const std::string& path = options.debug().snapshot_path(); !path.empty()) {
     SLUICE_RETURN_IF_ERROR(SaveSnapshotsOf(*stack.outermost, {.path = path}));

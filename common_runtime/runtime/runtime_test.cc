@@ -71,6 +71,20 @@ TEST_F(RuntimeTest, ListsEveryCardAndHoldsNoMemory) {
   EXPECT_GE(FreeBytes() + kDriverSlack, free_before);
 }
 
+TEST_F(RuntimeTest, APoolOfADeviceIsUnderItsLimitUntilItSleeps) {
+  ASSERT_OK(Start("experimental { virtual_devices { memory_limit_mb: 16 } }"));
+  ASSERT_OK_AND_ASSIGN(const auto pool, device_->CreatePool("weights"));
+  ASSERT_OK_AND_ASSIGN(const auto weights, pool->Allocate<std::byte>(16 * kMiB, *stream_));
+  EXPECT_ERROR(device_->Allocate<std::byte>(1, *stream_), kResourceExhausted, "limit of 16.00 MiB");
+  ASSERT_OK(pool->Sleep());
+  EXPECT_OK(device_->Allocate<std::byte>(16 * kMiB, *stream_));
+}
+
+TEST_F(RuntimeTest, OnlyThePagedAllocatorHasPools) {
+  ASSERT_OK(Start("allocator: PASSTHROUGH"));
+  EXPECT_ERROR(device_->CreatePool("weights"), kFailedPrecondition, "PAGED");
+}
+
 TEST_F(RuntimeTest, FindsADeviceByIdNameOrUuid) {
   ASSERT_OK(Start("experimental { num_virtual_devices_per_gpu: 2 }"));
   Device* second = runtime_->devices()[1];

@@ -11,6 +11,8 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
     3: ValueError,
     5: FileNotFoundError,
     7: PermissionError,
+    8: MemoryError,
+    11: ValueError,
 }
 
 

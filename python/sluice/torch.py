@@ -13,13 +13,16 @@ import ctypes
 import dataclasses
 import operator
 import os
+import threading
+import weakref
 from collections.abc import Iterator
+from typing import Literal
 
 import torch
 
-from sluice import _installation, _library
+from sluice import _installation, _library, _safetensors
 
-__all__ = ["Stats", "install", "record_trace", "stats"]
+__all__ = ["Pool", "Stats", "install", "record_trace", "stats"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,6 +38,10 @@ class Stats:
     largest_allocation_bytes: int
     moved_bytes: int
     """Moved so far from holes to where a request needed them."""
+    sleeping_bytes: int = 0
+    """In pools that are asleep, and so in neither `bytes_in_use` nor `pool_bytes`."""
+    host_copy_bytes: int = 0
+    """The host's memory that holds pools' contents."""
 
 
 def install(*, limit_bytes: int = 0) -> None:
@@ -73,14 +80,145 @@ def record_trace(
     disturb the block, and is raised at its end.
     """
     ordinal = _ordinal(device)
-    name = os.fsencode(path)
-    if b"\0" in name:
-        raise ValueError("the path has a null character")
-    _library.call("start_trace", ordinal, name)
+    _library.call("start_trace", ordinal, _to_c_string(path))
     try:
         yield
     finally:
         _library.call("stop_trace", ordinal)
+
+
+class Pool:
+    """Memory on one device that can give its pages back to the card, and keep its addresses.
+
+        weights = sluice.torch.Pool("weights")
+        with weights:
+            model = Model().cuda()
+        weights.sleep()
+        weights.wake()
+
+    The tensors and graphs that a thread makes in the block go to the pool, and so do those of a
+    backward pass that it runs there. Blocks may nest. The memory lasts as long as they do.
+
+    PyTorch does not ask before it uses a tensor, so using one that sleeps is a CUDA fault.
+    """
+
+    def __init__(self, name: str, device: torch.device | str | int | None = None) -> None:
+        """`name` is for messages. The device is by default the current one."""
+        self.name = name
+        self.device = torch.device("cuda", _ordinal(device))
+        pool = ctypes.c_uint64()
+        _library.call("create_pool", self.device.index, _to_c_string(name), ctypes.byref(pool))
+        self._handle = (self.device.index, pool)
+        weakref.finalize(self, _library.call, "release_pool", *self._handle).atexit = False
+
+    def __reduce__(self) -> str:
+        raise TypeError("a Pool cannot be copied or pickled. Send its tensors instead.")
+
+    def __enter__(self) -> "Pool":
+        _library.call("enter_pool", *self._handle)
+        if not _entered.pools:
+            # Otherwise a thread of autograd's, which is in no pool, would run the backward pass.
+            _entered.settings.enter_context(torch.autograd.set_multithreading_enabled(False))
+        _entered.pools.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _library.call("leave_pool", *self._handle)
+        _entered.pools.remove(self)
+        if not _entered.pools:
+            _entered.settings.close()
+
+    @property
+    def is_asleep(self) -> bool:
+        answer = ctypes.c_bool()
+        _library.call("is_asleep", *self._handle, ctypes.byref(answer))
+        return answer.value
+
+    def sleep(self, contents: Literal["keep", "discard", "unchanged"] = "keep") -> None:
+        """Waits for the device, and gives it the pool's memory. Sleeping again does nothing.
+
+        Args:
+            contents: "keep" copies them to the host, and "discard" leaves them undefined.
+                "unchanged" keeps them too, and says that nothing has written to them since the pool
+                woke, so that a copy which the host has kept need not be made again.
+
+        Raises:
+            MemoryError: The host has no room for the contents. The pool is as it was.
+            RuntimeError: A graph is being captured, or another process has one of the tensors.
+        """
+        if contents not in _CONTENTS:
+            raise ValueError(f"contents must be one of {_CONTENTS}, not {contents!r}")
+        _library.call("sleep", *self._handle, _CONTENTS.index(contents))
+
+    def wake(self, *, keep_host_copy: bool = False) -> None:
+        """Brings the memory back, so that tensors and graphs work again.
+
+        Args:
+            keep_host_copy: Keeps and pins the host's copy, which makes later cycles quicker.
+
+        Raises:
+            torch.OutOfMemoryError: It does not fit. The pool sleeps on, and has lost nothing.
+        """
+        try:
+            _library.call("wake", *self._handle, int(bool(keep_host_copy)))
+        except MemoryError as error:
+            raise torch.OutOfMemoryError(
+                f"CUDA out of memory. Tried to wake the pool {self.name!r}.\n{error}"
+            ) from None
+
+    def load_safetensors(self, path: str | os.PathLike[str]) -> dict[str, torch.Tensor]:
+        """Reads a safetensors file into new tensors of the pool, which are ready on any stream.
+
+        Raises:
+            ValueError: The file is cut off or malformed, or has a type that PyTorch lacks.
+        """
+        name = _to_c_string(path)
+        entries = _safetensors.read_header(path)
+        with self, torch.cuda.device(self.device):
+            if torch.cuda.is_current_stream_capturing():
+                raise RuntimeError("a file cannot be loaded while a graph is being captured")
+            # One large request takes large pages, in a fraction of the time of many.
+            torch.empty(sum(entry.size for entry in entries), dtype=torch.uint8, device=self.device)
+            tensors = {
+                entry.name: torch.empty(entry.shape, dtype=_dtype_of(entry), device=self.device)
+                for entry in entries
+            }
+            # Its work may be using the memory's earlier tensors.
+            torch.cuda.current_stream().synchronize()
+        parts = [n for e in entries for n in (e.offset, tensors[e.name].data_ptr(), e.size)]
+        array = (ctypes.c_uint64 * len(parts))(*parts)
+        _library.call(
+            "copy_from_file", self.device.index, name, array, ctypes.c_uint64(len(entries))
+        )
+        return tensors
+
+
+# In the order of the engine's Contents.
+_CONTENTS = ("keep", "discard", "unchanged")
+
+
+class _Entered(threading.local):
+    def __init__(self) -> None:
+        # The pools that the thread is in, which this keeps alive.
+        self.pools: list[Pool] = []
+        self.settings = contextlib.ExitStack()
+
+
+_entered = _Entered()
+
+
+def _dtype_of(entry: _safetensors.Entry) -> torch.dtype:
+    if not hasattr(torch, entry.dtype):
+        raise ValueError(f"{entry.name!r} is of {entry.dtype}, which this PyTorch lacks")
+    dtype: torch.dtype = getattr(torch, entry.dtype)
+    return dtype
+
+
+def _to_c_string(text: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise ValueError(f"{text!r} has a null character")
+    return encoded
 
 
 def _ordinal(device: torch.device | str | int | None) -> int:

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <cstdint>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -43,5 +45,17 @@ class Deadline {
 // most an eighth of the wait or a millisecond, whichever is less, and what the system adds to a
 // sleep.
 absl::Status PollUntil(const Deadline& deadline, absl::FunctionRef<absl::StatusOr<bool>()> is_done);
+
+// Whether a count that may wrap around has come to `least`.
+inline bool HasReached(uint32_t count, uint32_t least) {
+  return static_cast<int32_t>(count - least) >= 0;
+}
+
+// Polls until it has.
+inline void AwaitCount(const std::atomic<uint32_t>& count, uint32_t least) {
+  PollUntil(Deadline(absl::InfiniteDuration()), [&] {
+    return HasReached(count, least);
+  }).IgnoreError();
+}
 
 }  // namespace sluice::internal

@@ -62,6 +62,12 @@ class Recovery {
 // Thread-safe. Only CatchUp may make a driver call.
 class Outcomes {
  public:
+  // `context` is a literal, which goes before a failure's message. A wait for another process's
+  // event is an operation too.
+  explicit Outcomes(const char* context = "an earlier collective has failed") : context_(context) {}
+
+  const char* context() const { return context_; }
+
   // Says how `operation` has ended. If it has succeeded, so have the earlier ones.
   void Note(uint64_t operation, const absl::Status& outcome) {
     if (!outcome.ok()) return failure_.Update(outcome);
@@ -84,6 +90,7 @@ class Outcomes {
   }
 
  private:
+  const char* const context_;
   FirstFailure failure_;
   std::atomic<uint64_t> succeeded_{0};
   Recovery recovery_;

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <string>
 
+#include "absl/status/status.h"
 #include "gtest/gtest.h"
 
 namespace sluice::internal {
@@ -24,6 +25,16 @@ TEST(PhysicalMemoryTest, WhatIsUsableIsTheSmallerOfTheMachinesAndTheContainers) 
       EXPECT_EQ(UsableMemoryBytes(root), machine_bytes) << file << ": " << no_limit;
     }
   }
+}
+
+TEST(PhysicalMemoryTest, AContainerHasNoRoomForWhatItCannotDrop) {
+  const std::string root = testing::TempDir() + "/full_cgroup";
+  std::filesystem::create_directories(root);
+  EXPECT_TRUE(absl::IsResourceExhausted(CheckHostHasRoom(uint64_t{1} << 60, root)));
+  std::ofstream(root + "/memory.max") << "10000\n";
+  std::ofstream(root + "/memory.stat") << "anon 5000\nfile 4000\nshmem 1000\n";
+  EXPECT_TRUE(CheckHostHasRoom(4000, root).ok());
+  EXPECT_TRUE(absl::IsResourceExhausted(CheckHostHasRoom(4001, root)));
 }
 
 }  // namespace

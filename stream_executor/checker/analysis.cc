@@ -31,6 +31,9 @@ void Analysis::ApplyNow(const Operation& operation, const void* device) {
                           ordering_.FindStrand(operation.stream));
     case OperationKind::kReuse:
       return memory_.Reuse(operation.accesses[0], operation.tag, Site::Of(operation), strand());
+    case OperationKind::kSleep:
+      for (const MemoryAccess& memory : operation.accesses) memory_.ForgetUses(memory);
+      return;
     case OperationKind::kRelease:
       return memory_.Release(operation.accesses[0]);
 

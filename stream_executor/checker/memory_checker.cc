@@ -50,6 +50,10 @@ void MemoryChecker::Free(const MemoryAccess& memory, SharedSite site,
   blocks_.Free(range, std::move(site));
 }
 
+void MemoryChecker::ForgetUses(const MemoryAccess& memory) {
+  history_.EraseIf(Range::Of(memory), [](const Use& /*use*/) { return true; });
+}
+
 void MemoryChecker::Reuse(const MemoryAccess& memory, absl::string_view tag, const SharedSite& site,
                           Strand strand) {
   const Range range = Range::Of(memory);

@@ -33,6 +33,8 @@ class MemoryChecker {
   // A capture has been given `memory`. Every launch follows the uses that an earlier Buffer there
   // had outside graphs.
   void EndLoans(const MemoryAccess& memory);
+  // For memory whose work is known to have finished.
+  void ForgetUses(const MemoryAccess& memory);
   void Release(const MemoryAccess& memory);
 
   // `step` is its strand's latest.

@@ -39,6 +39,7 @@ sluice_library(
         "executor_test.cc",
         "gemm_test.cc",
         "graph_test.cc",
+        "host_transfer_test.cc",
         "kernel_test.cc",
         "memory_test.cc",
         "pool_test.cc",

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
 #include "absl/numeric/bits.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -375,24 +376,47 @@ absl::StatusOr<Allocator::Granted> Allocator::AllocateAndRecord(const Request& r
 
 absl::StatusOr<Allocator::Granted> Allocator::AllocateAndReport(const Request& request,
                                                                 Stream& stream, Holder holder) {
-  absl::StatusOr<Granted> granted = AllocatePatiently(request, stream, holder);
-  // Without a report, a refusal is not final.
-  if (!granted.ok() && !GetOutOfMemoryReport(granted.status()).has_value()) return granted;
-  if (!granted.ok()) ++refusals_;
+  Granted granted;
+  Request patient = request;
+  const absl::Status status = TryPatiently(patient, holder == Holder::kAdaptor, [&] {
+    SLUICE_ASSIGN_OR_RETURN(granted, AllocateAndRecord(patient, stream, holder));
+    return absl::OkStatus();
+  });
+  if (!status.ok()) return ReportIfRefusal(request, status);
   if (!sink_->active()) return granted;
-  AllocationEvent event{.bytes = request.bytes,
-                        .held_bytes = GetHeldBytes(),
-                        .tag = request.options.tag,
-                        .location = request.location};
-  if (!granted.ok()) return sink_->NoteRefusal(event, granted.status());
-  if (granted->slot != nullptr) granted->slot->MarkReported();
-  event.address = granted->address;
-  sink_->NoteAllocation(event, CoreOf(stream).timeline());
+
+  if (granted.slot != nullptr) granted.slot->MarkReported();
+  sink_->NoteAllocation({.address = granted.address,
+                         .bytes = request.bytes,
+                         .held_bytes = GetHeldBytes(),
+                         .tag = request.options.tag,
+                         .location = request.location},
+                        CoreOf(stream).timeline());
   return granted;
 }
 
-absl::StatusOr<Allocator::Granted> Allocator::AllocatePatiently(Request request, Stream& stream,
-                                                                Holder holder) {
+absl::Status Allocator::ReportIfRefusal(const Request& request, const absl::Status& status) {
+  // Without a report, a refusal is not final.
+  if (!GetOutOfMemoryReport(status).has_value()) return status;
+  ++refusals_;
+  if (!sink_->active()) return status;
+  return sink_->NoteRefusal({.bytes = request.bytes,
+                             .held_bytes = GetHeldBytes(),
+                             .tag = request.options.tag,
+                             .location = request.location},
+                            status);
+}
+
+absl::Status Allocator::TakeMemory(Request& request, absl::FunctionRef<absl::Status()> attempt) {
+  const absl::Status status = TryPatiently(request, /*is_for_adaptor=*/false, [&] {
+    const internal::Caches::InsideAllocator inside;
+    return attempt();
+  });
+  return ReportIfRefusal(request, status);
+}
+
+absl::Status Allocator::TryPatiently(Request& request, bool is_for_adaptor,
+                                     absl::FunctionRef<absl::Status()> attempt) {
   const uint64_t extent = std::max(request.bytes, request.options.alignment);
   if (extent > kLargestRequest) return OutOfMemory(request);
   if (kind_ != MemoryKind::kPinned && !is_listed_.load(std::memory_order_relaxed) &&
@@ -401,7 +425,6 @@ absl::StatusOr<Allocator::Granted> Allocator::AllocatePatiently(Request request,
   }
 
   internal::Caches& caches = CoreOf(executor_).caches;
-  const bool is_for_adaptor = holder == Holder::kAdaptor;
   // Polls, because nothing signals that a stream has caught up or that the card has room again.
   absl::Duration& patience = request.options.wait_for_frees;
   for (absl::Duration pause = absl::Microseconds(50);;
@@ -411,26 +434,26 @@ absl::StatusOr<Allocator::Granted> Allocator::AllocatePatiently(Request request,
         may_wait ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
     CoreOf(executor_).reclaimer.RunDeferred();
     const uint64_t shrinks_before = caches.shrinks();
-    absl::StatusOr<Granted> allocation = AllocateAndRecord(request, stream, holder);
-    if (allocation.ok()) return allocation;
+    absl::Status status = attempt();
+    if (status.ok()) return status;
     // Memory that a failed device was using never comes free.
-    SLUICE_RETURN_IF_ERROR(CoreOf(stream).device().CheckUsable("Allocate"));
-    if (!absl::IsResourceExhausted(allocation.status())) return allocation;
-    if (internal::TentativeRequest::is_active()) return allocation;
+    SLUICE_RETURN_IF_ERROR(CoreOf(executor_).device.CheckUsable("Allocate"));
+    if (!absl::IsResourceExhausted(status)) return status;
+    if (internal::TentativeRequest::is_active()) return status;
     const bool is_within_limit = extent <= GetStats().limit_bytes;
     if (is_within_limit && kind_ != MemoryKind::kPinned) {
       // Only the outermost allocator shrinks caches, and the refusal is not final before it has.
-      if (is_for_adaptor && caches.CanShrink()) return allocation;
+      if (is_for_adaptor && caches.CanShrink()) return status;
       caches.Shrink();
       if (caches.shrinks() != shrinks_before) continue;
     }
     // An error that has a report comes from an inner allocator that has finished trying.
-    if (GetOutOfMemoryReport(allocation.status()).has_value()) return allocation;
+    if (GetOutOfMemoryReport(status).has_value()) return status;
     const bool awaits_streams =
-        patience == absl::ZeroDuration() && internal::IsPendingMemoryError(allocation.status());
+        patience == absl::ZeroDuration() && internal::IsPendingMemoryError(status);
     if (!(may_wait || awaits_streams) || !is_within_limit) return OutOfMemory(request);
     // Only the outermost allocator waits, so that no adaptor holds anything meanwhile.
-    if (is_for_adaptor) return allocation;
+    if (is_for_adaptor) return status;
     // An allocator at its limit asks the device nothing, and would not learn that it has failed.
     SLUICE_RETURN_IF_ERROR(executor_.CheckHealth());
     std::this_thread::sleep_for(
@@ -453,7 +476,7 @@ absl::Status Allocator::OutOfMemory(const Request& request) {
 
   return internal::Diagnose(
       {.requested_bytes = request.bytes,
-       .bytes_in_use = now.bytes_in_use,
+       .bytes_in_use = now.bytes_in_use - now.sleeping_bytes,
        .pool_bytes = now.pool_bytes,
        .limit_bytes = now.limit_bytes,
        .largest_free_block_bytes = now.largest_free_block_bytes,

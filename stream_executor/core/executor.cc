@@ -4,7 +4,9 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/base/no_destructor.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
@@ -18,6 +20,7 @@
 #include "stream_executor/base/fork.h"
 #include "stream_executor/base/health.h"
 #include "stream_executor/base/messages.h"
+#include "stream_executor/base/spin_lock.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/device/device_link.h"
 #include "stream_executor/core/device/observer_list.h"
@@ -144,6 +147,53 @@ absl::StatusOr<internal::UntypedBuffer> Executor::AllocateUntyped(uint64_t bytes
   internal::Slot& slot = core_->slots.NewSlot({.description = block, .release = release}, nullptr);
   core_->device.observers().NotifyOfBuffer(slot, block, {StreamId{}, location});
   return internal::UntypedBuffer{address, {&slot, slot.generation(), kind}};
+}
+
+namespace {
+
+// For memory that a driver has refused to unpin: it would take whatever came there later for that.
+void KeepForGood(std::shared_ptr<const void> owner) {
+  static internal::SpinLock lock;
+  static absl::NoDestructor<std::vector<std::shared_ptr<const void>>> kept;
+  const internal::SpinLockHolder holder(lock);
+  kept->push_back(std::move(owner));
+}
+
+}  // namespace
+
+absl::StatusOr<internal::UntypedBuffer> Executor::RegisterUntyped(
+    void* address, uint64_t bytes, std::shared_ptr<const void> owner) {
+  constexpr char kName[] = "RegisterHostMemory";
+  SLUICE_RETURN_IF_ERROR(core_->device.CheckUsable(kName));
+  if (bytes == 0) return internal::UntypedBuffer{nullptr, {nullptr, 0, MemoryKind::kPinned}};
+  if (address == nullptr)
+    return absl::InvalidArgumentError("RegisterHostMemory: the address is null");
+  // Dropped registrations must not pile up on a device that is never idle, and may be of this
+  // memory.
+  core_->reclaimer.RunDeferred();
+  core_->reclaimer.ReleaseRetired();
+  absl::Status status = backend_.RegisterHostMemory(address, bytes);
+  if (absl::IsAlreadyExists(status) && core_->reclaimer.pending_bytes() > 0) {
+    core_->reclaimer.ReleaseMemory();
+    status = backend_.RegisterHostMemory(address, bytes);
+  }
+  SLUICE_RETURN_IF_ERROR(internal::WithContext(kName, status));
+
+  auto release = [this, bytes, owner = std::move(owner)](void* start,
+                                                         const StreamPoints& last_uses) mutable {
+    core_->reclaimer.Retire(last_uses, bytes, [this, start, bytes, owner = std::move(owner)] {
+      const absl::Status unregistered = backend_.UnregisterHostMemory(start);
+      internal::LogIfError("Unregistering host memory", unregistered);
+      if (!unregistered.ok()) KeepForGood(owner);
+      core_->device.observers().NotifyOfRelease(start, bytes);
+    });
+  };
+  // It has contents already, so to observers it is memory that another library has allocated.
+  internal::Slot& slot = core_->slots.NewSlot({.description = {address, bytes, MemoryKind::kPinned},
+                                               .release = std::move(release),
+                                               .is_observed = false},
+                                              nullptr);
+  return internal::UntypedBuffer{address, {&slot, slot.generation(), MemoryKind::kPinned}};
 }
 
 absl::StatusOr<void*> Executor::AllocateRegion(MemoryKind kind, uint64_t bytes) {

@@ -17,6 +17,7 @@
 #include "stream_executor/backend.h"
 #include "stream_executor/base/caller.h"
 #include "stream_executor/base/fork.h"
+#include "stream_executor/base/messages.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/base/unique_id.h"
 #include "stream_executor/buffer.h"
@@ -25,6 +26,7 @@
 #include "stream_executor/core/graph/capture.h"
 #include "stream_executor/core/graph/graph_memory.h"
 #include "stream_executor/core/memory/slot_table.h"
+#include "stream_executor/core/memory/territories.h"
 #include "stream_executor/core/order/reclaimer.h"
 #include "stream_executor/core/order/stream_errors.h"
 #include "stream_executor/core/order/timeline.h"
@@ -62,7 +64,9 @@ void KeepForWorkOf(internal::Reclaimer& reclaimer, Timeline& stream, const Share
 class Version {
  public:
   Version(internal::ExecutorCore& parts, internal::GraphContents contents)
-      : parts_(parts), contents_(std::move(contents)) {}
+      : parts_(parts),
+        contents_(std::move(contents)),
+        claims_(contents_.claims.begin(), contents_.claims.end()) {}
   Version(const Version&) = delete;
   Version& operator=(const Version&) = delete;
 
@@ -103,7 +107,17 @@ class Version {
       const internal::Issuer& issuer = slot->issuer();
       if (issuer.home() != &timeline) issuer.table().AddUser(*slot, timeline);
     }
+    for (const auto& [territories, range] : claims_) territories->NoteUser(range.start, timeline);
     users_.push_back(&timeline);
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckClaims() const {
+    for (const auto& [territories, range] : claims_) {
+      if (const absl::Status status = territories->Check(range); ABSL_PREDICT_FALSE(!status.ok())) {
+        return internal::WithContext("a block that it names", status);
+      }
+    }
     return absl::OkStatus();
   }
 
@@ -116,6 +130,8 @@ class Version {
 
   internal::ExecutorCore& parts_;
   internal::GraphContents contents_;
+  // A copy that is quicker to walk.
+  const absl::InlinedVector<internal::Territories::Claim, 2> claims_;
   absl::InlinedVector<Timeline*, 4> users_;
 };
 
@@ -270,10 +286,12 @@ absl::Status Graph::Launch(Stream& stream, SourceLocation location) {
   std::shared_ptr<const Version> observed;
   {
     internal::MutexLock lock(state_->mutex);
+    const Timeline::Call call(core.timeline());
     Version& version = *state_->version;
     if (ABSL_PREDICT_FALSE(!version.HasUser(core.timeline()))) {
       SLUICE_RETURN_IF_ERROR(version.AddUser(core));
     }
+    SLUICE_RETURN_IF_ERROR(core.Explain(kName, version.CheckClaims()));
     const std::shared_ptr<std::atomic<bool>>& skips = version.contents().skips_tasks;
     auto launch = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_->mutex) {
       return skips == nullptr ? state_->backend->Launch(stream.backend())

@@ -44,12 +44,14 @@ namespace {
 
 using internal::Capture;
 using internal::CoreOf;
+using internal::Coverage;
 using internal::DeviceLink;
 using internal::Operand;
 using internal::OperandSpan;
 using internal::Prerequisites;
 using internal::Reach;
 using internal::StreamCore;
+using internal::Timeline;
 using SharedKernel = std::shared_ptr<const internal::LoadedKernel>;
 using PageableCopy = decltype(&ExecutorBackend::CopyToPageable);
 
@@ -126,6 +128,7 @@ absl::Status CopyBytes(StreamCore& core, absl::string_view name, const Operand& 
   }
   destination.range.bytes = bytes;
   const Operand operands[] = {source, destination};
+  const Timeline::Call call(core.timeline());
   SLUICE_RETURN_IF_ERROR(core.Prepare(name, location, operands, Reach::kAnyDevice));
   if (bytes == 0) return absl::OkStatus();
   if (internal::Overlap(source.range, destination.range)) {
@@ -169,7 +172,8 @@ ABSL_ATTRIBUTE_NOINLINE absl::Status LaunchWithChecks(StreamCore& core, const Sh
             "a block holds at most %d threads",
             grid.x, grid.y, grid.z, block.x, block.y, block.z, core.max_threads_per_block())));
   }
-  SLUICE_RETURN_IF_ERROR(core.Prepare(name, config.location, operands, Reach::kPeers));
+  SLUICE_RETURN_IF_ERROR(
+      core.Prepare(name, config.location, operands, Reach::kPeers, Coverage::kPartial));
   SLUICE_RETURN_IF_ERROR(
       core.Explain(name, core.backend().Launch(*kernel->backend, config, arguments)));
   SLUICE_RETURN_IF_ERROR(core.KeepIfCapturing(kernel));
@@ -182,7 +186,7 @@ ABSL_ATTRIBUTE_NOINLINE absl::Status LaunchWithChecks(StreamCore& core, const Sh
 const std::string& Stream::name() const { return CoreOf(*this).given_name(); }
 
 StreamPoint Stream::Now() const {
-  internal::Timeline& timeline = CoreOf(*this).timeline();
+  Timeline& timeline = CoreOf(*this).timeline();
   return internal::PointOn(&timeline, timeline.Now());
 }
 
@@ -191,9 +195,10 @@ StreamPoint Stream::Now() const {
 absl::Status Stream::LaunchUntyped(const SharedKernel& kernel, const LaunchConfig& config,
                                    void** arguments, OperandSpan operands) {
   StreamCore& core = CoreOf(*this);
+  const Timeline::Call call(core.timeline());
   bool routine = kernel != nullptr && &kernel->executor == &core.parts() &&
                  core.device().IsRoutine() && IsValidShape(config, core.max_threads_per_block()) &&
-                 !is_capturing();
+                 !is_capturing() && !core.parts().slots.territories().has_sleepers();
   for (const Operand& operand : operands) routine = routine && core.IsPrepared(operand);
   if (ABSL_PREDICT_FALSE(!routine))
     return LaunchWithChecks(core, kernel, config, arguments, operands);
@@ -234,6 +239,7 @@ absl::Status Stream::CopyToPageable(const Operand& source, MemoryAccess destinat
 absl::Status Stream::FillUntyped(const Operand& destination, absl::Span<const std::byte> pattern,
                                  SourceLocation location) {
   StreamCore& core = CoreOf(*this);
+  const Timeline::Call call(core.timeline());
   SLUICE_RETURN_IF_ERROR(core.Prepare("Fill", location, {&destination, 1}, Reach::kPeers));
   if (destination.range.bytes == 0) return absl::OkStatus();
   SLUICE_RETURN_IF_ERROR(core.Explain(
@@ -245,7 +251,8 @@ absl::Status Stream::FillUntyped(const Operand& destination, absl::Span<const st
 
 absl::Status Stream::RecordUseUntyped(const Operand& view, SourceLocation location) {
   StreamCore& core = CoreOf(*this);
-  SLUICE_RETURN_IF_ERROR(core.Prepare("RecordUse", location, {&view, 1}, Reach::kAnyDevice));
+  SLUICE_RETURN_IF_ERROR(
+      core.Prepare("RecordUse", location, {&view, 1}, Reach::kAnyDevice, Coverage::kPartial));
   core.Notify(OperationKind::kExternalUse, "RecordUse", location, {&view, 1});
   return absl::OkStatus();
 }
@@ -365,7 +372,7 @@ absl::Status Stream::Synchronize(absl::Time deadline, SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(core.RefuseInCapture("Synchronize"));
   core.Notify(OperationKind::kBeginSynchronize, "Synchronize", location);
   const Prerequisites awaited = core.prerequisites();
-  internal::Timeline& timeline = core.timeline();
+  Timeline& timeline = core.timeline();
   SLUICE_RETURN_IF_ERROR(
       core.Explain("Synchronize", timeline.Wait(timeline.Now(), internal::Deadline(deadline))));
   core.Notify(OperationKind::kSynchronizeStream, "Synchronize", location);

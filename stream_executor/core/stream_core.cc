@@ -16,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/base/address_range.h"
 #include "stream_executor/base/caller.h"
 #include "stream_executor/base/fork.h"
 #include "stream_executor/base/health.h"
@@ -26,6 +27,7 @@
 #include "stream_executor/core/executor_core.h"
 #include "stream_executor/core/graph/capture.h"
 #include "stream_executor/core/memory/slot_table.h"
+#include "stream_executor/core/memory/territories.h"
 #include "stream_executor/core/order/timeline.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
@@ -90,14 +92,26 @@ StreamCore::~StreamCore() {
 }
 
 absl::Status StreamCore::Prepare(absl::string_view name, SourceLocation location,
-                                 OperandSpan operands, Reach reach) {
+                                 OperandSpan operands, Reach reach, Coverage coverage) {
   SLUICE_RETURN_IF_ERROR(device().CheckUsable(name));
+  // Adopted memory counts as being on the stream's own device.
+  auto claim_of = [&](const Operand& operand) {
+    const Slot* const slot = operand.origin.slot;
+    return Territories::Claim{
+        &(slot != nullptr ? slot->issuer().table() : parts_.slots).territories(),
+        {ToAddress(operand.range.address), coverage == Coverage::kExact ? operand.range.bytes : 0}};
+  };
   for (const Operand& operand : operands) {
-    if (ABSL_PREDICT_TRUE(IsPrepared(operand))) continue;
-    const absl::Status status = operand.origin.slot != nullptr
-                                    ? AddUser(operand.origin, reach)
-                                    : absl::InvalidArgumentError("its address is null");
-    if (status.ok()) continue;
+    absl::Status status;
+    if (ABSL_PREDICT_FALSE(!IsPrepared(operand))) {
+      status = operand.origin.slot != nullptr ? AddUser(operand, reach)
+                                              : absl::InvalidArgumentError("its address is null");
+    }
+    if (ABSL_PREDICT_TRUE(status.ok())) {
+      const auto [territories, range] = claim_of(operand);
+      status = territories->Check(range);
+    }
+    if (ABSL_PREDICT_TRUE(status.ok())) continue;
     if (IsStale(operand.origin)) Notify(OperationKind::kStaleUse, name, location, {&operand, 1});
     const std::string which = operand.name != nullptr
                                   ? operand.name
@@ -106,11 +120,13 @@ absl::Status StreamCore::Prepare(absl::string_view name, SourceLocation location
   }
   if (ABSL_PREDICT_TRUE(!is_capturing())) return absl::OkStatus();
   const absl::StatusOr<Capture*> own = capture();
-  if (own.ok() && *own != nullptr) return Explain(name, (*own)->AddWork(timeline_, operands));
-  return Explain(name, own.status());
+  if (!own.ok() || *own == nullptr) return Explain(name, own.status());
+  for (const Operand& operand : operands) (*own)->AddClaim(claim_of(operand));
+  return Explain(name, (*own)->AddWork(timeline_, operands));
 }
 
-absl::Status StreamCore::AddUser(const Origin& origin, Reach reach) {
+absl::Status StreamCore::AddUser(const Operand& operand, Reach reach) {
+  const Origin& origin = operand.origin;
   Slot& slot = *origin.slot;
   if (IsStale(origin)) {
     return absl::FailedPreconditionError("the view is stale: its buffer has been freed");
@@ -126,6 +142,7 @@ absl::Status StreamCore::AddUser(const Origin& origin, Reach reach) {
   }
   if (table.IsUser(slot, timeline_)) return absl::OkStatus();
   SLUICE_RETURN_IF_ERROR(OrderAfter(slot.issuer().ReadyPoint(slot)));
+  table.territories().NoteUser(ToAddress(operand.range.address), timeline_);
   table.AddUser(slot, timeline_);
   return absl::OkStatus();
 }

@@ -1,6 +1,7 @@
 // The inside of a Stream, for the code that puts work on one. An operation has four steps:
 //
 //   StreamCore& core = CoreOf(stream);
+//   const Timeline::Call call(core.timeline());
 //   SLUICE_RETURN_IF_ERROR(core.Prepare("Fill", location, operands, Reach::kPeers));
 //   const absl::Status enqueued = core.backend().Fill(...);
 //   SLUICE_RETURN_IF_ERROR(core.Explain("Fill", enqueued));
@@ -40,6 +41,9 @@ using OperandSpan = absl::Span<const Operand>;
 // that of its own device and its peers.
 enum class Reach : uint8_t { kAnyDevice, kPeers };
 
+// Whether an operation touches every byte of its operands, or may touch only some, as a kernel may.
+enum class Coverage : uint8_t { kExact, kPartial };
+
 // Thread-safe. What a routine launch reads of it is in its first cache line.
 class alignas(ABSL_CACHELINE_SIZE) StreamCore final : public Stream {
  public:
@@ -60,7 +64,7 @@ class alignas(ABSL_CACHELINE_SIZE) StreamCore final : public Stream {
   // Checks the device and the operands, orders this stream after each block's previous user, and
   // records it as a user of each. In a capture, the graph keeps the blocks.
   absl::Status Prepare(absl::string_view name, SourceLocation location, OperandSpan operands,
-                       Reach reach);
+                       Reach reach, Coverage coverage = Coverage::kExact);
   // Whether the operand is valid and this stream's use of it is on record, so that Prepare would
   // have nothing to do for it outside a capture.
   bool IsPrepared(const Operand& operand) const {
@@ -118,7 +122,7 @@ class alignas(ABSL_CACHELINE_SIZE) StreamCore final : public Stream {
              Role role);
   StreamCore(const StreamCore& capturing, StreamBackend& stand_in);
 
-  absl::Status AddUser(const Origin& origin, Reach reach);
+  absl::Status AddUser(const Operand& operand, Reach reach);
   absl::Status ExplainError(absl::string_view name, const absl::Status& error) const;
 
   ExecutorCore& parts_;

@@ -65,6 +65,8 @@
   X(MemGetAllocationGranularity, 10020)     \
   X(MemGetInfo, 3020)                       \
   X(MemHostAlloc, 2020)                     \
+  X(MemHostRegister, 6050)                  \
+  X(MemHostUnregister, 4000)                \
   X(MemImportFromShareableHandle, 10020)    \
   X(MemMap, 10020)                          \
   X(MemPoolCreate, 11020)                   \
@@ -100,6 +102,7 @@
   X(StreamQuery, 2000)                      \
   X(StreamSynchronize, 2000)                \
   X(StreamWaitEvent, 3020)                  \
+  X(StreamWaitValue32, 11070)               \
   X(ThreadExchangeStreamCaptureMode, 10010) \
   X(UserObjectCreate, 11030)                \
   X(UserObjectRelease, 11030)

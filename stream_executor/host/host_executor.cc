@@ -1,6 +1,7 @@
 #include "stream_executor/host/host_executor.h"
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/base/address_range.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/base/work_queue.h"
 #include "stream_executor/device_description.h"
@@ -55,6 +57,23 @@ class HostExecutor final : public ExecutorBackend {
     }
     budget_.Refund(Charge(kind, bytes));
     FreeHostMemory(address, bytes);
+    return absl::OkStatus();
+  }
+
+  absl::Status RegisterHostMemory(void* address, uint64_t bytes) override {
+    const uint64_t start = internal::ToAddress(address);
+    MutexLock lock(mutex_);
+    const auto next = registered_.upper_bound(start);
+    if (next != registered_.end() && next->second < start + bytes) {
+      return absl::AlreadyExistsError("some of it is registered already");
+    }
+    registered_[start + bytes] = start;
+    return absl::OkStatus();
+  }
+
+  absl::Status UnregisterHostMemory(void* address) override {
+    MutexLock lock(mutex_);
+    registered_.erase(registered_.upper_bound(internal::ToAddress(address)));
     return absl::OkStatus();
   }
 
@@ -109,6 +128,8 @@ class HostExecutor final : public ExecutorBackend {
   HostVirtualMemory virtual_memory_{budget_};
   internal::Mutex mutex_;
   absl::flat_hash_map<void*, std::pair<MemoryKind, uint64_t>> regions_ ABSL_GUARDED_BY(mutex_);
+  // Each range's start, by its end.
+  std::map<uint64_t, uint64_t> registered_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<void*, NativeStream> streams_ ABSL_GUARDED_BY(mutex_);
 };
 

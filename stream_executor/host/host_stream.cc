@@ -1,5 +1,6 @@
 #include "stream_executor/host/host_stream.h"
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -18,6 +19,7 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/base/deadline.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/base/work_queue.h"
 #include "stream_executor/host/event_record.h"
@@ -176,6 +178,10 @@ class HostStream final : public StreamBackend {
       queue_->EnqueueWait(host_event.latest().fence);
     }
     return absl::OkStatus();
+  }
+
+  absl::Status WaitForCount(const std::atomic<uint32_t>& count, uint32_t least) override {
+    return Enqueue([&count, least] { internal::AwaitCount(count, least); });
   }
 
   absl::Status BeginCapture() override {

@@ -192,6 +192,15 @@ absl::Status HostVirtualMemory::ReleasePage(PhysicalPage page) {
 }
 
 absl::Status HostVirtualMemory::Map(void* address, absl::Span<const PhysicalPage> pages) {
+  return MapWith(PROT_READ | PROT_WRITE, address, pages);
+}
+
+absl::Status HostVirtualMemory::MapReadOnly(void* address, absl::Span<const PhysicalPage> pages) {
+  return MapWith(PROT_READ, address, pages);
+}
+
+absl::Status HostVirtualMemory::MapWith(int protection, void* address,
+                                        absl::Span<const PhysicalPage> pages) {
   SLUICE_RETURN_IF_ERROR(internal::RefuseAfterFork("Map"));
   const auto start = reinterpret_cast<uintptr_t>(address);
   MutexLock lock(mutex_);
@@ -202,8 +211,8 @@ absl::Status HostVirtualMemory::Map(void* address, absl::Span<const PhysicalPage
   SLUICE_RETURN_IF_ERROR(quota_.Claim(static_cast<int64_t>(runs.size()) + 1));
   uintptr_t next = start;
   for (const auto& [file, offset, bytes] : runs) {
-    if (mmap(reinterpret_cast<void*>(next), bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-             file, static_cast<off_t>(offset)) == MAP_FAILED) {
+    if (mmap(reinterpret_cast<void*>(next), bytes, protection, MAP_SHARED | MAP_FIXED, file,
+             static_cast<off_t>(offset)) == MAP_FAILED) {
       absl::Status refusal = SystemRefusal("cannot map a page (see vm.max_map_count)");
       MapNothing(address, next + bytes - start);
       return refusal;

@@ -48,6 +48,7 @@ class HostVirtualMemory final : public VirtualMemory {
   absl::StatusOr<PhysicalPage> CreateExportablePage(uint64_t bytes) override;
   absl::StatusOr<FileDescriptor> ExportPage(PhysicalPage page) override;
   absl::StatusOr<PhysicalPage> ImportPage(const FileDescriptor& exported, uint64_t bytes) override;
+  absl::Status MapReadOnly(void* address, absl::Span<const PhysicalPage> pages) override;
 
  private:
   struct Page {
@@ -66,6 +67,7 @@ class HostVirtualMemory final : public VirtualMemory {
     uint64_t bytes = 0;
   };
 
+  absl::Status MapWith(int protection, void* address, absl::Span<const PhysicalPage> pages);
   PhysicalPage AddPage(Page page) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::vector<Run> RunsOf(absl::Span<const PhysicalPage> pages) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

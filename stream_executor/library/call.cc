@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "absl/types/span.h"
 #include "stream_executor/core/device/device_link.h"
+#include "stream_executor/core/order/timeline.h"
 #include "stream_executor/core/stream_core.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
@@ -25,6 +26,7 @@ absl::Status Run(const Call& call, absl::Span<const Operand> operands,
                           absl::InvalidArgumentError("the library was created for another device"));
   }
   SLUICE_RETURN_IF_ERROR(stream.Explain(call.name, check()));
+  const internal::Timeline::Call in_progress(stream.timeline());
   SLUICE_RETURN_IF_ERROR(
       stream.Prepare(call.name, call.location, operands, internal::Reach::kPeers));
   if (!call.has_work) return absl::OkStatus();

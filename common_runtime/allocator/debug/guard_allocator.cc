@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
@@ -89,10 +90,10 @@ class GuardAllocator::Impl final : public GuardAllocator {
     }
     StreamPoints uses = last_uses;
     if (!live.checked.IsKnownToHavePassed()) uses.push_back(live.checked);
-    const absl::StatusOr<StreamPoint> copied = checker_->Snapshot(live.block, uses);
+    const auto copied = checker_->Snapshot(live.block, uses);
+    if (const std::optional<StreamPoint> end = copied.value_or(std::nullopt)) uses = {*end};
     absl::Status status = copied.status();
-    status.Update(AllocatorAdaptor::DoDeallocate(live.inner_address, bytes,
-                                                 copied.ok() ? StreamPoints{*copied} : uses));
+    status.Update(AllocatorAdaptor::DoDeallocate(live.inner_address, bytes, uses));
     status.Update(checker_->Compare());
     return status;
   }
@@ -101,7 +102,8 @@ class GuardAllocator::Impl final : public GuardAllocator {
     MutexLock lock(mutex_);
     const StreamPoints everything = internal::PointsOfEveryStream(executor());
     for (auto& [address, live] : live_) {
-      SLUICE_ASSIGN_OR_RETURN(live.checked, checker_->Snapshot(live.block, everything));
+      SLUICE_ASSIGN_OR_RETURN(const auto end, checker_->Snapshot(live.block, everything));
+      live.checked = end.value_or(live.checked);
     }
     return absl::OkStatus();
   }

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
@@ -76,19 +77,24 @@ absl::StatusOr<void*> GuardChecker::TakeCell() {
   return cell;
 }
 
-absl::StatusOr<StreamPoint> GuardChecker::Snapshot(const GuardedBlock& block,
-                                                   const StreamPoints& uses) {
+absl::StatusOr<std::optional<StreamPoint>> GuardChecker::Snapshot(const GuardedBlock& block,
+                                                                  const StreamPoints& uses) {
   SLUICE_ASSIGN_OR_RETURN(void* copy, TakeCell());
-  absl::StatusOr<StreamPoint> copied = frees_.Enqueue(uses, [&](StreamBackend& stream) {
+  auto copied = frees_.Enqueue(ToPointer(block.range.start), uses, [&](StreamBackend& stream) {
     SLUICE_RETURN_IF_ERROR(stream.Copy(copy, ToPointer(block.before().start), kGuardBytes));
     return stream.Copy(ToPointer(ToAddress(copy) + kGuardBytes), ToPointer(block.after().start),
                        kGuardBytes);
   });
-  // After a failure, half of the copy may be pending on any stream, and the cell is not reused.
-  const StreamPoints ends = copied.ok() ? StreamPoints{*copied} : PointsOfEveryStream(executor_);
   MutexLock lock(mutex_);
-  for (const StreamPoint end : ends) KeepLatest(last_copies_, end);
-  if (copied.ok()) pending_[TimelineOf(*copied)].push_back({block, copy, *copied});
+  if (!copied.ok()) {
+    // Half of the copy may be pending on any stream, and the cell is not reused.
+    for (const StreamPoint end : PointsOfEveryStream(executor_)) KeepLatest(last_copies_, end);
+  } else if (const std::optional<StreamPoint> end = *copied) {
+    KeepLatest(last_copies_, *end);
+    pending_[TimelineOf(*end)].push_back({block, copy, *end});
+  } else {
+    free_cells_.push_back(copy);
+  }
   return copied;
 }
 

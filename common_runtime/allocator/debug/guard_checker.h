@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -44,7 +45,9 @@ class GuardChecker {
   ~GuardChecker();
 
   // Copies the block's guards after `uses`, and returns the point after that.
-  absl::StatusOr<StreamPoint> Snapshot(const GuardedBlock& block, const StreamPoints& uses);
+  // A sleeping block is skipped, and gives nothing.
+  absl::StatusOr<std::optional<StreamPoint>> Snapshot(const GuardedBlock& block,
+                                                      const StreamPoints& uses);
   // The points after all of its copies.
   StreamPoints LastCopies();
   // Compares the copies that have been made, and logs any damage.

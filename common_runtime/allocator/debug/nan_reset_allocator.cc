@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -39,12 +40,13 @@ class NanResetAllocator final : public AllocatorAdaptor {
   }
 
   absl::Status DoDeallocate(void* address, uint64_t bytes, const StreamPoints& last_uses) override {
-    const absl::StatusOr<StreamPoint> filled = frees_.Enqueue(
-        last_uses,
+    const absl::StatusOr<std::optional<StreamPoint>> filled = frees_.Enqueue(
+        address, last_uses,
         [&](StreamBackend& stream) { return stream.Fill(address, kind(), {&kNan, 1}, bytes); });
+    const std::optional<StreamPoint> end = filled.value_or(std::nullopt);
     absl::Status status = filled.status();
     status.Update(AllocatorAdaptor::DoDeallocate(address, bytes,
-                                                 filled.ok() ? StreamPoints{*filled} : last_uses));
+                                                 end.has_value() ? StreamPoints{*end} : last_uses));
     return status;
   }
 

@@ -10,6 +10,7 @@ sluice_library(
     visibility = [
         "//common_runtime/allocator:__pkg__",
         "//common_runtime/interop:__pkg__",
+        "//common_runtime/sharing:__pkg__",
     ],
     deps = [
         "//common_runtime/allocator:pool_headers",

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/paged/chunk.h"
+#include "common_runtime/allocator/paged/page_source.h"
 #include "common_runtime/allocator/paged/views.h"
 #include "common_runtime/allocator/support/aligner.h"
 #include "stream_executor/base/address_range.h"
@@ -51,9 +52,15 @@ absl::StatusOr<std::vector<Unit>> Backing::Detach(AddressRange range) {
   return detached;
 }
 
-void Backing::Forget(const Unit& unit) {
-  held_bytes_ -= unit.range.bytes;
-  source_->CountReturned(unit.range.bytes);
+void Backing::CountOutside(int64_t used_bytes, int64_t spare_bytes) {
+  held_bytes_ += static_cast<uint64_t>(used_bytes);
+  spare_bytes_ += static_cast<uint64_t>(spare_bytes);
+  NotePeak();
+}
+
+void Backing::NotePeak() {
+  RaiseTo(peak_held_bytes_, held_bytes() + spare_bytes_);
+  source_->NotePeak();
 }
 
 void Backing::ResetPeak() {
@@ -78,8 +85,7 @@ uint64_t Backing::GrowthStep(Need need) const {
 void Backing::Add(Unit unit) {
   units_[unit.range.start] = unit;
   held_bytes_ += unit.range.bytes;
-  source_->CountTaken(unit.range.bytes);
-  peak_held_bytes_ = std::max<uint64_t>(peak_held_bytes_, held_bytes_);
+  NotePeak();
 }
 
 }  // namespace sluice::internal

@@ -6,12 +6,14 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/paged/chunk.h"
 #include "common_runtime/allocator/paged/page_source.h"
 #include "stream_executor/base/address_range.h"
@@ -20,6 +22,7 @@
 
 namespace sluice::internal {
 
+class PageTable;
 class Views;
 
 // A page or a plain region. It keeps its address until it goes back to the driver, as a whole.
@@ -38,7 +41,7 @@ class Backing {
  public:
   Backing(const Backing&) = delete;
   Backing& operator=(const Backing&) = delete;
-  virtual ~Backing() { source_->CountReturned(held_bytes_); }
+  virtual ~Backing() = default;
 
   // Hears of addresses that get memory, and of those that lose it before the destructor. It is
   // called under the pool's lock.
@@ -46,9 +49,11 @@ class Backing {
   void set_watcher(Watcher watcher) { watcher_ = std::move(watcher); }
 
   // An empty one with the same source. This needs no lock.
-  virtual std::unique_ptr<Backing> NewSibling() const = 0;
+  virtual std::unique_ptr<Backing> NewSibling(const std::string& name,
+                                              const SiblingOptions& options) const = 0;
 
-  // Null unless the units are pages. This needs no lock.
+  // These two are null unless the units are pages, and need no lock.
+  virtual PageTable* table() { return nullptr; }
   virtual Views* views() { return nullptr; }
   virtual Joins JoinsOf(AddressRange range) const = 0;
 
@@ -73,7 +78,7 @@ class Backing {
   // as held.
   virtual absl::StatusOr<std::vector<Unit>> Detach(AddressRange range);
   virtual absl::Status Release(const Unit& unit) = 0;
-  void Forget(const Unit& unit);
+  void Forget(const Unit& unit) { held_bytes_ -= unit.range.bytes; }
   void ResetPeak();
 
   // The rest need no lock.
@@ -86,8 +91,15 @@ class Backing {
   absl::StatusOr<uint64_t> Room() const;
   uint64_t limit_bytes() const { return source_->limit_bytes(); }
   virtual void SetLimit(uint64_t bytes) { source_->set_limit_bytes(bytes); }
-  // These are of this pool alone.
-  uint64_t held_bytes() const { return held_bytes_; }
+  // These are of this pool alone. A pool that sleeps holds only what the driver has refused to
+  // take.
+  virtual uint64_t held_bytes() const { return held_bytes_; }
+  // Of extents: see there. It is not part of `held_bytes`.
+  uint64_t spare_bytes() const { return spare_bytes_; }
+  // Changes those two by the pages of extents, which are no units.
+  void CountOutside(int64_t used_bytes, int64_t spare_bytes);
+  void NotePeak();
+  virtual uint64_t largest_page_bytes() const { return 0; }
   uint64_t peak_held_bytes() const { return peak_held_bytes_; }
   virtual uint64_t address_space_bytes() const { return 0; }
 
@@ -95,7 +107,7 @@ class Backing {
   Backing(Executor& executor, MemoryKind kind, std::shared_ptr<PageSource> source)
       : executor_(executor), kind_(kind), source_(std::move(source)) {}
 
-  // As Grow, given the result of Room.
+  // As Grow, given the result of Room. It and Release count the memory in the source.
   virtual absl::StatusOr<std::optional<AddressRange>> GrowWithin(uint64_t room, uint64_t bytes,
                                                                  Need need, uint64_t address) = 0;
 
@@ -112,6 +124,7 @@ class Backing {
   Units units_;
   Watcher watcher_;
   std::atomic<uint64_t> held_bytes_{0};
+  std::atomic<uint64_t> spare_bytes_{0};
   std::atomic<uint64_t> peak_held_bytes_{0};
 };
 

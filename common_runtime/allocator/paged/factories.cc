@@ -44,6 +44,7 @@ absl::StatusOr<std::shared_ptr<MemoryPool>> CreateMemoryPool(Executor& executor,
 absl::StatusOr<std::shared_ptr<MemoryPool>> internal::NewDevicePool(Executor& executor,
                                                                     const PagedOptions& options,
                                                                     bool is_exportable) {
+  constexpr char kName[] = "the paged allocator";
   SLUICE_RETURN_IF_ERROR(CheckCaller("CreatePagedAllocator"));
   const uint64_t card_bytes = std::min(executor.description().memory_bytes, kLargestPoolBytes);
   if (options.headroom_bytes >= card_bytes) {
@@ -53,14 +54,12 @@ absl::StatusOr<std::shared_ptr<MemoryPool>> internal::NewDevicePool(Executor& ex
   }
   const uint64_t limit =
       options.limit_bytes == 0 ? card_bytes : std::min(options.limit_bytes, card_bytes);
-  auto new_source = [&] {
-    return std::make_shared<PageSource>(limit, options.headroom_bytes, is_exportable);
-  };
+  auto new_source = [&] { return std::make_shared<PageSource>(limit, options.headroom_bytes); };
   // Destroyed pools may have addresses to give back.
   ExecutorCore& parts = CoreOf(executor);
   parts.reclaimer.Poll();
-  auto backing =
-      NewPageBacking(executor, new_source(), std::min(options.largest_page_bytes, limit));
+  auto backing = NewPageBacking(executor, new_source(), std::min(options.largest_page_bytes, limit),
+                                kName, is_exportable);
   if (!backing.ok()) {
     // Each status code is a topic, so that a harmless cause does not hide a later, graver one.
     parts.device.WarnOnce(
@@ -71,7 +70,7 @@ absl::StatusOr<std::shared_ptr<MemoryPool>> internal::NewDevicePool(Executor& ex
     backing = NewRegionBacking(SubAllocator::Create(executor, MemoryKind::kDevice), new_source());
   }
   return NewPool(*std::move(backing),
-                 {.name = "the paged allocator",
+                 {.name = kName,
                   .prefers_waiting = options.cross_stream_reuse == CrossStreamReuse::kBehindWait});
 }
 

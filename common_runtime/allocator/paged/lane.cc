@@ -221,12 +221,7 @@ Chunk* Lane::ReserveStitched(uint64_t least_bytes, size_t most, Chooser choose,
   });
   if (!choose(absl::MakeSpan(holes), stitching)) return nullptr;
 
-  Chunk& block = spare_stitched_ != nullptr ? *std::exchange(spare_stitched_, spare_stitched_->next)
-                                            : stitched_.emplace_back();
-  block = Chunk();
-  block.state = Chunk::State::kReserved;
-  block.size_class = Chunk::kStitched;
-  SetView(block, stitching);
+  Chunk& block = NewStitched(stitching);
   // Highest first, so that a hole which gives several pieces keeps its record for the lower ones.
   auto pieces = stitching.pieces;
   absl::c_sort(pieces, [](const Hole& a, const Hole& b) { return a.range.start > b.range.start; });
@@ -237,6 +232,23 @@ Chunk* Lane::ReserveStitched(uint64_t least_bytes, size_t most, Chooser choose,
     block.position = std::max(block.position, taken.position);
   }
   return &block;
+}
+
+Chunk& Lane::NewStitched(const Stitching& stitching) {
+  Chunk& block = spare_stitched_ != nullptr ? *std::exchange(spare_stitched_, spare_stitched_->next)
+                                            : stitched_.emplace_back();
+  block = Chunk();
+  block.state = Chunk::State::kReserved;
+  block.size_class = Chunk::kStitched;
+  SetView(block, stitching);
+  return block;
+}
+
+Chunk& Lane::ReserveOutside(AddressRange range) {
+  SpinLockHolder lock(lock_);
+  Chunk& block = NewStitched({.address = range.start});
+  block.bytes = range.bytes;
+  return block;
 }
 
 void Lane::SetView(Chunk& stitched, const Stitching& stitching) {

@@ -179,6 +179,8 @@ class Lane final : public Issuer {
   // may reorder them, and returns whether it has chosen pieces.
   using Chooser = absl::FunctionRef<bool(absl::Span<Hole>, Stitching&)>;
   Chunk* ReserveStitched(uint64_t least_bytes, size_t most, Chooser choose, Stitching& stitching);
+  // For an extent, which has the record of a stitched block with no pieces.
+  Chunk& ReserveOutside(AddressRange range);
   // For a chunk whose pieces were chosen before it had a view.
   static void SetView(Chunk& stitched, const Stitching& stitching);
   void Unreserve(Chunk& chunk);
@@ -274,6 +276,7 @@ class Lane final : public Issuer {
 
   // Frees memory that only this lane's stream may be using, until `position`.
   void FreeAt(Chunk& chunk, uint64_t position) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Chunk& NewStitched(const Stitching& stitching) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void FreeStitched(Chunk& chunk, uint64_t position) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   // Ends a stitched block, and returns its first piece.
   Chunk* Unstitch(Chunk& chunk, absl::Span<const StreamPoint> uses)

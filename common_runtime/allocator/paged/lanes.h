@@ -46,6 +46,7 @@ class Lanes {
   // The lane that has the block at `address`, if there is such a block. It may be null otherwise.
   Lane* At(const void* address);
 
+  EventSink& sink() const { return *shared_.sink; }
   LaneQueue& donors() { return shared_.donors; }
   PeakMeter& meter() { return meter_; }
   Lane::Counters ReadCounters();

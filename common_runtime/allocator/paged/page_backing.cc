@@ -4,19 +4,23 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/numeric/bits.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/paged/address_space.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/chunk.h"
 #include "common_runtime/allocator/paged/page_source.h"
+#include "common_runtime/allocator/paged/page_table.h"
 #include "common_runtime/allocator/paged/views.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/messages.h"
+#include "stream_executor/core/executor_core.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
@@ -31,6 +35,9 @@ constexpr uint64_t kPagesInCapacity = 1024;
 // Past this size, a page is a smaller share of what the pool has held.
 constexpr uint64_t kUsualPageBytes = uint64_t{8} << 20;
 constexpr uint64_t kLargePagesInHeld = 128;
+// A long-lived pool's pages are of this share of what it holds, up to this size.
+constexpr uint64_t kPagesInLongLived = 16;
+constexpr uint64_t kLargestLongLivedPageBytes = uint64_t{128} << 20;
 // Each size class, and each stream that keeps its memory, grows in addresses of its own.
 constexpr uint64_t kAddressesPerByte = 4;
 // A process may have thousands of siblings, so they start with few addresses.
@@ -39,23 +46,36 @@ constexpr uint64_t kSiblingsFirstStep = uint64_t{1} << 30;
 class PageBacking final : public Backing {
  public:
   PageBacking(Executor& executor, VirtualMemory& memory, std::shared_ptr<PageSource> source,
-              uint64_t largest_page_bytes, AddressSpace::Steps steps)
+              uint64_t largest_page_bytes, AddressSpace::Steps steps, const std::string& name,
+              const SiblingOptions& options)
       : Backing(executor, MemoryKind::kDevice, std::move(source)),
-        memory_(memory),
+        memory_(memory, CoreOf(executor).slots.territories(), shared_source(), name,
+                options.is_shareable),
         granularity_(memory.granularity()),
         largest_page_bytes_(std::max(granularity_, AlignDown(largest_page_bytes, granularity_))),
-        space_(executor, memory, steps),
-        views_(std::in_place, executor, memory, units(), steps) {}
+        is_long_lived_(options.is_long_lived),
+        space_(executor, memory_, steps),
+        views_(std::in_place, executor, memory_, units(), steps) {}
   ~PageBacking() override;
 
   absl::Status ReserveAddresses() { return space_.EnsureGap(limit_bytes()); }
 
-  std::unique_ptr<Backing> NewSibling() const override {
+  std::unique_ptr<Backing> NewSibling(const std::string& name,
+                                      const SiblingOptions& options) const override {
     const uint64_t most = limit_bytes() * kAddressesPerByte;
     return std::make_unique<PageBacking>(
-        executor(), memory_, shared_source(), largest_page_bytes_,
-        AddressSpace::Steps{std::min(kSiblingsFirstStep, most), most});
+        executor(), memory_.device(), shared_source(), largest_page_bytes_,
+        AddressSpace::Steps{std::min(kSiblingsFirstStep, most), most}, name, options);
   }
+  uint64_t held_bytes() const override {
+    return memory_.is_evicted() ? memory_.resident_bytes() : Backing::held_bytes();
+  }
+  uint64_t largest_page_bytes() const override {
+    return is_long_lived_ ? std::max(granularity_, kLargestLongLivedPageBytes)
+                          : largest_page_bytes_;
+  }
+
+  PageTable* table() override { return &memory_; }
   Views* views() override { return &*views_; }
   Joins JoinsOf(AddressRange range) const override { return space_.JoinsOf(range); }
   std::optional<AddressRange> GapAround(uint64_t address) const override {
@@ -80,9 +100,10 @@ class PageBacking final : public Backing {
   absl::StatusOr<uint64_t> CreatePages(uint64_t bytes, uint64_t page_bytes,
                                        std::vector<PhysicalPage>& pages);
 
-  VirtualMemory& memory_;
+  PageTable memory_;
   const uint64_t granularity_;
   const uint64_t largest_page_bytes_;
+  const bool is_long_lived_;
   uint64_t most_held_bytes_ = 0;
   AddressSpace space_;
   // Optional only so that the destructor can unmap the views before it releases their pages.
@@ -113,6 +134,10 @@ absl::StatusOr<AddressRange> PageBacking::FindSite(uint64_t bytes, uint64_t addr
 
 uint64_t PageBacking::PageBytes(Need need, uint64_t growth, uint64_t room) const {
   const uint64_t held = std::max(most_held_bytes_, held_bytes() + growth);
+  if (is_long_lived_ && ClassOf(need.bytes) == kLarge) {
+    const uint64_t share = (held_bytes() + growth) / kPagesInLongLived;
+    return std::clamp(absl::bit_floor(share), granularity_, largest_page_bytes());
+  }
   const uint64_t most = std::min({largest_page_bytes_, AlignUp(need.bytes, granularity_),
                                   held / kPagesInHeld, (held_bytes() + room) / kPagesInCapacity,
                                   std::max(kUsualPageBytes, held / kLargePagesInHeld)});
@@ -124,9 +149,7 @@ absl::StatusOr<uint64_t> PageBacking::CreatePages(uint64_t bytes, uint64_t page_
   uint64_t created = 0;
   while (created < bytes) {
     const uint64_t next_bytes = std::min(page_bytes, bytes - created);
-    const absl::StatusOr<PhysicalPage> page = source().is_exportable()
-                                                  ? memory_.CreateExportablePage(next_bytes)
-                                                  : memory_.CreatePage(next_bytes);
+    const absl::StatusOr<PhysicalPage> page = memory_.CreatePage(next_bytes);
     if (absl::IsResourceExhausted(page.status())) {
       if (next_bytes == granularity_) break;
       page_bytes = granularity_;
@@ -149,7 +172,11 @@ absl::StatusOr<std::optional<AddressRange>> PageBacking::GrowWithin(uint64_t roo
   SLUICE_RETURN_IF_ERROR(site.status());
 
   const uint64_t page_bytes = PageBytes(need, least, room);
-  const uint64_t step = AlignDown(std::min(GrowthStep(need), largest_page_bytes_), page_bytes);
+  // A long-lived pool takes a whole page, unless that is much of the room that is left.
+  const uint64_t step =
+      is_long_lived_ && page_bytes <= room / 2
+          ? page_bytes
+          : AlignDown(std::min(GrowthStep(need), largest_page_bytes_), page_bytes);
   std::vector<PhysicalPage> pages;
   const absl::StatusOr<uint64_t> created =
       CreatePages(std::clamp(step, least, std::min(room, site->bytes)), page_bytes, pages);
@@ -187,13 +214,16 @@ absl::StatusOr<std::vector<Unit>> PageBacking::Detach(AddressRange range) {
 
 absl::StatusOr<std::unique_ptr<Backing>> NewPageBacking(Executor& executor,
                                                         std::shared_ptr<PageSource> source,
-                                                        uint64_t largest_page_bytes) {
+                                                        uint64_t largest_page_bytes,
+                                                        const std::string& name,
+                                                        bool is_exportable) {
   SLUICE_ASSIGN_OR_RETURN(VirtualMemory * memory, executor.GetVirtualMemory());
   const uint64_t limit = AlignDown(source->limit_bytes(), memory->granularity());
   if (limit == 0) return absl::InvalidArgumentError("the limit is less than a page");
   const uint64_t step = limit * kAddressesPerByte;
   auto backing = std::make_unique<PageBacking>(executor, *memory, std::move(source),
-                                               largest_page_bytes, AddressSpace::Steps{step, step});
+                                               largest_page_bytes, AddressSpace::Steps{step, step},
+                                               name, SiblingOptions{.is_shareable = is_exportable});
   backing->SetLimit(limit);
   SLUICE_RETURN_IF_ERROR(backing->ReserveAddresses());
   return backing;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/paged/backing.h"
@@ -21,6 +22,8 @@ namespace sluice::internal {
 // to the granularity.
 absl::StatusOr<std::unique_ptr<Backing>> NewPageBacking(Executor& executor,
                                                         std::shared_ptr<PageSource> source,
-                                                        uint64_t largest_page_bytes);
+                                                        uint64_t largest_page_bytes,
+                                                        const std::string& name,
+                                                        bool is_exportable);
 
 }  // namespace sluice::internal

@@ -51,17 +51,6 @@ std::vector<AddressRange> PageStitcher::HomeOf(AddressRange range) {
   return home;
 }
 
-MappedPages PageStitcher::PagesOf(AddressRange range) {
-  const MutexLock lock(mutex_);
-  MappedPages mapped{PageAt(range.start).start};
-  for (uint64_t next = mapped.address; next < range.end(); next += mapped.pages.back().bytes) {
-    const Unit& page =
-        backing_.UnitWith(backing_.views()->HomeFrom(next).value_or(AddressRange{next}).start);
-    mapped.pages.push_back({page.handle, page.range.bytes});
-  }
-  return mapped;
-}
-
 absl::StatusOr<Stitcher::Mapping> PageStitcher::Stitch(absl::Span<const AddressRange> pieces,
                                                        uint64_t alignment) {
   const MutexLock lock(mutex_);

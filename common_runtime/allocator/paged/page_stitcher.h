@@ -11,15 +11,8 @@
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/mutex.h"
-#include "stream_executor/virtual_memory.h"
 
 namespace sluice::internal {
-
-// Pages that lie end to end from `address`.
-struct MappedPages {
-  uint64_t address = 0;
-  std::vector<PhysicalPage> pages;
-};
 
 class PageStitcher final : public Stitcher {
  public:
@@ -32,9 +25,8 @@ class PageStitcher final : public Stitcher {
   absl::StatusOr<Mapping> Stitch(absl::Span<const AddressRange> pieces,
                                  uint64_t alignment) override;
 
-  // These two take part of a live block. The first gives its home addresses, in order.
+  // The home addresses of part of a live block, in order.
   std::vector<AddressRange> HomeOf(AddressRange range);
-  MappedPages PagesOf(AddressRange range);
 
  private:
   void AppendHome(AddressRange range, std::vector<AddressRange>& home) const;

@@ -1,42 +1,55 @@
 #include "common_runtime/allocator/paged/pool.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <iterator>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
 #include "absl/base/optimization.h"
+#include "absl/numeric/bits.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/string_view.h"
+#include "common_runtime/allocator/growable_buffer.h"
 #include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/chunk.h"
+#include "common_runtime/allocator/paged/extent.h"
 #include "common_runtime/allocator/paged/lane.h"
 #include "common_runtime/allocator/paged/lanes.h"
 #include "common_runtime/allocator/paged/page_source.h"
 #include "common_runtime/allocator/paged/page_stitcher.h"
+#include "common_runtime/allocator/paged/page_table.h"
 #include "common_runtime/allocator/paged/pool_memory.h"
+#include "common_runtime/allocator/paged/sharing.h"
+#include "common_runtime/allocator/paged/sleeper.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/caller.h"
 #include "stream_executor/base/fork.h"
 #include "stream_executor/base/messages.h"
+#include "stream_executor/buffer.h"
 #include "stream_executor/core/executor_core.h"
 #include "stream_executor/core/memory/owners.h"
+#include "stream_executor/core/memory/slot_table.h"
 #include "stream_executor/core/stream_core.h"
+#include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/memory_kind.h"
+#include "stream_executor/out_of_memory.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice::internal {
 namespace {
@@ -72,8 +85,17 @@ class Pool final : private FastPath, public MemoryPool {
   }
 
   PoolMemory& memory() { return *memory_; }
+  // These are as in growable_buffer.h and sharing.h.
+  absl::Status Resize(const DeviceMemory<std::byte>& whole, uint64_t bytes, Stream& stream);
+  absl::StatusOr<std::shared_ptr<VirtualMemory>> KeepForExport();
+  absl::StatusOr<Buffer<std::byte>> Adopt(AddressRange range, std::shared_ptr<void> mapping,
+                                          Stream& stream, SourceLocation location);
 
-  absl::StatusOr<std::shared_ptr<MemoryPool>> CreateSibling(absl::string_view name) override;
+  absl::StatusOr<std::shared_ptr<MemoryPool>> CreateSibling(absl::string_view name,
+                                                            const SiblingOptions& options) override;
+  absl::Status Sleep(const SleepOptions& options, SourceLocation location) override;
+  absl::Status Wake(const WakeOptions& options, SourceLocation location) override;
+  bool is_asleep() const override { return memory_->is_asleep(); }
   SourceStats source_stats() override;
   std::vector<Block> ListBlocks() override;
   std::optional<Block> FindBlock(const void* address) override;
@@ -103,6 +125,14 @@ class Pool final : private FastPath, public MemoryPool {
   Shortage GetShortage() override;
   uint64_t GetHeldBytes() override { return backing_.held_bytes(); }
 
+  absl::StatusOr<Buffer<std::byte>> AllocateExtent(Request request, bool is_growable,
+                                                   Stream& stream) override;
+  // The first step of a call that needs pages. `stream` may be null.
+  absl::Status CheckCall(const char* call, const Stream* stream) const;
+  absl::Status Explain(absl::string_view call, const absl::Status& status) const;
+  // `request` is for the bytes that it adds.
+  absl::Status Grow(Extent& extent, uint64_t bytes, Request request);
+
   // Null unless the call may skip Allocator's checks.
   Lane* LaneForRoutineCall(Stream& stream) const {
     return ABSL_PREDICT_TRUE(device_.IsRoutine()) ? lanes_.Find(CoreOf(stream).timeline())
@@ -116,6 +146,7 @@ class Pool final : private FastPath, public MemoryPool {
   Lanes& lanes_;
   Backing& backing_;
   const bool prefers_waiting_;
+  Sleeper sleeper_{*memory_};
 };
 
 FastPath::NewBlock Pool::TryAllocate(uint64_t bytes, Stream& stream, const AllocateOptions& options,
@@ -166,6 +197,9 @@ absl::StatusOr<Allocator::Allocation> Pool::DoAllocate(const Request& request, S
 }
 
 absl::StatusOr<Lane::Issued> Pool::Issue(const Lane::Order& order, Stream& stream) {
+  if (ABSL_PREDICT_FALSE(memory_->is_closed())) {
+    SLUICE_RETURN_IF_ERROR(Explain("Allocate", memory_->CheckOpen()));
+  }
   Lane& lane = lanes_.For(CoreOf(stream).timeline());
   // Adaptors, observers and listeners bring routine calls here too.
   if (const Lane::Issued block = lane.TryIssue(order); block.address != nullptr) return block;
@@ -176,9 +210,7 @@ absl::StatusOr<Lane::Issued> Pool::Issue(const Lane::Order& order, Stream& strea
     lanes_.Assign({chunk->address, kChunkUnit}, lane);
   }
   const Lane::Issued block = lane.Issue(*chunk, order);
-  lanes_.meter().Settle(lane);
-  // The fast path knows nothing of the limit.
-  if (backing_.source().is_over_limit()) lane.CloseFastPath();
+  memory_->Settle(lane);
   return block;
 }
 
@@ -224,17 +256,21 @@ absl::Status Pool::DoResetPeaks() {
 AllocatorStats Pool::GetStats() {
   const Lane::Counters counters = lanes_.ReadCounters();
   const uint64_t peak = std::min(lanes_.meter().peak(), backing_.peak_held_bytes());
-  return {.allocations = counters.allocations,
-          .bytes_in_use = counters.bytes_in_use,
-          .peak_bytes_in_use = std::max(peak, counters.bytes_in_use),
-          .largest_allocation_bytes = counters.largest_allocation_bytes,
-          .limit_bytes = backing_.limit_bytes(),
-          .pool_bytes = backing_.held_bytes(),
-          .peak_pool_bytes = backing_.peak_held_bytes(),
-          .largest_free_block_bytes =
-              std::max(counters.largest_free_bytes, memory_->largest_common_bytes()),
-          .address_space_bytes = backing_.address_space_bytes(),
-          .moved_bytes = memory_->has_pages() ? backing_.views()->mapped_so_far_bytes() : 0};
+  const bool is_evicted = memory_->has_pages() && backing_.table()->is_evicted();
+  return {
+      .allocations = counters.allocations,
+      .bytes_in_use = counters.bytes_in_use,
+      .peak_bytes_in_use = std::max(peak, counters.bytes_in_use),
+      .largest_allocation_bytes = counters.largest_allocation_bytes,
+      .limit_bytes = backing_.limit_bytes(),
+      .pool_bytes = backing_.held_bytes() + (is_evicted ? 0 : backing_.spare_bytes()),
+      .peak_pool_bytes = backing_.peak_held_bytes(),
+      .largest_free_block_bytes =
+          is_evicted ? 0 : std::max(counters.largest_free_bytes, memory_->largest_common_bytes()),
+      .address_space_bytes = backing_.address_space_bytes(),
+      .moved_bytes = memory_->has_pages() ? backing_.views()->mapped_so_far_bytes() : 0,
+      .sleeping_bytes = is_evicted ? counters.bytes_in_use : 0,
+      .host_copy_bytes = sleeper_.host_copy_bytes()};
 }
 
 Allocator::Shortage Pool::GetShortage() {
@@ -251,11 +287,114 @@ Allocator::Shortage Pool::GetShortage() {
   return shortage;
 }
 
-absl::StatusOr<std::shared_ptr<MemoryPool>> Pool::CreateSibling(absl::string_view name) {
+absl::StatusOr<std::shared_ptr<MemoryPool>> Pool::CreateSibling(absl::string_view name,
+                                                                const SiblingOptions& options) {
   SLUICE_RETURN_IF_ERROR(CheckCaller("CreateSibling"));
   if (name.empty()) return absl::InvalidArgumentError("the pool's name is empty");
-  return NewPool(backing_.NewSibling(),
-                 {absl::StrCat("the pool '", absl::Utf8SafeCEscape(name), "'"), prefers_waiting_});
+  const std::string label = absl::StrCat("the pool '", absl::Utf8SafeCEscape(name), "'");
+  return NewPool(backing_.NewSibling(label, options), {label, prefers_waiting_});
+}
+
+absl::Status Pool::Explain(absl::string_view call, const absl::Status& status) const {
+  // A report names the pool already.
+  if (status.ok() || GetOutOfMemoryReport(status).has_value()) return status;
+  return WithContext(absl::StrCat(call, " of ", name(), " on ", device_.label()), status);
+}
+
+absl::Status Pool::CheckCall(const char* call, const Stream* stream) const {
+  SLUICE_RETURN_IF_ERROR(stream != nullptr ? CoreOf(*stream).RefuseInCapture(call)
+                                           : device_.CheckUsable(call));
+  if (stream != nullptr && &stream->executor() != &executor()) {
+    return Explain(call,
+                   absl::InvalidArgumentError(absl::StrCat("'", stream->name(), "' is a stream of ",
+                                                           stream->executor().label())));
+  }
+  if (memory_->has_pages()) return absl::OkStatus();
+  return Explain(call, absl::UnimplementedError("it needs virtual memory, and has plain regions"));
+}
+
+absl::Status Pool::Sleep(const SleepOptions& options, SourceLocation location) {
+  SLUICE_RETURN_IF_ERROR(CheckCall("Sleep", nullptr));
+  CoreOf(executor()).reclaimer.RunDeferred();
+  return Explain("Sleep", sleeper_.Sleep(options, location));
+}
+
+absl::Status Pool::Wake(const WakeOptions& options, SourceLocation location) {
+  SLUICE_RETURN_IF_ERROR(CheckCall("Wake", nullptr));
+  Request request{.location = location};
+  return Explain("Wake",
+                 TakeMemory(request, [&] { return sleeper_.TryWake(options, request.bytes); }));
+}
+
+absl::Status Pool::Grow(Extent& extent, uint64_t bytes, Request request) {
+  return TakeMemory(request, [&] {
+    return is_asleep() ? absl::FailedPreconditionError("the pool is asleep")
+                       : extent.Resize(bytes, {});
+  });
+}
+
+absl::StatusOr<Buffer<std::byte>> Pool::AllocateExtent(Request request, bool is_growable,
+                                                       Stream& stream) {
+  const char* const call = is_growable ? "AllocateGrowable" : "AllocateApart";
+  SLUICE_RETURN_IF_ERROR(CheckCall(call, &stream));
+  const uint64_t alignment = request.options.alignment;
+  const uint64_t granularity = backing_.table()->granularity();
+  if (!absl::has_single_bit(alignment) || alignment > granularity) {
+    return Explain(
+        call, absl::InvalidArgumentError(absl::StrCat("the alignment must be a power of two up to ",
+                                                      granularity, ", not ", alignment)));
+  }
+  if (request.bytes == 0) return Buffer<std::byte>();
+  if (!is_growable && request.bytes > backing_.limit_bytes()) {
+    return TakeMemory(request, [] { return absl::ResourceExhaustedError("over the limit"); });
+  }
+  if (request.bytes > kLargestPoolBytes) {
+    return Explain(
+        call, absl::ResourceExhaustedError(absl::StrCat(
+                  "no buffer can have addresses for more than ", FormatBytes(kLargestPoolBytes))));
+  }
+  const auto extent = Extent::Reserve(memory_, request.bytes, is_growable, stream, request.options,
+                                      request.location);
+  SLUICE_RETURN_IF_ERROR(Explain(call, extent.status()));
+  if (!is_growable) SLUICE_RETURN_IF_ERROR(Explain(call, Grow(**extent, request.bytes, request)));
+  return (*extent)->MakeBuffer(stream);
+}
+
+absl::Status Pool::Resize(const DeviceMemory<std::byte>& whole, uint64_t bytes, Stream& stream) {
+  SLUICE_RETURN_IF_ERROR(CheckCall("Resize", &stream));
+  const std::shared_ptr<Extent> extent = memory_->extents().Find(ToAddress(whole.data()));
+  if (const uint64_t now = extent->bytes(); bytes > now) {
+    return Explain("Resize",
+                   Grow(*extent, bytes, {bytes - now, extent->options(), extent->location()}));
+  }
+  AddUserOf(whole, CoreOf(stream).timeline());
+  return Explain("Resize", extent->Resize(bytes, CoreOf(executor()).slots.UsesOf(*SlotOf(whole))));
+}
+
+absl::StatusOr<std::shared_ptr<VirtualMemory>> Pool::KeepForExport() {
+  SLUICE_RETURN_IF_ERROR(CheckCall("Share", nullptr));
+  if (!backing_.table()->is_exportable()) {
+    return Explain("Share", absl::FailedPreconditionError(
+                                "it was created without SiblingOptions::is_shareable"));
+  }
+  absl::StatusOr<std::shared_ptr<void>> awake = sleeper_.KeepAwake();
+  SLUICE_RETURN_IF_ERROR(Explain("Share", awake.status()));
+  return std::shared_ptr<VirtualMemory>(
+      std::make_shared<std::pair<std::shared_ptr<void>, std::shared_ptr<void>>>(memory_,
+                                                                                *std::move(awake)),
+      backing_.table());
+}
+
+absl::StatusOr<Buffer<std::byte>> Pool::Adopt(AddressRange range, std::shared_ptr<void> mapping,
+                                              Stream& stream, SourceLocation location) {
+  SLUICE_RETURN_IF_ERROR(CheckCall("Import", &stream));
+  absl::StatusOr<std::shared_ptr<void>> awake = sleeper_.KeepAwake();
+  SLUICE_RETURN_IF_ERROR(Explain("Import", awake.status()));
+  const Request request{range.bytes, {.tag = "another process's memory"}, location};
+  const std::shared_ptr<Extent> extent = Extent::Adopt(
+      memory_, range, std::move(mapping), *std::move(awake), stream, request.options, location);
+  SLUICE_RETURN_IF_ERROR(Explain("Import", Grow(*extent, range.bytes, request)));
+  return extent->MakeBuffer(stream);
 }
 
 MemoryPool::SourceStats Pool::source_stats() {
@@ -302,6 +441,23 @@ PageStitcher* PageStitcherOf(MemoryPool& pool) {
 
 bool SplitRawBlock(MemoryPool& pool, void* address, uint64_t bytes) {
   return static_cast<Pool&>(pool).memory().lanes().At(address)->SplitRaw(address, bytes);
+}
+
+absl::Status ResizeBlock(MemoryPool& pool, const DeviceMemory<std::byte>& whole, uint64_t bytes,
+                         Stream& stream) {
+  return static_cast<Pool&>(pool).Resize(whole, bytes, stream);
+}
+
+PoolMemory& MemoryOf(MemoryPool& pool) { return static_cast<Pool&>(pool).memory(); }
+
+absl::StatusOr<std::shared_ptr<VirtualMemory>> KeepForExport(MemoryPool& pool) {
+  return static_cast<Pool&>(pool).KeepForExport();
+}
+
+absl::StatusOr<Buffer<std::byte>> AdoptPages(MemoryPool& pool, AddressRange range,
+                                             std::shared_ptr<void> mapping, Stream& stream,
+                                             SourceLocation location) {
+  return static_cast<Pool&>(pool).Adopt(range, std::move(mapping), stream, location);
 }
 
 std::shared_ptr<MemoryPool> NewPool(std::unique_ptr<Backing> backing, PoolOptions options) {

@@ -13,6 +13,7 @@
 #include "common_runtime/allocator/paged/page_stitcher.h"
 #include "common_runtime/allocator/paged_allocator.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice::internal {
 
@@ -30,12 +31,16 @@ absl::StatusOr<std::shared_ptr<MemoryPool>> NewDevicePool(Executor& executor,
                                                           const PagedOptions& options,
                                                           bool is_exportable);
 
-// These three take a pool from NewPool. The first gives the size of its pages or regions in which
+// The next five take a pool from NewPool. The first gives the size of its pages or regions in which
 // nothing is live, whether or not work still uses them.
 uint64_t FreeUnitBytes(MemoryPool& pool);
 Backing& BackingOf(MemoryPool& pool);
 // Null for a pool of regions.
 PageStitcher* PageStitcherOf(MemoryPool& pool);
+
+PoolMemory& MemoryOf(MemoryPool& pool);
+// The pool's page table, which keeps the pool awake. It fails unless the pool can be exported now.
+absl::StatusOr<std::shared_ptr<VirtualMemory>> KeepForExport(MemoryPool& pool);
 
 // Makes two of an untagged raw block, the first of `bytes`, which is a multiple of 256 and less
 // than its size. False, with nothing changed, if it is stitched. Listeners do not hear of it.

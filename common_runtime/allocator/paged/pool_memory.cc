@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -21,6 +22,7 @@
 #include "common_runtime/allocator/paged/commons.h"
 #include "common_runtime/allocator/paged/lane.h"
 #include "common_runtime/allocator/paged/page_source.h"
+#include "common_runtime/allocator/paged/page_table.h"
 #include "common_runtime/allocator/paged/parked_chunks.h"
 #include "common_runtime/allocator/paged/refill.h"
 #include "stream_executor/allocator.h"
@@ -122,9 +124,85 @@ absl::StatusOr<Chunk*> PoolMemory::ReserveAfterRefill(Need need, Lane& lane, Str
   const bool collides = threads_refilling_++ > 0;
   MutexLock lock(mutex_);
   CollectSetAside();
-  absl::StatusOr<Chunk*> chunk = Refill(refills_, need, lane, stream).Run(collides);
+  absl::StatusOr<Chunk*> chunk =
+      is_closed() ? CheckOpen() : Refill(refills_, need, lane, stream).Run(collides);
   --threads_refilling_;
   return chunk;
+}
+
+void PoolMemory::Settle(Lane& lane) {
+  lanes_.meter().Settle(lane);
+  // The fast path knows of neither.
+  if (backing_->source().is_over_limit() || is_closed()) lane.CloseFastPath();
+}
+
+absl::Status PoolMemory::TakeRoom(uint64_t bytes, bool is_on_card,
+                                  absl::FunctionRef<absl::Status()> take) {
+  PageSource& source = backing_->source();
+  auto find_room = [&] { return is_on_card ? backing_->Room() : source.bytes_under_limit(); };
+  bool had_room = false;
+  auto attempt = [&]() -> absl::Status {
+    parts_.reclaimer.Poll();
+    const MutexLock lock(source.growth_mutex());
+    SLUICE_ASSIGN_OR_RETURN(const uint64_t room, find_room());
+    had_room = bytes <= room;
+    return had_room ? take() : absl::ResourceExhaustedError("there is no room");
+  };
+  bool fits_later = false;
+  auto give_back = [&]() -> absl::StatusOr<std::optional<Shortfall>> {
+    const uint64_t dropped_bytes = parts_.reclaimer.awaited_card_bytes();
+    SLUICE_ASSIGN_OR_RETURN(const uint64_t room, find_room());
+    // The pool's own free pages are as far out of reach as its siblings'.
+    Others others = SurveySiblings();
+    others.free_bytes += std::min(backing_->held_bytes(), FreeUnitBytes());
+    const uint64_t later_room = LaterRoom(room, dropped_bytes, others);
+    fits_later = later_room >= bytes && later_room > room;
+    Shortfall shortfall;
+    if (room < source.bytes_under_limit()) shortfall.bytes = bytes + source.headroom_bytes();
+    if (later_room >= bytes && others.free_bytes > 0) {
+      SLUICE_ASSIGN_OR_RETURN(shortfall.may_fit_now,
+                              TakeFrom(source.pools().Live(), bytes - std::min(bytes, room)));
+    }
+    // Another thread may have given memory back since the attempt.
+    shortfall.may_fit_now |= !had_room && room >= bytes;
+    return shortfall;
+  };
+  absl::Status status = RetryMakingRoom(backing_->executor(), backing_->kind(), attempt, give_back);
+  return absl::IsResourceExhausted(status) && fits_later ? PendingMemoryError() : status;
+}
+
+void PoolMemory::SetAsleep(bool is_asleep) {
+  const MutexLock lock(mutex_);
+  is_asleep_ = is_asleep;
+  backing_->table()->territories().SetAsleep(backing_->table()->territory(), is_asleep);
+  for (Lane* lane : lanes_.All()) lane->CloseFastPath();
+}
+
+void PoolMemory::Seal() {
+  const MutexLock lock(mutex_);
+  is_sealed_ = true;
+  for (Lane* lane : lanes_.All()) lane->CloseFastPath();
+}
+
+absl::Status PoolMemory::CheckOpen() const {
+  if (ABSL_PREDICT_TRUE(!is_closed())) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      is_sealed_ ? "the pool has been exported, so other processes would see a new block. Allocate "
+                   "before exporting, or in another pool."
+                 : "the pool is asleep");
+}
+
+StreamPoints PoolMemory::ListUses(std::vector<Timeline*>& homes) {
+  const MutexLock lock(mutex_);
+  StreamPoints uses;
+  for (Lane* lane : lanes_.All()) {
+    if (lane->bytes_in_use() > 0 || lane->BusyBytes() > 0) homes.push_back(lane->home());
+    for (const StreamPoint use : lane->ParkedUses()) KeepLatest(uses, use);
+  }
+  for (const Lot& lot : set_aside_) {
+    for (const StreamPoint use : lot.uses) KeepLatest(uses, use);
+  }
+  return uses;
 }
 
 absl::Status PoolMemory::EnforceLimit(Need need) {
@@ -189,7 +267,7 @@ absl::StatusOr<std::optional<Shortfall>> PoolMemory::GiveBackFor(Need need, Outl
     SLUICE_RETURN_IF_ERROR(ReleaseIdleUnits(own).status());
   }
   if (others.free_bytes > 0 && LaterRoom(room, dropped_bytes, others) >= new_bytes) {
-    SLUICE_ASSIGN_OR_RETURN(shortfall.may_fit_now, TakeFromSiblings(lacking));
+    SLUICE_ASSIGN_OR_RETURN(shortfall.may_fit_now, TakeFrom(Siblings(), lacking));
     if (shortfall.may_fit_now) return shortfall;
   }
   SLUICE_ASSIGN_OR_RETURN(outlook, OutlookFor(need, dropped_bytes, others));
@@ -213,22 +291,24 @@ PoolMemory::Others PoolMemory::SurveySiblings() {
   return others;
 }
 
-absl::StatusOr<bool> PoolMemory::TakeFromSiblings(uint64_t bytes) {
+absl::StatusOr<bool> PoolMemory::TakeFrom(const std::vector<std::shared_ptr<PoolMemory>>& pools,
+                                          uint64_t bytes) {
   // The next request would otherwise come back for the same search.
   constexpr uint64_t kShareOfHeld = 16;
   const uint64_t wanted = std::max({bytes, backing_->held_bytes() / kShareOfHeld, uint64_t{1}});
   uint64_t taken = 0;
   for (const bool may_wait_for_device : {false, true}) {
-    for (const std::shared_ptr<PoolMemory>& sibling : Siblings()) {
+    for (const std::shared_ptr<PoolMemory>& sibling : pools) {
       if (taken >= wanted) break;
+      if (sibling->backing_->held_bytes() == 0) continue;
       SLUICE_ASSIGN_OR_RETURN(const uint64_t given,
                               sibling->ReleaseIdleUnits({may_wait_for_device, 1, wanted - taken}));
       taken += given;
     }
     if (taken > 0) return true;
   }
-  for (const std::shared_ptr<PoolMemory>& sibling : Siblings()) {
-    if (taken < wanted) taken += sibling->SetAside(wanted - taken);
+  for (const std::shared_ptr<PoolMemory>& sibling : pools) {
+    if (taken < wanted && !sibling->is_asleep()) taken += sibling->SetAside(wanted - taken);
   }
   return false;
 }
@@ -365,6 +445,12 @@ absl::StatusOr<uint64_t> PoolMemory::ReleaseIdleUnits(Release release) {
   {
     MutexLock lock(mutex_);
     if (release.may_wait_for_device) status = GatherAfterDeviceWait();
+    if (release.is_all_idle) {
+      std::vector<Lot> lots =
+          commons_.WithdrawIf(Commons::kEverywhere, kWholeUnits, nullptr, AnyLot);
+      absl::c_move(std::exchange(set_aside_, {}), std::back_inserter(lots));
+      for (const Lot& lot : lots) commons_.Add(lot.range, lot.size_class);
+    }
     CollectSetAside();
     commons_.GatherAllIdle(kWholeUnits);
     const FreeRanges idle =

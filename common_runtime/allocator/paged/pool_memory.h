@@ -16,6 +16,7 @@
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/chunk.h"
 #include "common_runtime/allocator/paged/commons.h"
+#include "common_runtime/allocator/paged/extent_index.h"
 #include "common_runtime/allocator/paged/lane.h"
 #include "common_runtime/allocator/paged/lanes.h"
 #include "common_runtime/allocator/paged/page_stitcher.h"
@@ -42,6 +43,8 @@ class PoolMemory {
     // It gives none unless they come to the first, and stops once it has given the second.
     uint64_t least_bytes = 0;
     uint64_t enough_bytes = UINT64_MAX;
+    // Set if no work can be using any, whatever the streams have been given since.
+    bool is_all_idle = false;
   };
 
   // For `prefers_waiting`, see CrossStreamReuse.
@@ -54,6 +57,8 @@ class PoolMemory {
 
   Lanes& lanes() { return lanes_; }
   Backing& backing() { return *backing_; }
+  ExtentIndex& extents() { return extents_; }
+  EventSink& sink() { return lanes_.sink(); }
   bool has_pages() const { return backing_->views() != nullptr; }
   // Null for a pool of regions.
   PageStitcher* stitcher() { return has_pages() ? &stitcher_ : nullptr; }
@@ -61,6 +66,22 @@ class PoolMemory {
   // Reserves a chunk in `lane`, which is that of `stream`, by any means. Errors are those of
   // Allocator::DoAllocate.
   absl::StatusOr<Chunk*> Reserve(uint64_t bytes, uint64_t alignment, Lane& lane, Stream& stream);
+  // Follows each block that is issued off the fast path.
+  void Settle(Lane& lane);
+  // Calls `take`, which takes `bytes` under the limit apart from any lane, once there is room for
+  // them. Errors are as for Reserve.
+  absl::Status TakeRoom(uint64_t bytes, bool is_on_card, absl::FunctionRef<absl::Status()> take);
+
+  // A pool that is asleep or sealed is *closed*: its fast path is, and so is Reserve.
+  void SetAsleep(bool is_asleep);
+  void Seal();
+  bool is_asleep() const { return is_asleep_; }
+  bool is_closed() const { return is_asleep_ || is_sealed_; }
+  absl::Status CheckOpen() const;
+  // The last uses of the free memory. It adds to `homes` the streams that have blocks or free
+  // memory.
+  StreamPoints ListUses(std::vector<Timeline*>& homes);
+
   // Returns how much it gave.
   absl::StatusOr<uint64_t> ReleaseIdleUnits(Release release);
 
@@ -91,9 +112,10 @@ class PoolMemory {
   // The pool's part in RetryMakingRoom.
   absl::StatusOr<std::optional<Shortfall>> GiveBackFor(Need need, Outlook& outlook);
   std::vector<std::shared_ptr<PoolMemory>> Siblings();
-  // Has siblings give the driver about `bytes`, and returns whether they gave any. If they have
+  // Has `pools` give the driver about `bytes`, and returns whether they gave any. If they have
   // nothing idle, they set aside what is busy.
-  absl::StatusOr<bool> TakeFromSiblings(uint64_t bytes);
+  absl::StatusOr<bool> TakeFrom(const std::vector<std::shared_ptr<PoolMemory>>& pools,
+                                uint64_t bytes);
   // Takes about `bytes` of busy whole units out of the lanes, where their streams would keep
   // reusing them, and returns how much is set aside. They go to the commons once their uses have
   // passed, or back if no sibling asks for them any more.
@@ -121,6 +143,10 @@ class PoolMemory {
   std::unique_ptr<Backing> backing_;
   ExecutorCore& parts_;
   Lanes lanes_;
+  ExtentIndex extents_;
+  // These two are set under the mutex.
+  std::atomic<bool> is_asleep_{false};
+  std::atomic<bool> is_sealed_{false};
 
   // Guards the backing and the commons, and makes threads refill one at a time. No free takes it,
   // and no thread has two pools'. It is held over a wait for the device only where other refills

@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/chunk.h"
 #include "common_runtime/allocator/paged/page_source.h"
@@ -28,12 +30,14 @@ class RegionBacking final : public Backing {
         regions_(std::move(regions)) {}
 
   ~RegionBacking() override {
+    source().CountReturned(held_bytes());
     for (const auto& [start, region] : units()) {
       SubAllocator::Abandon(regions_, ToPointer(start), region.range.bytes);
     }
   }
 
-  std::unique_ptr<Backing> NewSibling() const override {
+  std::unique_ptr<Backing> NewSibling(const std::string& /*name*/,
+                                      const SiblingOptions& /*options*/) const override {
     return NewRegionBacking(SubAllocator::Create(executor(), kind()), shared_source());
   }
 
@@ -53,12 +57,15 @@ class RegionBacking final : public Backing {
     if (absl::IsResourceExhausted(address.status())) return std::nullopt;
     SLUICE_RETURN_IF_ERROR(address.status());
     const AddressRange region{ToAddress(*address), bytes};
+    source().CountTaken(bytes);
     Add({region});
     return region;
   }
 
   absl::Status Release(const Unit& region) override {
-    return regions_->Free(ToPointer(region.range.start), region.range.bytes);
+    SLUICE_RETURN_IF_ERROR(regions_->Free(ToPointer(region.range.start), region.range.bytes));
+    source().CountReturned(region.range.bytes);
+    return absl::OkStatus();
   }
 
  private:

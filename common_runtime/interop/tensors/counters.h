@@ -35,6 +35,9 @@ inline void Decrease(Counters& counters, internal::SizeClass size_class, uint64_
   Decrease(counters[PartFor(size_class)], amount);
 }
 
+// One of those two.
+using CounterChange = void (*)(Counters&, internal::SizeClass, uint64_t);
+
 inline uint64_t CurrentTotal(const Counters& counters) { return counters[kTotal].current; }
 
 template <typename Visit>

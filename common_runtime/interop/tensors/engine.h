@@ -190,6 +190,9 @@ class Framework {
   virtual void OnEvent(const Event& event) = 0;
   // The rest are called with no lock held. This one precedes the last attempt at a request.
   virtual void FreeUnusedTensors() = 0;
+  // Whether the thread's present request is for something that a library keeps and then uses for
+  // any caller, such as a cuBLAS workspace. It is asked only in a pool that can sleep.
+  virtual bool IsLibraryState(uint64_t bytes) = 0;
   // A card's fraction, until SetFraction.
   virtual double FirstFraction() = 0;
   // Nothing if origins are not being recorded.

@@ -10,6 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "common_runtime/interop/tensors/engine.h"
+#include "common_runtime/interop/tensors/named_pool.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/free_ranges.h"
@@ -31,10 +32,12 @@ constexpr uint64_t kSharedSegmentBytes = uint64_t{20} << 20;
 
 }  // namespace
 
-void PrivatePool::ServeGraphs(std::shared_ptr<Allocator> pages) {
-  if (!std::exchange(may_shed, false) || has_used_segments_ || keeps_segments_whole) return;
+bool PrivatePool::ServeGraphs(NamedPool& home) {
+  if (!std::exchange(may_shed, false) || has_used_segments_ || keeps_segments_whole) return false;
+  named = &home;
   plain_source = nullptr;
-  arena_.emplace(std::move(pages), timelines_);
+  arena_.emplace(home.pages, timelines_);
+  return true;
 }
 
 std::optional<Arena::Placement> PrivatePool::TakeFit(uint64_t bytes, NativeStream stream) {

@@ -1,7 +1,7 @@
 // The memory of some graphs, or of a MemPool: an Arena, in which what a stream frees serves only
 // that stream.
 //
-// A graph's pool has *pages*. Its segments are blocks of the default pool, which it joins and
+// A graph's pool has *pages*. Its segments are blocks of a NamedPool, which it joins and
 // stitches. A MemPool is *plain*. Each of its segments is one allocation and each tensor lies in
 // one, because NCCL registers whole allocations, and sleep modes unmap them.
 #pragma once
@@ -18,6 +18,7 @@
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/sub_allocator.h"
 #include "common_runtime/interop/tensors/engine.h"
+#include "common_runtime/interop/tensors/named_pool.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/free_ranges.h"
@@ -32,16 +33,18 @@ class PrivatePool {
  public:
   using Arena = internal::Arena;
 
-  // One of `pages` and `source` is null.
-  PrivatePool(PoolId pool, std::shared_ptr<Allocator> pages, std::shared_ptr<SubAllocator> source,
+  // It is of `home`'s pages if `source` is null.
+  PrivatePool(PoolId pool, NamedPool& home, std::shared_ptr<SubAllocator> source,
               internal::TimelinePool& timelines)
       : id(pool),
+        named(&home),
         plain_source(std::move(source)),
         timelines_(timelines),
-        arena_(std::in_place, std::move(pages), timelines) {}
+        arena_(std::in_place, plain_source == nullptr ? home.pages : nullptr, timelines) {}
 
-  // Comes before each capture. An unused MemPool that has no allocator becomes a pool of `pages`.
-  void ServeGraphs(std::shared_ptr<Allocator> pages);
+  // Comes before each capture. An unused MemPool that has no allocator becomes a pool of `home`'s
+  // pages, and then the result is true.
+  bool ServeGraphs(NamedPool& home);
 
   // Takes a free place, if one fits as it is.
   std::optional<Arena::Placement> TakeFit(uint64_t bytes, NativeStream stream);
@@ -69,6 +72,11 @@ class PrivatePool {
   bool has_segments() const { return !arena_->segments().empty(); }
 
   const PoolId id;
+  // The default one, if it is plain.
+  NamedPool* named;
+  // If it can sleep: the pool, of default pages, for what libraries allocate in its captures and
+  // then use elsewhere. It is that pool's one user.
+  PrivatePool* companion = nullptr;
   std::shared_ptr<SubAllocator> plain_source;
   // Whether its segments are the driver's, and no graph can name them.
   bool may_shed = false;

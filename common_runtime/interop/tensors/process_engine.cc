@@ -1,6 +1,8 @@
 #include "common_runtime/interop/tensors/process_engine.h"
 
+#include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,9 +14,11 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common_runtime/interop/tensors/engine.h"
+#include "common_runtime/interop/tensors/named_pool.h"
 #include "common_runtime/interop/tensors/private_pool.h"
 #include "common_runtime/interop/tensors/tensor_allocator.h"
-#include "common_runtime/sharing/page_exchange.h"
+#include "common_runtime/interop/tensors/tensor_exchange.h"
+#include "common_runtime/sharing/descriptor_exchange.h"
 #include "cuda.h"
 #include "stream_executor/base/fork.h"
 #include "stream_executor/base/messages.h"
@@ -29,7 +33,39 @@
 
 namespace sluice::tensors {
 
+namespace {
+
 using internal::SpinLockHolder;
+
+// The pools that the thread has entered, with their cards. Null if there are none, so that there is
+// nothing to destroy while PyTorch's own thread-local objects may still allocate.
+using EnteredPools = std::vector<std::pair<int, NamedPoolId>>;
+thread_local EnteredPools* entered_pools = nullptr;
+
+NamedPoolId EnteredPool(int device) {
+  if (ABSL_PREDICT_TRUE(entered_pools == nullptr)) return 0;
+  const auto latest = std::find_if(entered_pools->rbegin(), entered_pools->rend(),
+                                   [&](const auto& entry) { return entry.first == device; });
+  return latest != entered_pools->rend() ? latest->second : 0;
+}
+
+}  // namespace
+
+void ProcessEngine::Enter(int device, NamedPoolId pool) {
+  if (entered_pools == nullptr) entered_pools = new EnteredPools;
+  entered_pools->emplace_back(device, pool);
+}
+
+absl::Status ProcessEngine::Leave(int device, NamedPoolId pool) {
+  const std::pair entry(device, pool);
+  if (entered_pools == nullptr || !absl::c_linear_search(*entered_pools, entry)) {
+    return absl::FailedPreconditionError("this thread has not entered the pool");
+  }
+  entered_pools->erase(
+      std::prev(std::find(entered_pools->rbegin(), entered_pools->rend(), entry).base()));
+  if (entered_pools->empty()) delete std::exchange(entered_pools, nullptr);
+  return absl::OkStatus();
+}
 
 void ProcessEngine::Check(const absl::Status& status) {
   if (ABSL_PREDICT_FALSE(!status.ok())) framework_->Raise({std::string(status.message())});
@@ -68,7 +104,9 @@ absl::Status ProcessEngine::SetLimit(uint64_t bytes) {
 Change ProcessEngine::Allocate(int device, uint64_t bytes, uint64_t padding_bytes,
                                NativeStream stream, Origin origin) {
   TensorAllocator& allocator = Allocator(device);
-  const absl::StatusOr<Change> change = allocator.Allocate(bytes, stream, origin, padding_bytes);
+  const NamedPoolId pool = EnteredPool(device);
+  const absl::StatusOr<Change> change = allocator.Allocate(
+      bytes, stream, origin, padding_bytes, {pool, pool != 0 && framework_->IsLibraryState(bytes)});
   if (ABSL_PREDICT_FALSE(!change.ok())) {
     Failure failure{std::string(change.status().message())};
     if (const std::optional<OutOfMemoryReport> report = GetOutOfMemoryReport(change.status())) {
@@ -176,7 +214,7 @@ void ProcessEngine::RetainPool(int device, PoolId pool, std::shared_ptr<SegmentS
 
 void ProcessEngine::BeginRoute(int device, PoolId pool, Filter filter,
                                std::optional<NativeStream> capture) {
-  Allocator(device).BeginRoute(pool, std::move(filter), capture);
+  Allocator(device).BeginRoute(pool, std::move(filter), capture, EnteredPool(device));
 }
 
 void ProcessEngine::EndRoute(int device, PoolId pool) { Check(Allocator(device).EndRoute(pool)); }
@@ -223,10 +261,10 @@ void ProcessEngine::EnablePeerAccess(int device, int owner) {
   Check(Allocator(device).executor().EnablePeerAccess(Allocator(owner).executor()));
 }
 
-absl::StatusOr<internal::PageServer*> ProcessEngine::EnsureServer() {
+absl::StatusOr<internal::DescriptorServer*> ProcessEngine::EnsureServer() {
   const internal::MutexLock lock(server_mutex_);
   if (server_ == nullptr) {
-    SLUICE_ASSIGN_OR_RETURN(server_, internal::PageServer::Start());
+    SLUICE_ASSIGN_OR_RETURN(server_, internal::DescriptorServer::Start());
   }
   return server_.get();
 }
@@ -238,7 +276,7 @@ Export ProcessEngine::ExportTensor(void* address) {
     if (owner == nullptr) {
       return absl::NotFoundError("its memory is not from PyTorch's allocator. Send a clone of it");
     }
-    SLUICE_ASSIGN_OR_RETURN(internal::PageServer* const server, EnsureServer());
+    SLUICE_ASSIGN_OR_RETURN(internal::DescriptorServer* const server, EnsureServer());
     return owner->ExportTensor(address, *server);
   };
   absl::StatusOr<Export> exported = share();
@@ -247,7 +285,7 @@ Export ProcessEngine::ExportTensor(void* address) {
 }
 
 std::shared_ptr<void> ProcessEngine::Import(int device, const std::string& handle) {
-  if (!internal::IsPageTicket(handle)) return nullptr;
+  if (!internal::IsTicket(handle)) return nullptr;
   Executor& card = Allocator(device).executor();
   const std::pair key(device, handle);
   {
@@ -256,11 +294,10 @@ std::shared_ptr<void> ProcessEngine::Import(int device, const std::string& handl
       if (std::shared_ptr<void> mapping = known->second.lock()) return mapping;
     }
   }
-  auto pages = internal::ImportedPages::Fetch(handle, *Check(card.GetVirtualMemory()));
+  auto pages = ReceivePages(handle, *Check(card.GetVirtualMemory()));
   Check(internal::WithContext("cannot receive a tensor from another process", pages.status()));
-  void* const address = (*pages)->address();
-  auto unmap = [this, &card, key,
-                kept = std::shared_ptr(*std::move(pages))](void* /*address*/) mutable {
+  void* const address = pages->get();
+  auto unmap = [this, &card, key, kept = *std::move(pages)](void* /*address*/) mutable {
     if (internal::InForkedChild()) return;
     // Any stream may still be using it.
     internal::LogIfError("Waiting for the card", card.backend().WaitForAllWork());

@@ -15,8 +15,9 @@
 #include "absl/status/statusor.h"
 #include "common_runtime/interop/per_device.h"
 #include "common_runtime/interop/tensors/engine.h"
+#include "common_runtime/interop/tensors/named_pool.h"
 #include "common_runtime/interop/tensors/tensor_allocator.h"
-#include "common_runtime/sharing/page_exchange.h"
+#include "common_runtime/sharing/descriptor_exchange.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/base/spin_lock.h"
 #include "stream_executor/platform.h"
@@ -34,6 +35,11 @@ class ProcessEngine final : public Engine {
   // Null if the card is not in use.
   TensorAllocator* FindAllocator(int device) { return allocators_.Find(device); }
   absl::StatusOr<TensorAllocator*> EnsureAllocator(int device);
+
+  // Between these, the thread's tensors and graphs on the card go to a named pool, which it keeps.
+  // The latest that it has entered counts.
+  static void Enter(int device, NamedPoolId pool);
+  static absl::Status Leave(int device, NamedPoolId pool);
 
   void Attach(Framework& framework) override { framework_ = &framework; }
   Change Allocate(int device, uint64_t bytes, uint64_t padding_bytes, NativeStream stream,
@@ -75,7 +81,7 @@ class ProcessEngine final : public Engine {
   TensorAllocator* OwnerOf(const void* address);
   // Whether `stream` means the same on every thread, and under the card's primary context.
   bool HasFixedMeaning(NativeStream stream);
-  absl::StatusOr<internal::PageServer*> EnsureServer();
+  absl::StatusOr<internal::DescriptorServer*> EnsureServer();
 
   Framework* framework_ = nullptr;
   std::atomic<uint64_t> limit_bytes_{0};
@@ -96,7 +102,7 @@ class ProcessEngine final : public Engine {
       ABSL_GUARDED_BY(imports_mutex_);
 
   internal::Mutex server_mutex_;
-  std::unique_ptr<internal::PageServer> server_ ABSL_GUARDED_BY(server_mutex_);
+  std::shared_ptr<internal::DescriptorServer> server_ ABSL_GUARDED_BY(server_mutex_);
 };
 
 }  // namespace sluice::tensors

@@ -11,34 +11,58 @@
 #include "absl/types/span.h"
 #include "common_runtime/interop/tensors/counters.h"
 #include "common_runtime/interop/tensors/engine.h"
+#include "common_runtime/interop/tensors/named_pool.h"
 #include "stream_executor/base/free_ranges.h"
 
 namespace sluice::tensors {
 namespace {
 
-void CountInPool(Statistics& statistics, const Label& label, uint64_t bytes,
-                 void (*change)(Counters&, internal::SizeClass, uint64_t)) {
+void CountInPool(Statistics& statistics, const Label& label, uint64_t bytes, CounterChange change) {
   if (label.pool == PoolId()) return;
   change(statistics.reserved_bytes_by_pool[label.pool], label.size_class, bytes);
 }
 
 }  // namespace
 
+void SegmentMap::Count(const Label& label, uint64_t bytes, CounterChange change) {
+  if (IsAsleep(label.named_pool)) return;
+  change(statistics_.reserved_bytes, label.size_class, bytes);
+  CountInPool(statistics_, label, bytes, change);
+  if (label.plain_number != 0) change(statistics_.plain_segments, label.size_class, 1);
+}
+
+void SegmentMap::SetAsleep(NamedPoolId pool, bool is_asleep) {
+  auto count_all = [&](CounterChange change) {
+    for (const auto& [end, run] : runs_) {
+      if (run.label.named_pool == pool) Count(run.label, end - run.start, change);
+    }
+  };
+  if (is_asleep) {
+    count_all(Decrease);
+    sleepers_.insert(pool);
+  } else if (sleepers_.erase(pool) != 0) {
+    count_all(Increase);
+  }
+}
+
 void SegmentMap::Add(Range range, const Label& label) {
   Insert(range, label);
-  Increase(statistics_.reserved_bytes, label.size_class, range.bytes);
-  CountInPool(statistics_, label, range.bytes, Increase);
-  if (label.plain_number != 0) Increase(statistics_.plain_segments, label.size_class, 1);
+  Count(label, range.bytes, Increase);
   ++statistics_.driver_allocations;
 }
 
 void SegmentMap::Remove(Range range) {
-  Erase(range, [&](const Label& label, uint64_t bytes) {
-    Decrease(statistics_.reserved_bytes, label.size_class, bytes);
-    CountInPool(statistics_, label, bytes, Decrease);
-    if (label.plain_number != 0) Decrease(statistics_.plain_segments, label.size_class, 1);
-  });
+  Erase(range, [&](const Label& label, uint64_t bytes) { Count(label, bytes, Decrease); });
   ++statistics_.driver_frees;
+}
+
+void SegmentMap::RemoveAll(NamedPoolId pool) {
+  std::vector<Range> left;
+  for (const auto& [end, run] : runs_) {
+    if (run.label.named_pool == pool) left.push_back(Range::Between(run.start, end));
+  }
+  for (const Range range : left) Remove(range);
+  sleepers_.erase(pool);
 }
 
 bool SegmentMap::Relabel(Range range, const Label& label) {
@@ -52,6 +76,7 @@ void SegmentMap::Move(absl::Span<const Range> from, absl::Span<const Range> to,
                       const Label& label) {
   for (const Range range : from) {
     Erase(range, [&](const Label& old, uint64_t bytes) {
+      if (IsAsleep(label.named_pool)) return;
       if (old.size_class != label.size_class) {
         Decrease(statistics_.reserved_bytes[PartFor(old.size_class)], bytes);
         Increase(statistics_.reserved_bytes[PartFor(label.size_class)], bytes);

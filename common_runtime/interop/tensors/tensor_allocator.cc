@@ -1,4 +1,5 @@
-// The life of a tensor. Private pools are in tensor_pools.cc, and figures in tensor_reports.cc.
+// The life of a tensor. Private pools are in tensor_pools.cc, named ones in tensor_sleep.cc, and
+// figures in tensor_reports.cc.
 #include "common_runtime/interop/tensors/tensor_allocator.h"
 
 #include <algorithm>
@@ -21,13 +22,15 @@
 #include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/page_stitcher.h"
+#include "common_runtime/allocator/paged/page_table.h"
 #include "common_runtime/allocator/paged/pool.h"
 #include "common_runtime/interop/tensors/counters.h"
 #include "common_runtime/interop/tensors/engine.h"
+#include "common_runtime/interop/tensors/named_pool.h"
 #include "common_runtime/interop/tensors/pending_uses.h"
 #include "common_runtime/interop/tensors/private_pool.h"
 #include "common_runtime/interop/tensors/segment_map.h"
-#include "common_runtime/sharing/page_exchange.h"
+#include "common_runtime/sharing/descriptor_exchange.h"
 #include "cuda.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/free_ranges.h"
@@ -69,26 +72,22 @@ TensorAllocator::TensorAllocator(Executor& executor, Framework& framework,
       device_(executor.ordinal()),
       framework_(framework),
       anchor_(std::move(anchor)),
-      pages_(std::move(pages)),
+      default_(AddNamedPool(std::move(pages))),
       limit_bytes_(limit_bytes),
-      routes_(*cuda::ContextOwner::ContextOf(executor)) {
-  internal::BackingOf(*pages_).set_watcher(
-      [this](Range range, bool has_memory) ABSL_NO_THREAD_SAFETY_ANALYSIS {
-        has_memory ? segments_.Add(range, growth_label_) : segments_.Remove(range);
-      });
-}
+      routes_(*cuda::ContextOwner::ContextOf(executor)) {}
 
 TensorAllocator::~TensorAllocator() {
-  internal::BackingOf(*pages_).set_watcher(nullptr);
+  for (const auto& [id, pool] : named_pools_) internal::BackingOf(*pool.pages).set_watcher(nullptr);
   internal::LogIfError("Waiting for the card", executor_.backend().WaitForAllWork());
 }
 
 absl::StatusOr<Change> TensorAllocator::Allocate(uint64_t bytes, NativeStream stream,
-                                                 const Origin& origin, uint64_t padding_bytes) {
+                                                 const Origin& origin, uint64_t padding_bytes,
+                                                 Destination destination) {
   // PyTorch's kernels and its own allocator's figures go by this.
   constexpr uint64_t kTensorUnit = 512;
   const Request request{bytes, internal::AlignUp(bytes + padding_bytes, kTensorUnit), stream,
-                        origin};
+                        origin, destination};
   // No card is that large, and rounding must not wrap around.
   if (bytes > internal::kLargestPoolBytes) return Refuse(request);
   absl::StatusOr<Change> change = TryAllocate(request);
@@ -103,16 +102,17 @@ absl::StatusOr<Change> TensorAllocator::Allocate(uint64_t bytes, NativeStream st
     ++statistics_.retries;
     const std::optional<PoolId> pool = routes_.Find(stream);
     has_route = pool.has_value();
-    // The default pool finds its own free pages, but a plain segment needs them at the driver.
+    // A named pool finds the free pages by itself, but a plain segment needs them at the driver.
     if (has_route && pools_.at(*pool)->plain_source != nullptr) {
-      SLUICE_RETURN_IF_ERROR(pages_->Trim());
+      SLUICE_RETURN_IF_ERROR(TrimNamedPools());
       if (pools_.at(*pool)->IsOutgrown()) outgrown = pool;
     }
   }
   if (outgrown.has_value()) SLUICE_RETURN_IF_ERROR(Reclaim(*outgrown, /*is_outgrown=*/true));
   change = TryAllocate(request);
   if (!absl::IsResourceExhausted(change.status())) return change;
-  if (const auto lent = has_route ? std::nullopt : FromLendingPool(request)) return *lent;
+  const bool may_borrow = !has_route && destination.named_pool == 0;
+  if (const auto lent = may_borrow ? FromLendingPool(request) : std::nullopt) return *lent;
   return Refuse(request);
 }
 
@@ -122,6 +122,10 @@ absl::StatusOr<Change> TensorAllocator::TryAllocate(const Request& request) {
   bool is_outgrown = false;
   {
     const MutexLock lock(mutex_);
+    const auto [named_pool, is_library_state] = request.destination;
+    NamedPool& named = ABSL_PREDICT_TRUE(named_pool == 0) || is_library_state
+                           ? default_
+                           : named_pools_.at(named_pool);
     std::optional<PoolId> route;
     if (ABSL_PREDICT_FALSE(!routes_.empty())) {
       RefreshCaptures();
@@ -133,21 +137,22 @@ absl::StatusOr<Change> TensorAllocator::TryAllocate(const Request& request) {
       Postponed& own = postponed_[std::this_thread::get_id()];
       own.is_in_capture |= route.has_value() && routes_.IsCapturing(request.stream);
       if (!own.is_in_capture) Resume(own);
-      if (const auto reused = route.has_value() ? std::nullopt : FromPostponed(own, request)) {
+      if (const auto reused =
+              route.has_value() ? std::nullopt : FromPostponed(own, named, request)) {
         return *reused;
       }
     }
     if (!pending_.empty()) SLUICE_RETURN_IF_ERROR(RecycleFinished(/*waits=*/false));
-    if (ABSL_PREDICT_TRUE(!route.has_value())) return FromDefaultPool(request);
+    if (ABSL_PREDICT_TRUE(!route.has_value())) return FromNamedPool(named, request);
 
-    pool = pools_.at(*route).get();
+    SLUICE_ASSIGN_OR_RETURN(pool, ChoosePool(*route, request.destination));
     if (auto fit = pool->TakeFit(request.bytes, request.stream)) {
       return AdmitTo(*pool, *std::move(fit), request);
     }
     if (pool->plain_source == nullptr) return FromNewPages(*pool, request);
     segment_bytes = pool->PlanSegmentFor(request.bytes);
     is_outgrown = pool->IsOutgrown();
-    const uint64_t held = internal::BackingOf(*pages_).held_bytes() + plain_bytes_;
+    const uint64_t held = default_.pages->source_stats().held_bytes + plain_bytes_;
     if (held + segment_bytes > Limit()) return absl::ResourceExhaustedError("over the limit");
     plain_bytes_ += segment_bytes;
     internal::LogIfError("Lowering the default pool's limit", ApplyLimit());
@@ -172,19 +177,21 @@ absl::StatusOr<Stream*> TensorAllocator::LaneFor(NativeStream stream) {
   return lane.get();
 }
 
-absl::StatusOr<Change> TensorAllocator::FromDefaultPool(const Request& request) {
-  Tensor tensor{request};
+absl::StatusOr<Change> TensorAllocator::FromNamedPool(NamedPool& named, const Request& request) {
+  Tensor tensor{request, &named};
   SLUICE_ASSIGN_OR_RETURN(tensor.lane, LaneFor(request.stream));
   growth_label_ = tensor.label();
   const internal::TentativeRequest tentative;
-  SLUICE_ASSIGN_OR_RETURN(void* const address, pages_->AllocateRaw(request.bytes, *tensor.lane));
+  SLUICE_ASSIGN_OR_RETURN(void* const address,
+                          named.pages->AllocateRaw(request.bytes, *tensor.lane));
   std::vector<Range> home = Claim({ToAddress(address), request.bytes}, growth_label_);
   if (!home.empty()) tensor.EnsureExtras().home = std::move(home);
   return Admit(address, std::move(tensor));
 }
 
 // Work outside the graph then reuses memory as it would with no capture, and the graph gets none.
-std::optional<Change> TensorAllocator::FromPostponed(Postponed& postponed, const Request& request) {
+std::optional<Change> TensorAllocator::FromPostponed(Postponed& postponed, const NamedPool& named,
+                                                     const Request& request) {
   constexpr size_t kMostToSearch = 64;
   std::vector<void*>& addresses = postponed.tensors;
   Stream* const lane = LaneFor(request.stream).value_or(nullptr);
@@ -192,8 +199,8 @@ std::optional<Change> TensorAllocator::FromPostponed(Postponed& postponed, const
     const size_t i = addresses.size() - back;
     void* const address = addresses[i];
     Tensor& freed = tensors_.at(address);
-    if (freed.pool != nullptr || freed.lane != lane || freed.bytes != request.bytes ||
-        freed.has_users()) {
+    if (freed.pool != nullptr || freed.lane != lane || freed.named != &named ||
+        freed.bytes != request.bytes || freed.has_users()) {
       continue;
     }
     addresses.erase(addresses.begin() + static_cast<ptrdiff_t>(i));
@@ -201,6 +208,7 @@ std::optional<Change> TensorAllocator::FromPostponed(Postponed& postponed, const
     Tensor tensor = std::move(tensors_.extract(address).mapped());
     static_cast<Request&>(tensor) = request;
     tensor.is_allocated = true;
+    --tensor.named->holders;
     return Admit(address, std::move(tensor));
   }
   return std::nullopt;
@@ -208,19 +216,32 @@ std::optional<Change> TensorAllocator::FromPostponed(Postponed& postponed, const
 
 std::vector<TensorAllocator::Range> TensorAllocator::Claim(Range block, const Label& label) {
   if (ABSL_PREDICT_TRUE(segments_.Relabel(block, label))) return {};
-  std::vector<Range> home = internal::PageStitcherOf(*pages_)->HomeOf(block);
+  std::vector<Range> home =
+      internal::PageStitcherOf(*named_pools_.at(label.named_pool).pages)->HomeOf(block);
   segments_.Move(home, {block}, label);
   return home;
 }
 
+void TensorAllocator::CountAllocated(const Tensor& tensor, CounterChange change) {
+  if (ABSL_PREDICT_FALSE(segments_.IsAsleep(tensor.named->id))) return;
+  const internal::SizeClass size_class = internal::ClassOf(tensor.bytes);
+  change(statistics_.allocated, size_class, 1);
+  change(statistics_.allocated_bytes, size_class, tensor.bytes);
+}
+
+void TensorAllocator::CountActive(const Tensor& tensor, CounterChange change) {
+  if (ABSL_PREDICT_FALSE(segments_.IsAsleep(tensor.named->id))) return;
+  const internal::SizeClass size_class = internal::ClassOf(tensor.bytes);
+  change(statistics_.active, size_class, 1);
+  change(statistics_.active_bytes, size_class, tensor.bytes);
+  change(statistics_.requested_bytes, size_class, tensor.requested_bytes);
+}
+
 Change TensorAllocator::Admit(void* address, Tensor tensor) {
   const uint64_t bytes = tensor.bytes;
-  const internal::SizeClass size_class = internal::ClassOf(bytes);
-  Increase(statistics_.allocated, size_class, 1);
-  Increase(statistics_.allocated_bytes, size_class, bytes);
-  Increase(statistics_.active, size_class, 1);
-  Increase(statistics_.active_bytes, size_class, bytes);
-  Increase(statistics_.requested_bytes, size_class, tensor.requested_bytes);
+  ++tensor.named->holders;
+  CountAllocated(tensor, Increase);
+  CountActive(tensor, Increase);
   largest_tensor_bytes_ = std::max(largest_tensor_bytes_, bytes);
   Tell(Event::Action::kAllocate, address, tensor);
   if (trace_sink_.active()) {
@@ -253,8 +274,7 @@ std::optional<Change> TensorAllocator::Free(void* address) {
 
 void TensorAllocator::Retire(void* address, Tensor& tensor) {
   tensor.is_allocated = false;
-  Decrease(statistics_.allocated, internal::ClassOf(tensor.bytes), 1);
-  Decrease(statistics_.allocated_bytes, internal::ClassOf(tensor.bytes), tensor.bytes);
+  CountAllocated(tensor, Decrease);
   Tell(Event::Action::kFree, address, tensor);
   if (tensor.extras != nullptr) tensor.extras->offer.reset();
   if (!trace_sink_.active()) return;
@@ -271,14 +291,12 @@ void TensorAllocator::AwaitUsers(void* address, Tensor& tensor) {
 }
 
 void TensorAllocator::Deactivate(void* address, const Tensor& tensor) {
-  const internal::SizeClass size_class = internal::ClassOf(tensor.bytes);
-  Decrease(statistics_.active, size_class, 1);
-  Decrease(statistics_.active_bytes, size_class, tensor.bytes);
-  Decrease(statistics_.requested_bytes, size_class, tensor.requested_bytes);
+  CountActive(tensor, Decrease);
   Tell(Event::Action::kReusable, address, tensor);
 }
 
 void TensorAllocator::Recycle(void* address, Tensor& tensor) {
+  NamedPool& named = *tensor.named;
   Deactivate(address, tensor);
   if (tensor.extras != nullptr && !tensor.extras->home.empty()) {
     segments_.Move({{ToAddress(address), tensor.bytes}}, tensor.extras->home, tensor.label());
@@ -286,9 +304,10 @@ void TensorAllocator::Recycle(void* address, Tensor& tensor) {
   if (tensor.pool != nullptr) {
     tensor.pool->Free(tensor.extras->placement, tensor.stream);
   } else {
-    internal::LogIfError("Freeing a tensor", pages_->DeallocateRaw(address, *tensor.lane));
+    internal::LogIfError("Freeing a tensor", named.pages->DeallocateRaw(address, *tensor.lane));
   }
   tensors_.erase(address);
+  LetGo(named);
 }
 
 void TensorAllocator::Resume(Postponed& postponed) {
@@ -339,7 +358,7 @@ bool TensorAllocator::RecordStream(void* address, User user) {
 absl::Status TensorAllocator::EmptyCache(PoolId pool) {
   SLUICE_RETURN_IF_ERROR(Reclaim(pool));
   const MutexLock lock(mutex_);
-  return pool == PoolId() ? pages_->Trim() : absl::OkStatus();
+  return pool == PoolId() ? TrimNamedPools() : absl::OkStatus();
 }
 
 uint64_t TensorAllocator::Limit() const {
@@ -350,7 +369,7 @@ uint64_t TensorAllocator::Limit() const {
 
 absl::Status TensorAllocator::ApplyLimit() {
   const uint64_t left = Limit() - std::min(Limit(), plain_bytes_);
-  return pages_->SetLimit(std::max<uint64_t>(left, 1));
+  return default_.pages->SetLimit(std::max<uint64_t>(left, 1));
 }
 
 absl::Status TensorAllocator::SetLimit(uint64_t bytes) {
@@ -374,7 +393,8 @@ double TensorAllocator::GetFraction() {
   return fraction_;
 }
 
-absl::StatusOr<Export> TensorAllocator::ExportTensor(void* address, internal::PageServer& server) {
+absl::StatusOr<Export> TensorAllocator::ExportTensor(void* address,
+                                                     internal::DescriptorServer& server) {
   const MutexLock lock(mutex_);
   const auto entry = tensors_.find(address);
   if (entry == tensors_.end() || !entry->second.is_allocated) {
@@ -382,19 +402,21 @@ absl::StatusOr<Export> TensorAllocator::ExportTensor(void* address, internal::Pa
   }
   Tensor& tensor = entry->second;
   const Range range{ToAddress(address), tensor.bytes};
-  internal::PageStitcher* const stitcher = internal::PageStitcherOf(*pages_);
+  internal::Backing& backing = internal::BackingOf(*tensor.named->pages);
   if (const Segment segment = segments_.At(range.start);
-      segment.plain_number != 0 || stitcher == nullptr) {
-    const uint64_t start = segment.plain_number != 0
-                               ? segment.address
-                               : internal::BackingOf(*pages_).UnitAt(range.start).start;
+      segment.plain_number != 0 || backing.table() == nullptr) {
+    const uint64_t start =
+        segment.plain_number != 0 ? segment.address : backing.UnitAt(range.start).start;
     return Export{.plain_segment = internal::ToPointer(start), .offset = range.start - start};
   }
-  internal::MappedPages mapped = stitcher->PagesOf(range);
+  if (segments_.IsAsleep(tensor.named->id)) {
+    return absl::FailedPreconditionError(absl::StrCat(tensor.named->pages->name(), " is asleep"));
+  }
+  internal::MappedPages mapped = backing.table()->PagesOf(range).value_or(internal::MappedPages());
   auto& offer = tensor.EnsureExtras().offer;
   if (offer == nullptr) {
-    SLUICE_ASSIGN_OR_RETURN(VirtualMemory* const memory, executor_.GetVirtualMemory());
-    SLUICE_ASSIGN_OR_RETURN(offer, server.Publish(*memory, std::move(mapped.pages)));
+    SLUICE_ASSIGN_OR_RETURN(
+        offer, tensor.named->offers.Publish(server, *backing.table(), std::move(mapped.pages)));
   }
   return Export{.ticket = offer->ticket(), .offset = range.start - mapped.address};
 }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,14 +20,18 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/sub_allocator.h"
+#include "common_runtime/interop/tensors/counters.h"
 #include "common_runtime/interop/tensors/engine.h"
+#include "common_runtime/interop/tensors/named_pool.h"
 #include "common_runtime/interop/tensors/pending_uses.h"
 #include "common_runtime/interop/tensors/private_pool.h"
 #include "common_runtime/interop/tensors/routes.h"
 #include "common_runtime/interop/tensors/segment_map.h"
-#include "common_runtime/sharing/page_exchange.h"
+#include "common_runtime/interop/tensors/tensor_exchange.h"
+#include "common_runtime/sharing/descriptor_exchange.h"
 #include "common_runtime/trace/trace_recorder.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/address_range.h"
@@ -39,6 +44,13 @@
 #include "stream_executor/stream.h"
 
 namespace sluice::tensors {
+
+// What a thread has said about a request.
+struct Destination {
+  NamedPoolId named_pool = 0;
+  // As in Framework::IsLibraryState. Such a tensor never sleeps.
+  bool is_library_state = false;
+};
 
 // The methods are as in Engine. Thread-safe.
 class TensorAllocator {
@@ -54,7 +66,7 @@ class TensorAllocator {
 
   // A request that does not fit has an OutOfMemoryReport.
   absl::StatusOr<Change> Allocate(uint64_t bytes, NativeStream stream, const Origin& origin,
-                                  uint64_t padding_bytes = 0);
+                                  uint64_t padding_bytes = 0, Destination destination = {});
   std::optional<Change> Free(void* address);
   bool RecordStream(void* address, User user);
   std::optional<LiveTensor> Find(const void* address);
@@ -80,7 +92,9 @@ class TensorAllocator {
 
   // A pool that does not exist is NotFound.
   void RetainPool(PoolId pool, std::shared_ptr<SegmentSource> source);
-  void BeginRoute(PoolId pool, Filter filter, std::optional<NativeStream> capture);
+  // A pool that this makes is of `named_pool`'s pages.
+  void BeginRoute(PoolId pool, Filter filter, std::optional<NativeStream> capture,
+                  NamedPoolId named_pool = 0);
   absl::Status EndRoute(PoolId pool);
   absl::Status ReleasePool(PoolId pool);
   // Calls `use` under the lock.
@@ -89,8 +103,17 @@ class TensorAllocator {
   absl::StatusOr<std::shared_ptr<const Checkpoint>> SavePool(PoolId pool);
   absl::StatusOr<Restoration> RestorePool(const Checkpoint& checkpoint);
 
-  // `server` outlives this object.
-  absl::StatusOr<Export> ExportTensor(void* address, internal::PageServer& server);
+  absl::StatusOr<Export> ExportTensor(void* address, internal::DescriptorServer& server);
+
+  // A named pool is the caller's until it releases it, and then lasts as long as its tensors and
+  // graphs.
+  absl::StatusOr<NamedPoolId> CreateNamedPool(absl::string_view name);
+  void ReleaseNamedPool(NamedPoolId id);
+  // As in MemoryPool. Sleep waits for the whole card, and voids the tickets of the pool's tensors.
+  // Both are refused while a graph is being captured.
+  absl::Status Sleep(NamedPoolId id, Contents contents);
+  absl::Status Wake(NamedPoolId id, bool keeps_host_copy);
+  bool IsAsleep(NamedPoolId id);
 
  private:
   friend class Checkpoint;
@@ -103,6 +126,7 @@ class TensorAllocator {
     uint64_t bytes = 0;
     NativeStream stream = nullptr;
     Origin origin;
+    Destination destination;
   };
 
   // What few tensors have.
@@ -112,7 +136,7 @@ class TensorAllocator {
     std::vector<User> users;
     // If it is in a private pool.
     Arena::Placement placement;
-    std::shared_ptr<internal::PageServer::Offer> offer;
+    std::shared_ptr<TensorOffers::Offer> offer;
   };
 
   // An active tensor.
@@ -122,8 +146,9 @@ class TensorAllocator {
     }
     bool has_users() const { return extras != nullptr && !extras->users.empty(); }
     PoolId pool_id() const { return pool != nullptr ? pool->id : PoolId(); }
-    Label label() const { return {pool_id(), stream, internal::ClassOf(bytes)}; }
+    Label label() const { return {pool_id(), stream, internal::ClassOf(bytes), 0, named->id}; }
 
+    NamedPool* named = nullptr;
     // One of these is null.
     Stream* lane = nullptr;
     PrivatePool* pool = nullptr;
@@ -144,11 +169,14 @@ class TensorAllocator {
 
   // Allocation. A refusal from these has no report.
   absl::StatusOr<Change> TryAllocate(const Request& request) ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::StatusOr<Change> FromDefaultPool(const Request& request)
+  absl::StatusOr<Change> FromNamedPool(NamedPool& named, const Request& request)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // The pool that serves a request which a route has chosen.
+  absl::StatusOr<PrivatePool*> ChoosePool(PoolId route, Destination destination)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Gives the request the place of a tensor of its size and stream, if there is one.
-  std::optional<Change> FromPostponed(Postponed& postponed, const Request& request)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::optional<Change> FromPostponed(Postponed& postponed, const NamedPool& named,
+                                      const Request& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<Change> FromNewPages(PrivatePool& pool, const Request& request)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // `segment_bytes` have been counted in `plain_bytes_`, and the pool has a user for this call.
@@ -157,11 +185,17 @@ class TensorAllocator {
   std::optional<Change> FromLendingPool(const Request& request) ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status Refuse(const Request& request) ABSL_LOCKS_EXCLUDED(mutex_);
   absl::StatusOr<Stream*> LaneFor(NativeStream stream) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Labels a new block of the default pool, and returns its home if it is stitched.
+  // Labels a new block of a named pool, and returns its home if it is stitched.
   std::vector<Range> Claim(Range block, const Label& label) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Change AdmitTo(PrivatePool& pool, Arena::Placement placement, const Request& request)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Change Admit(void* address, Tensor tensor) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  // These two do nothing for a sleeping tensor.
+  void CountAllocated(const Tensor& tensor, CounterChange change)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CountActive(const Tensor& tensor, CounterChange change)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // A free takes these three steps, between which a capture and then other streams may hold it up.
   void Retire(void* address, Tensor& tensor) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -176,13 +210,26 @@ class TensorAllocator {
   // Takes back the unused memory of one private pool or of all, if they have no users. With
   // `is_outgrown`, it takes the one pool's although it has.
   absl::Status Reclaim(PoolId only, bool is_outgrown = false) ABSL_LOCKS_EXCLUDED(mutex_);
-  // Adds a user, and creates the pool if need be: of pages, if `plain_source` is null.
-  PrivatePool& Retain(PoolId pool, std::shared_ptr<SubAllocator> plain_source = nullptr)
+  // Adds a user, and creates the pool if need be: of `named`'s pages, if `plain_source` is null.
+  PrivatePool& Retain(PoolId pool, NamedPool& named,
+                      std::shared_ptr<SubAllocator> plain_source = nullptr)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ReleaseFailedCaptures() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<PrivatePool*> FindPool(PoolId pool) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  NamedPool& AddNamedPool(std::shared_ptr<MemoryPool> pages) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // These three destroy a named pool that has no holders.
+  void LetGo(NamedPool& pool) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Trim(NamedPool& pool) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status TrimNamedPools() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status RefuseInCapture(const NamedPool& pool, absl::string_view verb)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Brings the statistics up to date with the pool's sleep or waking.
+  void CountSleep(const NamedPool& pool) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // The default pool's, with the sizes of all the named pools, and with no sleeping bytes in use.
+  AllocatorStats PageStats() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   uint64_t Limit() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Leaves the default pool what plain segments do not take of the limit.
+  // Leaves the named pools what plain segments do not take of the limit.
   absl::Status ApplyLimit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ForgetPlainBytes(uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -198,16 +245,18 @@ class TensorAllocator {
   // A stream that is given no work. Every lane's Stream borrows its handle.
   const std::unique_ptr<Stream> anchor_;
 
-  // Held over every call of `pages_` that can change it.
+  // Held over every call that can change a named pool's pages.
   internal::Mutex mutex_;
   Statistics statistics_ ABSL_GUARDED_BY(mutex_);
   uint64_t largest_tensor_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t growths_reported_ ABSL_GUARDED_BY(mutex_) = 0;
   SegmentMap segments_ ABSL_GUARDED_BY(mutex_){device_, framework_, statistics_};
-  // For the pages that the present request makes the default pool take.
+  // For the pages that the present request makes a named pool take.
   Label growth_label_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<const void*, std::unique_ptr<Stream>> lanes_ ABSL_GUARDED_BY(mutex_);
-  const std::shared_ptr<MemoryPool> pages_;
+  NamedPoolId named_pools_so_far_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<NamedPoolId, NamedPool> named_pools_ ABSL_GUARDED_BY(mutex_);
+  NamedPool& default_;
 
   uint64_t limit_bytes_ ABSL_GUARDED_BY(mutex_);
   double fraction_ ABSL_GUARDED_BY(mutex_) = 1;

@@ -10,8 +10,9 @@
 
 #include "absl/status/status.h"
 #include "common_runtime/interop/tensors/engine.h"
+#include "common_runtime/interop/tensors/tensor_exchange.h"
 #include "common_runtime/interop/tensors/tensor_fixture.h"
-#include "common_runtime/sharing/page_exchange.h"
+#include "common_runtime/sharing/descriptor_exchange.h"
 #include "cuda.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -195,7 +196,7 @@ TEST_F(TensorAllocatorTest, TheLimitIsTheLesserOfTheFractionAndTheInstalledOne) 
 }
 
 TEST_F(TensorAllocatorTest, AnExportedTensorCanBeImportedUntilItIsFreed) {
-  ASSERT_OK_AND_ASSIGN(const auto server, internal::PageServer::Start());
+  ASSERT_OK_AND_ASSIGN(const auto server, internal::DescriptorServer::Start());
   VirtualMemory& memory = *first_->GetVirtualMemory().value();
   void* const blocks[] = {Allocate(), Allocate(), Allocate(), Allocate(1000), Allocate(1000)};
   Free(blocks[0]);
@@ -205,10 +206,10 @@ TEST_F(TensorAllocatorTest, AnExportedTensorCanBeImportedUntilItIsFreed) {
     static_cast<char*>(block)[last] = 7;
     ASSERT_OK_AND_ASSIGN(const Export exported, allocator_->ExportTensor(block, *server));
     EXPECT_EQ(allocator_->ExportTensor(block, *server).value().ticket, exported.ticket);
-    ASSERT_OK_AND_ASSIGN(const auto pages, internal::ImportedPages::Fetch(exported.ticket, memory));
-    EXPECT_EQ(static_cast<char*>(pages->address())[exported.offset + last], 7);
+    ASSERT_OK_AND_ASSIGN(const auto pages, ReceivePages(exported.ticket, memory));
+    EXPECT_EQ(static_cast<char*>(pages.get())[exported.offset + last], 7);
     Free(block);
-    EXPECT_ERROR(internal::ImportedPages::Fetch(exported.ticket, memory), kNotFound, "freed");
+    EXPECT_ERROR(ReceivePages(exported.ticket, memory), kNotFound, "freed");
   }
 }
 

@@ -15,9 +15,11 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/paged/pool.h"
 #include "common_runtime/allocator/sub_allocator.h"
 #include "common_runtime/interop/tensors/engine.h"
+#include "common_runtime/interop/tensors/named_pool.h"
 #include "common_runtime/interop/tensors/private_pool.h"
 #include "common_runtime/interop/tensors/segment_map.h"
 #include "common_runtime/interop/tensors/tensor_allocator.h"
@@ -104,15 +106,38 @@ absl::StatusOr<PrivatePool*> TensorAllocator::FindPool(PoolId pool) {
                                           ") on ", executor_.label()));
 }
 
-PrivatePool& TensorAllocator::Retain(PoolId pool, std::shared_ptr<SubAllocator> plain_source) {
+PrivatePool& TensorAllocator::Retain(PoolId pool, NamedPool& named,
+                                     std::shared_ptr<SubAllocator> plain_source) {
   std::unique_ptr<PrivatePool>& entry = pools_[pool];
   if (entry == nullptr) {
-    std::shared_ptr<Allocator> pages = plain_source == nullptr ? pages_ : nullptr;
-    entry = std::make_unique<PrivatePool>(pool, std::move(pages), std::move(plain_source),
+    entry = std::make_unique<PrivatePool>(pool, named, std::move(plain_source),
                                           internal::CoreOf(executor_).timelines);
+    ++named.holders;
   }
   ++entry->users;
   return *entry;
+}
+
+absl::StatusOr<PrivatePool*> TensorAllocator::ChoosePool(PoolId route, Destination destination) {
+  PrivatePool& pool = *pools_.at(route);
+  if (pool.plain_source != nullptr) return &pool;
+  if (destination.named_pool != pool.named->id) {
+    auto describe = [](const NamedPool& named) {
+      return named.id != 0 ? absl::StrCat("in ", named.pages->name())
+                           : "outside any sluice.torch.Pool";
+    };
+    return absl::FailedPreconditionError(absl::StrCat(
+        "this graph is being captured ", describe(named_pools_.at(destination.named_pool)),
+        ", but shares its memory with one that was captured ", describe(*pool.named),
+        ". Capture both in one place, or give each its own torch.cuda.graph_pool_handle()."));
+  }
+  if (pool.named->pages->is_asleep()) {
+    return absl::FailedPreconditionError(absl::StrCat(pool.named->pages->name(), " is asleep"));
+  }
+  if (!destination.is_library_state || pool.named == &default_) return &pool;
+  // PyTorch's ids count up from one.
+  if (pool.companion == nullptr) pool.companion = &Retain({~route.first, route.second}, default_);
+  return pool.companion;
 }
 
 void TensorAllocator::RetainPool(PoolId pool, std::shared_ptr<SegmentSource> source) {
@@ -125,15 +150,20 @@ void TensorAllocator::RetainPool(PoolId pool, std::shared_ptr<SegmentSource> sou
   }
   const MutexLock lock(mutex_);
   const bool is_new = !pools_.contains(pool);
-  Retain(pool, plain_source).may_shed |= is_new && !has_allocator;
+  Retain(pool, default_, plain_source).may_shed |= is_new && !has_allocator;
 }
 
-void TensorAllocator::BeginRoute(PoolId pool, Filter filter, std::optional<NativeStream> capture) {
+void TensorAllocator::BeginRoute(PoolId pool, Filter filter, std::optional<NativeStream> capture,
+                                 NamedPoolId named_pool) {
   const MutexLock lock(mutex_);
   if (capture.has_value()) routes_.ExpectCapture(*capture);
   RefreshCaptures();
-  PrivatePool& retained = Retain(pool);
-  if (capture.has_value()) retained.ServeGraphs(pages_);
+  NamedPool& named = named_pools_.at(named_pool);
+  PrivatePool& retained = Retain(pool, named);
+  if (capture.has_value() && retained.ServeGraphs(named)) {
+    --default_.holders;
+    ++named.holders;
+  }
   ReleaseFailedCaptures();
   routes_.Begin(pool, std::move(filter), capture);
 }
@@ -147,7 +177,7 @@ absl::Status TensorAllocator::EndRoute(PoolId pool) {
           "endAllocatePool: not currently recording to mempool_id");
     }
     if (--given_up->second == 0) given_up_.erase(given_up);
-    Retain(pool);
+    Retain(pool, default_);
   }
   RefreshCaptures();
   return absl::OkStatus();
@@ -180,7 +210,7 @@ absl::Status TensorAllocator::WithPool(PoolId pool, absl::FunctionRef<void(Priva
 
 Change TensorAllocator::AdmitTo(PrivatePool& pool, Arena::Placement placement,
                                 const Request& request) {
-  Tensor tensor{request};
+  Tensor tensor{request, pool.named};
   tensor.pool = &pool;
   // It may have been given a whole segment.
   tensor.bytes = 0;
@@ -200,23 +230,23 @@ absl::StatusOr<Change> TensorAllocator::FromNewPages(PrivatePool& pool, const Re
   // no tensor is freed there and Reclaim waits for the card.
   SLUICE_ASSIGN_OR_RETURN(Stream* const lane,
                           LaneFor(static_cast<NativeStream>(anchor_->native_handle())));
-  const Label label{pool.id, request.stream, internal::ClassOf(request.bytes)};
-  growth_label_ = {PoolId(), label.stream, label.size_class};
+  const std::shared_ptr<MemoryPool>& pages = pool.named->pages;
+  const Label label{pool.id, request.stream, internal::ClassOf(request.bytes), 0, pool.named->id};
+  growth_label_ = label;
+  growth_label_.pool = {};
   auto new_segments = [&](internal::Need need)
                           ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) -> absl::StatusOr<Segments> {
     SLUICE_ASSIGN_OR_RETURN(void* const block,
-                            pages_->AllocateRaw(need.bytes, *lane, {.alignment = need.alignment}));
+                            pages->AllocateRaw(need.bytes, *lane, {.alignment = need.alignment}));
     Range rest{ToAddress(block), need.bytes};
     std::vector<Range> home = Claim(rest, label);
     if (!home.empty()) segment_homes_[block] = std::move(home);
-    auto release = [pages = pages_, lane](void* segment) {
-      return pages->DeallocateRaw(segment, *lane);
-    };
+    auto release = [pages, lane](void* segment) { return pages->DeallocateRaw(segment, *lane); };
     Segments segments;
     while (rest.bytes > 0) {
       const bool splits =
           rest.bytes >= 2 * kGraphSegmentBytes &&
-          internal::SplitRawBlock(*pages_, internal::ToPointer(rest.start), kGraphSegmentBytes);
+          internal::SplitRawBlock(*pages, internal::ToPointer(rest.start), kGraphSegmentBytes);
       const Range segment{rest.start, splits ? kGraphSegmentBytes : rest.bytes};
       segments.push_back(AsBuffer(executor_, segment, release));
       rest = Range::Between(segment.end(), rest.end());
@@ -258,7 +288,8 @@ void TensorAllocator::ForgetPlainBytes(uint64_t bytes) {
 std::optional<Change> TensorAllocator::FromLendingPool(const Request& request) {
   const MutexLock lock(mutex_);
   for (const auto& [id, pool] : pools_) {
-    if (auto fit = pool->lends ? pool->TakeFit(request.bytes, request.stream) : std::nullopt) {
+    if (!pool->lends || pool->named != &default_) continue;
+    if (auto fit = pool->TakeFit(request.bytes, request.stream)) {
       return AdmitTo(*pool, *std::move(fit), request);
     }
   }
@@ -283,6 +314,11 @@ absl::Status TensorAllocator::Reclaim(PoolId only, bool is_outgrown) {
         released.push_back(pool.get());
       }
     }
+    for (PrivatePool* pool : std::vector(released)) {
+      PrivatePool* const companion = std::exchange(pool->companion, nullptr);
+      if (companion != nullptr && --companion->users == 0 && companion->kept_in_era != era_)
+        released.push_back(companion);
+    }
     // Their graphs may still be running, and any stream may be reading their last tensors.
     if (absl::c_any_of(released, [](const PrivatePool* pool) { return pool->has_segments(); })) {
       SLUICE_RETURN_IF_ERROR(internal::CoreOf(executor_).timelines.WaitForWholeDevice());
@@ -297,11 +333,13 @@ absl::Status TensorAllocator::Reclaim(PoolId only, bool is_outgrown) {
           continue;
         }
         const auto home = segment_homes_.extract(segment->data());
-        segments_.Move({range}, home.empty() ? std::vector{range} : home.mapped(), Label());
+        segments_.Move({range}, home.empty() ? std::vector{range} : home.mapped(),
+                       {.named_pool = pool->named->id});
       }
       if (pool->has_segments() || is_outgrown) continue;
       statistics_.reserved_bytes_by_pool.erase(pool->id);
       emptied.push_back(std::move(pools_.extract(pool->id).mapped()));
+      LetGo(*pool->named);
     }
   }
   if (unused.empty()) return absl::OkStatus();

@@ -48,9 +48,23 @@ Statistics TensorAllocator::GetStatistics() {
   return statistics;
 }
 
+AllocatorStats TensorAllocator::PageStats() {
+  AllocatorStats total = default_.pages->stats();
+  for (const auto& [id, pool] : named_pools_) {
+    if (&pool == &default_) continue;
+    const AllocatorStats stats = pool.pages->stats();
+    total.bytes_in_use += stats.bytes_in_use - stats.sleeping_bytes;
+    total.pool_bytes += stats.pool_bytes;
+    total.moved_bytes += stats.moved_bytes;
+    total.sleeping_bytes += stats.sleeping_bytes;
+    total.host_copy_bytes += stats.host_copy_bytes;
+  }
+  return total;
+}
+
 AllocatorStats TensorAllocator::GetAllocatorStats() {
   const MutexLock lock(mutex_);
-  AllocatorStats stats = pages_->stats();
+  AllocatorStats stats = PageStats();
   stats.allocations = statistics_.allocated[kTotal].added;
   stats.bytes_in_use = CurrentTotal(statistics_.allocated_bytes);
   stats.peak_bytes_in_use = statistics_.allocated_bytes[kTotal].peak;
@@ -77,7 +91,7 @@ void TensorAllocator::ResetSums() {
 absl::StatusOr<uint64_t> TensorAllocator::GetRoom() {
   SLUICE_ASSIGN_OR_RETURN(const MemoryInfo card, executor_.GetMemoryInfo());
   const MutexLock lock(mutex_);
-  const AllocatorStats pages = pages_->stats();
+  const AllocatorStats pages = PageStats();
   const uint64_t reach = std::min(pages.limit_bytes, pages.pool_bytes + card.free_bytes);
   return reach - std::min(reach, pages.bytes_in_use);
 }
@@ -148,6 +162,7 @@ internal::Timeline& TensorAllocator::TimelineFor(NativeStream stream) {
 std::vector<Owner> TensorAllocator::OwnersByPool() {
   absl::flat_hash_map<PoolId, Owner> by_pool;
   for (const auto& [address, tensor] : tensors_) {
+    if (segments_.IsAsleep(tensor.named->id)) continue;
     Owner& owner = by_pool[tensor.pool_id()];
     owner.bytes += tensor.bytes;
     ++owner.tensors;
@@ -172,7 +187,7 @@ absl::Status TensorAllocator::Refuse(const Request& request) {
     framework_.OnEvent({Event::Action::kRefusal, device_, card.free_bytes, request.requested_bytes,
                         request.stream});
   }
-  const AllocatorStats pages = pages_->stats();
+  const AllocatorStats pages = PageStats();
   // A private pool's free memory is no use to anything else, so it counts as in use.
   OutOfMemoryReport report{.requested_bytes = request.requested_bytes,
                            .bytes_in_use = pages.bytes_in_use + plain_bytes_,

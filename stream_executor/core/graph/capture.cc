@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/base/address_range.h"
 #include "stream_executor/base/caller.h"
 #include "stream_executor/base/unique_id.h"
 #include "stream_executor/buffer.h"
@@ -21,6 +22,7 @@
 #include "stream_executor/core/graph/graph_memory.h"
 #include "stream_executor/core/graph/hold.h"
 #include "stream_executor/core/memory/slot_table.h"
+#include "stream_executor/core/memory/territories.h"
 #include "stream_executor/core/order/reclaimer.h"
 #include "stream_executor/core/order/timeline.h"
 #include "stream_executor/core/order/timeline_pool.h"
@@ -95,6 +97,7 @@ absl::StatusOr<Capture::Result> Capture::End(GraphBackend* to_update) {
     contents_.memory = memory_;
     memory_->ForEachSegment([&](const Arena::Segment& segment) {
       contents_.blocks.try_emplace(SlotOf(*segment), nullptr);
+      AddClaim({&slots_.territories(), {ToAddress(segment->data()), 0}});
     });
   }
   return Result{std::move(graph), std::move(contents_)};
@@ -228,6 +231,12 @@ absl::Status Capture::AddWork(const Timeline& stream, absl::Span<const Operand> 
   return absl::OkStatus();
 }
 
+void Capture::AddClaim(const Territories::Claim& claim) {
+  if (const auto condensed = claim.territories->Condense(claim.range)) {
+    contents_.claims.insert(*condensed);
+  }
+}
+
 void Capture::ExtendUses(const Slot& slot) {
   const auto found = loans_by_slot_.find(&slot);
   if (found == loans_by_slot_.end() || found->second->generation != slot.generation()) return;
@@ -255,6 +264,7 @@ absl::StatusOr<Buffer<std::byte>> Capture::Lend(Timeline& stream,
   contents_.allocated_bytes = graph_bytes + memory_->allocated_bytes() - pool_bytes;
   if (!lent.ok()) return lent.status();
 
+  slots_.territories().NoteUser(ToAddress(lent->buffer.data()), stream);
   const size_t index = IndexOf(stream);
   const Slot* const slot = SlotOf(lent->buffer);
   Loan& loan = loans_[lent->buffer.data()];

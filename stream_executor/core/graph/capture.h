@@ -24,6 +24,7 @@
 #include "stream_executor/core/graph/arena.h"
 #include "stream_executor/core/graph/graph_memory.h"
 #include "stream_executor/core/memory/slot_table.h"
+#include "stream_executor/core/memory/territories.h"
 #include "stream_executor/core/order/reclaimer.h"
 #include "stream_executor/core/order/timeline.h"
 #include "stream_executor/core/order/timeline_pool.h"
@@ -41,6 +42,8 @@ struct GraphContents {
   // The blocks that the work names, each with the reference that keeps it. A stream that launches
   // the graph becomes a user of them all, so they may be dropped while a launch is pending.
   absl::flat_hash_map<Slot*, std::shared_ptr<void>> blocks;
+  // What it needs of memory that a pool can lose.
+  absl::flat_hash_set<Territories::Claim> claims;
   // Null unless the capture allocated, or was given a pool.
   std::shared_ptr<GraphMemory> memory;
   // Kernels and library handles. They are kept until the launches have finished.
@@ -98,6 +101,8 @@ class Capture final : private GraphMemory::Order {
   // Notes work that is about to be captured, and makes the graph keep its operands, which are
   // valid.
   absl::Status AddWork(const Timeline& stream, absl::Span<const Operand> operands);
+  // Has each launch check the claim.
+  void AddClaim(const Territories::Claim& claim);
   // For a block that is about to be freed, and whose uses were not each announced by AddWork. If it
   // is a loan, all the work that its users have now counts as using it.
   void ExtendUses(const Slot& slot);

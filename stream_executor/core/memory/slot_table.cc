@@ -8,6 +8,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/memory/memory.h"
 #include "absl/numeric/bits.h"
+#include "stream_executor/base/address_range.h"
 #include "stream_executor/base/caller.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/base/slab.h"
@@ -105,10 +106,13 @@ void SlotTable::AddUser(Slot& slot, Timeline& user) {
 
 void AddUserOf(const DeviceMemory<std::byte>& block, Timeline& user) {
   Slot& slot = *SlotOf(block);
-  if (&user != slot.issuer().home()) slot.issuer().table().AddUser(slot, user);
+  if (&user == slot.issuer().home()) return;
+  SlotTable& table = slot.issuer().table();
+  table.territories().NoteUser(ToAddress(block.data()), user);
+  table.AddUser(slot, user);
 }
 
-StreamPoints SlotTable::Expire(Slot& slot) {
+StreamPoints SlotTable::UsesOf(const Slot& slot) {
   StreamPoints points;
   auto add = [&](Timeline* user) { points.push_back(PointOn(user, user->Now())); };
   if (slot.issuer().home() != nullptr) add(slot.issuer().home());
@@ -117,8 +121,16 @@ StreamPoints SlotTable::Expire(Slot& slot) {
   }
   if ((slot.user_bits() & Slot::kOtherUsers) != 0) {
     MutexLock lock(mutex_);
-    const auto users = other_users_.extract(&slot);
-    absl::c_for_each(users.mapped(), add);
+    absl::c_for_each(other_users_.at(&slot), add);
+  }
+  return points;
+}
+
+StreamPoints SlotTable::Expire(Slot& slot) {
+  StreamPoints points = UsesOf(slot);
+  if ((slot.user_bits() & Slot::kOtherUsers) != 0) {
+    MutexLock lock(mutex_);
+    other_users_.erase(&slot);
   }
   slot.Expire();
   return points;

@@ -18,6 +18,7 @@
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/device/device_link.h"
 #include "stream_executor/core/device/observer_list.h"
+#include "stream_executor/core/memory/territories.h"
 #include "stream_executor/core/order/reclaimer.h"
 #include "stream_executor/core/order/timeline.h"
 #include "stream_executor/device_memory.h"
@@ -59,6 +60,8 @@ class SlotTable {
   SlotTable(DeviceLink& device, Reclaimer& reclaimer) : device_(device), reclaimer_(reclaimer) {}
 
   DeviceLink& device() const { return device_; }
+  // The same record of users, by pool.
+  Territories& territories() { return territories_; }
 
   // Gives `block` a slot and an issuer. `home` is null or one of this device's timelines.
   Slot& NewSlot(SoleBlock block, Timeline* home);
@@ -72,7 +75,9 @@ class SlotTable {
   // `user` may be any device's timeline.
   bool IsUser(const Slot& slot, const Timeline& user);
   void AddUser(Slot& slot, Timeline& user);
-  // Makes the block's views stale, and returns the present points of its home and its users.
+  // The present points of the block's home and its users.
+  StreamPoints UsesOf(const Slot& slot);
+  // Makes the block's views stale, and returns those.
   StreamPoints Expire(Slot& slot);
 
  private:
@@ -85,6 +90,7 @@ class SlotTable {
 
   DeviceLink& device_;
   Reclaimer& reclaimer_;
+  Territories territories_;
   // The timeline behind each bit that has been used.
   std::array<std::atomic<Timeline*>, Timeline::kBitCount> timelines_{};
 

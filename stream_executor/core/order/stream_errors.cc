@@ -80,8 +80,6 @@ void StreamErrors::Prune() {
 
 namespace {
 
-constexpr char kContext[] = "an earlier collective has failed";
-
 template <typename T, typename Predicate>
 void EraseIf(std::vector<T>& values, Predicate predicate) {
   values.erase(std::remove_if(values.begin(), values.end(), predicate), values.end());
@@ -95,13 +93,14 @@ Prerequisites::Prerequisites(std::shared_ptr<Outcomes> outcomes, uint64_t operat
 absl::Status Prerequisites::Entry::status() const {
   // In this order, since the operation may be noted a success just before a later one fails.
   const absl::Status failure = outcomes->failure().status();
-  return outcomes->IsKnownToHaveSucceeded(operation) ? absl::OkStatus() : failure;
+  return outcomes->IsKnownToHaveSucceeded(operation) ? absl::OkStatus()
+                                                     : WithContext(outcomes->context(), failure);
 }
 
 absl::Status Prerequisites::status() const {
   absl::Status first;
   for (const Entry& entry : entries_) first.Update(entry.status());
-  return WithContext(kContext, first);
+  return first;
 }
 
 absl::Status Prerequisites::Check() const {
@@ -112,7 +111,7 @@ absl::Status Prerequisites::Check() const {
     if (!failure.ok()) entry.outcomes->recovery().NoteReported();
     first.Update(failure);
   }
-  return WithContext(kContext, first);
+  return first;
 }
 
 absl::Status Prerequisites::CheckAfterTimedWait() const {

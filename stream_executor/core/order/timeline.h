@@ -43,6 +43,19 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
  public:
   static constexpr size_t kBitCount = 30;
 
+  // Lasts from before a call checks its operands until it has enqueued its work: see Territories.
+  class Call {
+   public:
+    explicit Call(Timeline& timeline) : calls_(timeline.calls_) { ++calls_; }
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    ~Call() { calls_.fetch_sub(1, std::memory_order_release); }
+
+   private:
+    std::atomic<int32_t>& calls_;
+  };
+  bool has_calls() const { return calls_ > 0; }
+
   // `index` counts the device's timelines from zero.
   Timeline(const Platform& platform, ExecutorBackend& device, size_t index)
       : platform_(platform),
@@ -155,6 +168,7 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
   ExecutorBackend& device_;
   const size_t index_;
   const uint32_t bit_;
+  std::atomic<int32_t> calls_{0};
   std::atomic<Capture*> capture_{nullptr};
 
   // Raised before the mark is enqueued: whoever still reads the old value enqueued their work

@@ -18,6 +18,7 @@ sluice_library(
         "fill.cc",
         "image.cc",
         "nvtx.cc",
+        "pinned_memory.cc",
         "platform_backend.cc",
     ],
     hdrs = [
@@ -31,6 +32,7 @@ sluice_library(
         "image.h",
         "memory_request.h",
         "nvtx.h",
+        "pinned_memory.h",
         "platform_backend.h",
     ],
     target_compatible_with = REQUIRES_CUDA,
@@ -47,6 +49,7 @@ sluice_library(
         "//third_party/cuda:nvtx",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/cleanup",
+        "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/functional:any_invocable",

@@ -1,5 +1,6 @@
 #include "stream_executor/cuda/backend/cuda_stream.h"
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -178,6 +179,11 @@ class CudaStream final : public StreamBackend {
   absl::Status WaitFor(EventBackend& event) override {
     SLUICE_RETURN_IF_ERROR(CheckPeer(CudaEvent::ContextOf(event)));
     return Call(context_, &Driver::StreamWaitEvent, stream_, CudaEvent::HandleOf(event), 0);
+  }
+
+  absl::Status WaitForCount(const std::atomic<uint32_t>& count, uint32_t least) override {
+    return Call(context_, &Driver::StreamWaitValue32, stream_,
+                reinterpret_cast<CUdeviceptr>(&count), least, CU_STREAM_WAIT_VALUE_GEQ);
   }
 
   absl::StatusOr<bool> IsIdle() override {

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <iterator>
 #include <map>
-#include <utility>
 
 #include "absl/log/absl_log.h"
 #include "absl/status/status.h"
@@ -34,10 +33,13 @@ using internal::MutexLock;
 constexpr CUmemAllocationHandleType kDescriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
 // Splits the range that straddles `cut`, if one does, and returns the first from there on.
-auto SplitAt(std::map<CUdeviceptr, CUdeviceptr>& ranges, CUdeviceptr cut) {
+template <typename Ranges>
+auto SplitAt(Ranges& ranges, CUdeviceptr cut) {
   const auto after = ranges.lower_bound(cut);
-  if (after == ranges.begin() || std::prev(after)->second <= cut) return after;
-  return ranges.emplace_hint(after, cut, std::exchange(std::prev(after)->second, cut));
+  if (after == ranges.begin() || std::prev(after)->second.end <= cut) return after;
+  const auto whole = std::prev(after)->second;
+  std::prev(after)->second.end = cut;
+  return ranges.emplace_hint(after, cut, whole);
 }
 
 }  // namespace
@@ -78,11 +80,12 @@ absl::Status CudaVirtualMemory::ShareWith(CUdevice peer) {
   for (const CUmemAccessDesc& user : users_) {
     if (user.location.id == peer) return absl::OkStatus();
   }
-  const CUmemAccessDesc access = FullAccessFor(peer);
-  for (const auto& [start, end] : mapped_) {
-    SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::MemSetAccess, start, end - start, &access, 1));
+  for (const auto& [start, range] : mapped_) {
+    const CUmemAccessDesc access{LocationOf(peer), range.access};
+    SLUICE_RETURN_IF_ERROR(
+        Call(context_, &Driver::MemSetAccess, start, range.end - start, &access, 1));
   }
-  users_.push_back(access);
+  users_.push_back(FullAccessFor(peer));
   return absl::OkStatus();
 }
 
@@ -157,6 +160,15 @@ absl::Status CudaVirtualMemory::ReleasePage(PhysicalPage page) {
 }
 
 absl::Status CudaVirtualMemory::Map(void* address, absl::Span<const PhysicalPage> pages) {
+  return MapWith(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, address, pages);
+}
+
+absl::Status CudaVirtualMemory::MapReadOnly(void* address, absl::Span<const PhysicalPage> pages) {
+  return MapWith(CU_MEM_ACCESS_FLAGS_PROT_READ, address, pages);
+}
+
+absl::Status CudaVirtualMemory::MapWith(CUmemAccess_flags access, void* address,
+                                        absl::Span<const PhysicalPage> pages) {
   if (pages.empty()) return absl::InvalidArgumentError("there are no pages to map");
   const ScopedActivation scope(context_);
   SLUICE_RETURN_IF_ERROR(scope.status());
@@ -171,8 +183,9 @@ absl::Status CudaVirtualMemory::Map(void* address, absl::Span<const PhysicalPage
   }
   if (status.ok()) {
     MutexLock lock(mutex_);
+    for (CUmemAccessDesc& user : users_) user.flags = access;
     status = driver.Call(&Driver::MemSetAccess, start, end - start, users_.data(), users_.size());
-    if (status.ok()) mapped_[start] = end;
+    if (status.ok()) mapped_[start] = {end, access};
   }
   if (!status.ok() && end != start) {
     LogCleanupError(GiveBack(context_, &Driver::MemUnmap, start, end - start));

@@ -41,8 +41,16 @@ class CudaVirtualMemory final : public VirtualMemory {
   absl::StatusOr<PhysicalPage> CreateExportablePage(uint64_t bytes) override;
   absl::StatusOr<FileDescriptor> ExportPage(PhysicalPage page) override;
   absl::StatusOr<PhysicalPage> ImportPage(const FileDescriptor& exported, uint64_t bytes) override;
+  absl::Status MapReadOnly(void* address, absl::Span<const PhysicalPage> pages) override;
 
  private:
+  struct Mapped {
+    CUdeviceptr end = 0;
+    CUmemAccess_flags access = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+  };
+
+  absl::Status MapWith(CUmemAccess_flags access, void* address,
+                       absl::Span<const PhysicalPage> pages);
   absl::StatusOr<PhysicalPage> CreatePage(uint64_t bytes, CUmemAllocationHandleType exported_as);
   absl::StatusOr<PhysicalPage> RequestPage(uint64_t bytes, CUmemAllocationHandleType exported_as,
                                            bool for_rdma) const;
@@ -57,8 +65,8 @@ class CudaVirtualMemory final : public VirtualMemory {
   internal::Mutex mutex_;
   // The devices that may use the pages: this one and its peers.
   std::vector<CUmemAccessDesc> users_ ABSL_GUARDED_BY(mutex_);
-  // The start and end of each range that is mapped, so that a later peer can be given access.
-  std::map<CUdeviceptr, CUdeviceptr> mapped_ ABSL_GUARDED_BY(mutex_);
+  // Each range that is mapped, by its start, so that a later peer can be given access.
+  std::map<CUdeviceptr, Mapped> mapped_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sluice::cuda

@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "cuda.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/cuda/backend/cuda_memory_pools.h"
@@ -16,6 +17,7 @@
 #include "stream_executor/cuda/backend/cuda_virtual_memory.h"
 #include "stream_executor/cuda/backend/memory_request.h"
 #include "stream_executor/cuda/backend/nvtx.h"
+#include "stream_executor/cuda/backend/pinned_memory.h"
 #include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/copy/pageable_copier.h"
@@ -43,13 +45,7 @@ class CudaExecutorBackend final : public ContextOwner {
 
   absl::StatusOr<void*> Allocate(MemoryKind kind, uint64_t bytes) override {
     SLUICE_RETURN_IF_ERROR(CheckRequestSize(bytes));
-    if (kind == MemoryKind::kPinned) {
-      void* address = nullptr;
-      SLUICE_RETURN_IF_ERROR(
-          Call<RelaxedScope>(context(), &Driver::MemHostAlloc, &address, bytes,
-                             CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
-      return address;
-    }
+    if (kind == MemoryKind::kPinned) return pinned_.Allocate(bytes);
     CUdeviceptr address = 0;
     SLUICE_RETURN_IF_ERROR(kind == MemoryKind::kUnified
                                ? Call<RelaxedScope>(context(), &Driver::MemAllocManaged, &address,
@@ -60,9 +56,14 @@ class CudaExecutorBackend final : public ContextOwner {
 
   absl::Status Free(MemoryKind kind, void* address, uint64_t /*bytes*/) override {
     return kind == MemoryKind::kPinned
-               ? GiveBack(context(), &Driver::MemFreeHost, address)
+               ? pinned_.Free(address)
                : GiveBack(context(), &Driver::MemFree, reinterpret_cast<CUdeviceptr>(address));
   }
+
+  absl::Status RegisterHostMemory(void* address, uint64_t bytes) override {
+    return pinned_.Register(address, bytes);
+  }
+  absl::Status UnregisterHostMemory(void* address) override { return pinned_.Unregister(address); }
 
   absl::StatusOr<VirtualMemory*> GetVirtualMemory() override {
     SLUICE_RETURN_IF_ERROR(virtual_memory_.Initialize());
@@ -108,6 +109,11 @@ class CudaExecutorBackend final : public ContextOwner {
     return copier_.ToHost(stream, destination, source, bytes);
   }
 
+  absl::Status CopyFromFile(StreamBackend& stream, int file,
+                            absl::Span<const FileRead> reads) override {
+    return copier_.FromFile(stream, file, reads);
+  }
+
   // cuCtxSynchronize and cuCtxRecordEvent ruin every open capture, whoever began it, and the driver
   // does not say whether there is one. A free waits for the same work, and ruins none. This one is
   // of host memory, because the card may be full.
@@ -140,6 +146,7 @@ class CudaExecutorBackend final : public ContextOwner {
   Nvtx nvtx_;
   CudaVirtualMemory virtual_memory_{context()};
   CudaMemoryPools pools_{context()};
+  PinnedMemory pinned_{context()};
   PageableCopier copier_{*this};
 };
 

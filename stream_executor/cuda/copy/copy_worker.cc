@@ -10,7 +10,10 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/base/address_range.h"
 #include "stream_executor/base/mutex.h"
+#include "stream_executor/base/read_file.h"
+#include "stream_executor/base/spin_lock.h"
 #include "stream_executor/base/work_queue.h"
 #include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/cleanup.h"
@@ -22,6 +25,23 @@
 namespace sluice::cuda {
 
 using internal::MutexLock;
+
+std::optional<CopyRange> Transfer::Claim(uint64_t most_bytes) {
+  const internal::SpinLockHolder lock(lock_);
+  if (range_ == ranges_.size()) return std::nullopt;
+  const CopyRange piece = ranges_[range_].Part(offset_, most_bytes);
+  offset_ += piece.bytes;
+  if (offset_ == ranges_[range_].bytes) {
+    ++range_;
+    offset_ = 0;
+  }
+  return piece;
+}
+
+void Transfer::Abandon() {
+  const internal::SpinLockHolder lock(lock_);
+  range_ = ranges_.size();
+}
 
 absl::StatusOr<std::unique_ptr<CopyWorker>> CopyWorker::Create(ContextOwner& device,
                                                                const StagingOptions& options) {
@@ -83,11 +103,18 @@ absl::Status CopyWorker::MovePieces(Transfer& transfer) {
 absl::Status CopyWorker::BeginPiece(const Transfer& transfer, const StagingBuffer& chunk) {
   const auto& [destination, source, bytes] = *chunk.piece;
   StreamBackend& stream = transfer.stream();
-  if (transfer.direction() == Direction::kToDevice) {
-    UncachedCopy(chunk.memory, source, bytes);
-    SLUICE_RETURN_IF_ERROR(stream.Copy(destination, chunk.memory, bytes));
-  } else {
-    SLUICE_RETURN_IF_ERROR(stream.Copy(chunk.memory, source, bytes));
+  switch (transfer.direction()) {
+    case Direction::kToDevice:
+      UncachedCopy(chunk.memory, static_cast<const std::byte*>(internal::ToPointer(source)), bytes);
+      SLUICE_RETURN_IF_ERROR(stream.Copy(destination, chunk.memory, bytes));
+      break;
+    case Direction::kFromFile:
+      SLUICE_RETURN_IF_ERROR(internal::ReadAt(transfer.file(), source, chunk.memory, bytes));
+      SLUICE_RETURN_IF_ERROR(stream.Copy(destination, chunk.memory, bytes));
+      break;
+    case Direction::kToHost:
+      SLUICE_RETURN_IF_ERROR(stream.Copy(chunk.memory, internal::ToPointer(source), bytes));
+      break;
   }
   return stream.Record(*chunk.moved);
 }

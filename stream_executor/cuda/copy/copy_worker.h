@@ -8,11 +8,11 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
@@ -20,6 +20,7 @@
 #include "absl/status/statusor.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/base/mutex.h"
+#include "stream_executor/base/spin_lock.h"
 #include "stream_executor/base/work_queue.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/copy/staging_options.h"
@@ -45,21 +46,18 @@ class Affinity {
   cpu_set_t cpus_{};
 };
 
-enum class Direction : uint8_t { kToDevice, kToHost };
+enum class Direction : uint8_t { kToDevice, kToHost, kFromFile };
 
-// Bytes to move between pageable memory and the device.
+// Bytes to move to or from the device.
 struct CopyRange {
-  // Removes the first `limit` bytes, or all if there are fewer, and returns them.
-  CopyRange TakeFront(uint64_t limit) {
-    const CopyRange front{destination, source, std::min(bytes, limit)};
-    destination += front.bytes;
-    source += front.bytes;
-    bytes -= front.bytes;
-    return front;
+  // The part from `offset` on, of at most `limit` bytes.
+  CopyRange Part(uint64_t offset, uint64_t limit) const {
+    return {destination + offset, source + offset, std::min(limit, bytes - offset)};
   }
 
   std::byte* destination = nullptr;
-  const std::byte* source = nullptr;
+  // An address, or an offset in a file.
+  uint64_t source = 0;
   uint64_t bytes = 0;
 };
 
@@ -67,29 +65,35 @@ struct CopyRange {
 // Thread-safe.
 class Transfer {
  public:
-  Transfer(StreamBackend& stream, Direction direction, CopyRange range, uint64_t piece_bytes)
-      : stream_(stream), direction_(direction), range_(range), piece_bytes_(piece_bytes) {}
+  // `file` is for Direction::kFromFile. No range is empty.
+  Transfer(StreamBackend& stream, Direction direction, int file, std::vector<CopyRange> ranges,
+           uint64_t piece_bytes)
+      : stream_(stream),
+        direction_(direction),
+        file_(file),
+        ranges_(std::move(ranges)),
+        piece_bytes_(piece_bytes) {}
 
   StreamBackend& stream() const { return stream_; }
   Direction direction() const { return direction_; }
+  int file() const { return file_; }
 
-  // The next piece, if any is left.
-  std::optional<CopyRange> Claim() {
-    const uint64_t offset = claimed_.fetch_add(piece_bytes_, std::memory_order_relaxed);
-    if (offset >= range_.bytes) return std::nullopt;
-    return CopyRange{range_.destination + offset, range_.source + offset,
-                     std::min(piece_bytes_, range_.bytes - offset)};
-  }
-
+  // The next piece, if any is left. The second form takes one of another size.
+  std::optional<CopyRange> Claim() { return Claim(piece_bytes_); }
+  std::optional<CopyRange> Claim(uint64_t most_bytes);
   // Leaves no piece to claim.
-  void Abandon() { claimed_.store(range_.bytes, std::memory_order_relaxed); }
+  void Abandon();
 
  private:
   StreamBackend& stream_;
   const Direction direction_;
-  const CopyRange range_;
+  const int file_;
+  const std::vector<CopyRange> ranges_;
   const uint64_t piece_bytes_;
-  std::atomic<uint64_t> claimed_{0};
+  internal::SpinLock lock_;
+  // Where the next piece starts.
+  size_t range_ ABSL_GUARDED_BY(lock_) = 0;
+  uint64_t offset_ ABSL_GUARDED_BY(lock_) = 0;
 };
 
 // A ring of pinned chunks, and a thread to work them: while the device moves one chunk, the CPU

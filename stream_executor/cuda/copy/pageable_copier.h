@@ -5,9 +5,11 @@
 
 #include <atomic>
 #include <cstdint>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/copy/copy_worker.h"
@@ -24,12 +26,14 @@ namespace sluice::cuda {
 class PageableCopier {
  public:
   explicit PageableCopier(ContextOwner& device, const StagingOptions& options = {})
-      : context_(device.context()), options_(options), workers_(device, options) {}
+      : device_(device), context_(device.context()), options_(options), workers_(device, options) {}
 
-  // These implement ExecutorBackend::CopyFromPageable and CopyToPageable.
+  // These implement ExecutorBackend::CopyFromPageable, CopyToPageable and CopyFromFile.
   absl::Status ToDevice(StreamBackend& stream, void* destination, const void* source,
                         uint64_t bytes);
   absl::Status ToHost(StreamBackend& stream, void* destination, const void* source, uint64_t bytes);
+  absl::Status FromFile(StreamBackend& stream, int file,
+                        absl::Span<const ExecutorBackend::FileRead> reads);
 
   // For tests: the pool, and all that has been handed to its workers.
   CopyWorkerPool& workers() { return workers_; }
@@ -37,14 +41,18 @@ class PageableCopier {
 
  private:
   absl::StatusOr<bool> IsWorthStaging(const void* host, const void* device, uint64_t bytes) const;
-  uint64_t PieceBytes(uint64_t bytes) const;
-  int WorkersWanted(uint64_t bytes, const Affinity& cpus) const;
+  uint64_t PieceBytes(Direction direction, uint64_t bytes) const;
+  int MostWorkers(Direction direction) const;
+  // Empty if it cannot get enough to beat the driver.
+  CopyWorkers BorrowFor(Direction direction, uint64_t bytes, const Affinity& cpus);
 
-  // The stream's earlier work must have finished before CopyLarge or Stage is called.
-  absl::Status CopyLarge(StreamBackend& stream, Direction direction, CopyRange range);
-  absl::Status Stage(StreamBackend& stream, Direction direction, CopyRange range,
-                     const CopyWorkers& workers, const Affinity& cpus);
+  // The stream's earlier work must have finished before these three are called.
+  absl::Status CopyLarge(StreamBackend& stream, Direction direction, int file,
+                         std::vector<CopyRange> ranges);
+  absl::Status CopyUnstaged(const Transfer& transfer, CopyRange range);
+  static absl::Status Stage(Transfer& transfer, const CopyWorkers& workers, const Affinity& cpus);
 
+  ContextOwner& device_;
   const Context& context_;
   const StagingOptions options_;
   CopyWorkerPool workers_;

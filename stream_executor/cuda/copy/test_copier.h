@@ -26,6 +26,7 @@ inline StagingOptions SmallWorkers() {
           .chunk_bytes = 32 << 10,
           .min_piece_bytes = 4 << 10,
           .traffic_per_pinned_byte = 0,
+          .small_download_bytes = 0,
           .oversubscribe = true};
 }
 

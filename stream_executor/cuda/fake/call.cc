@@ -28,16 +28,17 @@ thread_local bool in_callback = false;
 
 // What a capture forbids, whatever stream it is about, unless the thread's mode is relaxed.
 constexpr absl::string_view kUnsafeDuringCapture[] = {
-    "cuEventQuery",       "cuEventSynchronize",
-    "cuGraphExecDestroy", "cuGraphInstantiateWithFlags",
-    "cuMemAlloc",         "cuMemAllocFromPoolAsync",
-    "cuMemAllocManaged",  "cuMemFree",
-    "cuMemFreeAsync",     "cuMemFreeHost",
-    "cuMemHostAlloc",     "cuMemPoolCreate",
-    "cuMemPoolDestroy",   "cuMemPoolGetAttribute",
-    "cuMemPoolSetAccess", "cuMemPoolSetAttribute",
-    "cuMemPoolTrimTo",    "cuModuleUnload",
-    "cuStreamQuery",      "cuStreamSynchronize",
+    "cuEventQuery",        "cuEventSynchronize",
+    "cuGraphExecDestroy",  "cuGraphInstantiateWithFlags",
+    "cuMemAlloc",          "cuMemAllocFromPoolAsync",
+    "cuMemAllocManaged",   "cuMemFree",
+    "cuMemFreeAsync",      "cuMemFreeHost",
+    "cuMemHostAlloc",      "cuMemHostRegister",
+    "cuMemHostUnregister", "cuMemPoolCreate",
+    "cuMemPoolDestroy",    "cuMemPoolGetAttribute",
+    "cuMemPoolSetAccess",  "cuMemPoolSetAttribute",
+    "cuMemPoolTrimTo",     "cuModuleUnload",
+    "cuStreamQuery",       "cuStreamSynchronize",
 };
 
 }  // namespace

@@ -27,7 +27,7 @@ CUresult Allocate(absl::string_view function, MemoryKind kind, size_t bytes, CUd
 CUresult Free(absl::string_view function, bool pinned, CUdeviceptr address) {
   return Call::Run(function, Needs::kContextToCleanUp, [&](Call& call) {
     const auto it = call.state().allocations.find(address);
-    if (it == call.state().allocations.end() ||
+    if (it == call.state().allocations.end() || it->second.memory == nullptr ||
         pinned != (it->second.kind == MemoryKind::kPinned)) {
       return call.Misuse(CUDA_ERROR_INVALID_VALUE, "not the start of an allocation of this kind");
     }
@@ -63,6 +63,34 @@ CUresult MemFree(CUdeviceptr address) { return Free("cuMemFree", /*pinned=*/fals
 
 CUresult MemFreeHost(void* pointer) {
   return Free("cuMemFreeHost", /*pinned=*/true, reinterpret_cast<CUdeviceptr>(pointer));
+}
+
+CUresult MemHostRegister(void* pointer, size_t bytes, unsigned /*flags*/) {
+  return Call::Run("cuMemHostRegister", Needs::kContext, [&](Call& call) {
+    State& state = call.state();
+    const auto address = reinterpret_cast<CUdeviceptr>(pointer);
+    if (pointer == nullptr || bytes == 0) return CUDA_ERROR_INVALID_VALUE;
+    const auto next = state.allocations.lower_bound(address);
+    if (state.KindAt(address).has_value() ||
+        (next != state.allocations.end() && next->first < address + bytes)) {
+      return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+    }
+    state.allocations[address] = {call.context(), MemoryKind::kPinned, bytes};
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult MemHostUnregister(void* pointer) {
+  return Call::Run("cuMemHostUnregister", Needs::kContextToCleanUp, [&](Call& call) {
+    const auto it = call.state().allocations.find(reinterpret_cast<CUdeviceptr>(pointer));
+    if (it == call.state().allocations.end() || it->second.memory != nullptr) {
+      return call.Misuse(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED,
+                         "not the start of registered memory");
+    }
+    call.AwaitContext(*it->second.context);
+    call.state().allocations.erase(it);
+    return CUDA_SUCCESS;
+  });
 }
 
 CUresult MemGetInfo(size_t* free, size_t* total) {
@@ -180,13 +208,14 @@ CUresult MemsetD2D32Async(CUdeviceptr destination, size_t pitch, uint32_t value,
 
 std::vector<Export> MemoryFunctions() {
   return {
-      SLUICE_FAKE_EXPORT(MemAlloc, 3020),         SLUICE_FAKE_EXPORT(MemAllocManaged, 6000),
-      SLUICE_FAKE_EXPORT(MemFree, 3020),          SLUICE_FAKE_EXPORT(MemFreeHost, 2000),
-      SLUICE_FAKE_EXPORT(MemGetInfo, 3020),       SLUICE_FAKE_EXPORT(MemHostAlloc, 2020),
-      SLUICE_FAKE_EXPORT(MemcpyAsync, 4000),      SLUICE_FAKE_EXPORT(MemsetD16Async, 3020),
-      SLUICE_FAKE_EXPORT(MemsetD2D32Async, 3020), SLUICE_FAKE_EXPORT(MemsetD2D8Async, 3020),
-      SLUICE_FAKE_EXPORT(MemsetD32Async, 3020),   SLUICE_FAKE_EXPORT(MemsetD8Async, 3020),
-      SLUICE_FAKE_EXPORT(MemcpyPeerAsync, 4000),
+      SLUICE_FAKE_EXPORT(MemAlloc, 3020),          SLUICE_FAKE_EXPORT(MemAllocManaged, 6000),
+      SLUICE_FAKE_EXPORT(MemFree, 3020),           SLUICE_FAKE_EXPORT(MemFreeHost, 2000),
+      SLUICE_FAKE_EXPORT(MemGetInfo, 3020),        SLUICE_FAKE_EXPORT(MemHostAlloc, 2020),
+      SLUICE_FAKE_EXPORT(MemcpyAsync, 4000),       SLUICE_FAKE_EXPORT(MemsetD16Async, 3020),
+      SLUICE_FAKE_EXPORT(MemsetD2D32Async, 3020),  SLUICE_FAKE_EXPORT(MemsetD2D8Async, 3020),
+      SLUICE_FAKE_EXPORT(MemsetD32Async, 3020),    SLUICE_FAKE_EXPORT(MemsetD8Async, 3020),
+      SLUICE_FAKE_EXPORT(MemcpyPeerAsync, 4000),   SLUICE_FAKE_EXPORT(MemHostRegister, 6050),
+      SLUICE_FAKE_EXPORT(MemHostUnregister, 4000),
   };
 }
 

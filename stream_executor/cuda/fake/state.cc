@@ -110,7 +110,7 @@ CUresult State::Grant(const Context& owner, absl::Span<const CUmemAccessDesc> ac
     if (user == nullptr || (user != &owner && !options.peer_access)) {
       return CUDA_ERROR_INVALID_DEVICE;
     }
-    if (request.flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE) return CUDA_ERROR_NOT_SUPPORTED;
+    if (request.flags == CU_MEM_ACCESS_FLAGS_PROT_NONE) return CUDA_ERROR_NOT_SUPPORTED;
     users.insert(user);
   }
   return CUDA_SUCCESS;

@@ -134,6 +134,7 @@ struct Allocation {
   uint64_t bytes = 0;
   // Null unless this is a pool's block.
   Pool* pool = nullptr;
+  // Null if the caller has registered its own.
   std::shared_ptr<void> memory;
 };
 

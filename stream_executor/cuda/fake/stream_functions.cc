@@ -9,11 +9,13 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/string_view.h"
 #include "cuda.h"
+#include "stream_executor/base/deadline.h"
 #include "stream_executor/base/work_queue.h"
 #include "stream_executor/cuda/fake/call.h"
 #include "stream_executor/cuda/fake/functions.h"
 #include "stream_executor/cuda/fake/state.h"
 #include "stream_executor/host/event_record.h"
+#include "stream_executor/memory_kind.h"
 
 namespace sluice::cuda::fake {
 namespace {
@@ -143,6 +145,19 @@ CUresult StreamWaitEvent(CUstream handle, CUevent event_handle, unsigned flags) 
   });
 }
 
+CUresult StreamWaitValue32(CUstream handle, CUdeviceptr address, cuuint32_t least, unsigned flags) {
+  return OnStream("cuStreamWaitValue32", handle, [&](Call& call, Stream& stream) {
+    if (flags != CU_STREAM_WAIT_VALUE_GEQ) return CUDA_ERROR_NOT_SUPPORTED;
+    if (call.state().KindAt(address) != MemoryKind::kPinned) {
+      return call.Misuse(CUDA_ERROR_INVALID_VALUE, "the word is not in pinned memory");
+    }
+    stream.RunOnHost([=] {
+      internal::AwaitCount(*reinterpret_cast<const std::atomic<uint32_t>*>(address), least);
+    });
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult LaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
   return Call::Run("cuLaunchHostFunc", Needs::kContext, [&](Call& call) {
     return call.WithStream(handle, [&](Stream& stream) {
@@ -243,6 +258,7 @@ std::vector<Export> StreamFunctions() {
       SLUICE_FAKE_EXPORT(StreamQuery, 2000),
       SLUICE_FAKE_EXPORT(StreamSynchronize, 2000),
       SLUICE_FAKE_EXPORT(StreamWaitEvent, 3020),
+      SLUICE_FAKE_EXPORT(StreamWaitValue32, 11070),
   };
 }
 

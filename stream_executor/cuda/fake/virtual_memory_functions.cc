@@ -210,7 +210,8 @@ CUresult MemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc* 
       const CUresult result = state.Grant(owner, {access, count}, mapping->users);
       if (result != CUDA_SUCCESS) return result;
     }
-    return mprotect(reinterpret_cast<void*>(address), bytes, PROT_READ | PROT_WRITE) == 0
+    const int write = access->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE ? PROT_WRITE : 0;
+    return mprotect(reinterpret_cast<void*>(address), bytes, PROT_READ | write) == 0
                ? CUDA_SUCCESS
                : CUDA_ERROR_OUT_OF_MEMORY;
   });

@@ -1,13 +1,16 @@
 #include "stream_executor/library/memory/stream_order.h"
 
+#include <optional>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/base/address_range.h"
 #include "stream_executor/base/health.h"
 #include "stream_executor/core/executor_core.h"
+#include "stream_executor/core/memory/territories.h"
 #include "stream_executor/core/order/timeline.h"
 #include "stream_executor/core/stream_core.h"
 #include "stream_executor/executor.h"
@@ -37,7 +40,15 @@ absl::StatusOr<FreeQueue> FreeQueue::Create(Executor& executor) {
   return FreeQueue(std::move(stream));
 }
 
-absl::StatusOr<StreamPoint> FreeQueue::Enqueue(const StreamPoints& last_uses, Work work) const {
+absl::StatusOr<std::optional<StreamPoint>> FreeQueue::Enqueue(const void* block,
+                                                              const StreamPoints& last_uses,
+                                                              Work work) const {
+  StreamCore& own = CoreOf(*stream_);
+  Territories& territories = own.parts().slots.territories();
+  const Timeline::Call call(own.timeline());
+  territories.NoteUser(ToAddress(block), own.timeline());
+  if (!territories.Check({ToAddress(block), 0}).ok()) return std::nullopt;
+
   if (Timeline* only = last_uses.size() == 1 ? TimelineOf(last_uses[0]) : nullptr) {
     SLUICE_ASSIGN_OR_RETURN(const bool enqueued, only->TryEnqueue(work));
     if (enqueued) return PointOn(only, only->Now());

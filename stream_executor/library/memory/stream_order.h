@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
@@ -38,8 +39,10 @@ class FreeQueue {
 
   static absl::StatusOr<FreeQueue> Create(Executor& executor);
 
-  // Returns the point after `work`.
-  absl::StatusOr<StreamPoint> Enqueue(const StreamPoints& last_uses, Work work) const;
+  // Returns the point after `work`. If the block's pool is asleep, it skips that and gives nothing.
+  absl::StatusOr<std::optional<StreamPoint>> Enqueue(const void* block,
+                                                     const StreamPoints& last_uses,
+                                                     Work work) const;
 
  private:
   explicit FreeQueue(std::unique_ptr<Stream> stream) : stream_(std::move(stream)) {}

@@ -31,6 +31,7 @@
 #include "c10/util/Exception.h"
 #include "c10/util/env.h"
 #include "common_runtime/interop/tensors/engine.h"
+#include "common_runtime/interop/torch/layer/callers.h"
 #include "common_runtime/interop/torch/layer/history.h"
 #include "common_runtime/interop/torch/layer/install.h"
 #include "common_runtime/interop/torch/layer/translation.h"
@@ -494,6 +495,8 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
 
   void FreeUnusedTensors() override { DeferException(RunFreeMemoryCallbacks); }
 
+  bool IsLibraryState(uint64_t bytes) override { return callers_.IncludeLibrary(bytes); }
+
   double FirstFraction() override { return Settings::per_process_memory_fraction(); }
 
   std::vector<tensors::Owner> FindOwners(int device) override {
@@ -545,6 +548,7 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
   const bool is_caching_allowed_ = c10::utils::check_env("PYTORCH_NO_CUDA_MEMORY_CACHING") != true;
   std::atomic<int> device_count_{0};
   History history_;
+  Callers callers_;
   std::mutex observers_mutex_;
   std::vector<caching::OutOfMemoryObserver> observers_;
 };

@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "cuda.h"
+#include "stream_executor/base/address_range.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/copy/copy_worker.h"
 #include "stream_executor/cuda/copy/pageable_copier.h"
@@ -58,9 +59,8 @@ Rig::DriverSeconds Rig::ByDriver(const Job& job) {
   const CopyRange range = RangeOf(job);
 
   const Clock::time_point start = Clock::now();
-  ABSL_CHECK(driver.MemcpyAsync.call(reinterpret_cast<CUdeviceptr>(range.destination),
-                                     reinterpret_cast<CUdeviceptr>(range.source), range.bytes,
-                                     stream) == CUDA_SUCCESS);
+  ABSL_CHECK(driver.MemcpyAsync.call(reinterpret_cast<CUdeviceptr>(range.destination), range.source,
+                                     range.bytes, stream) == CUDA_SUCCESS);
   const double call = SecondsSince(start);
   ABSL_CHECK(driver.StreamSynchronize.call(stream) == CUDA_SUCCESS);
   return {SecondsSince(start), call};
@@ -78,7 +78,8 @@ double Rig::ByStream(const Job& job) {
 }
 
 double Rig::ByCopier(PageableCopier& copier, const Job& job) {
-  const auto [destination, source, bytes] = RangeOf(job);
+  const auto [destination, address, bytes] = RangeOf(job);
+  const void* const source = internal::ToPointer(address);
   const Clock::time_point start = Clock::now();
   ABSL_CHECK_OK(job.direction == Direction::kToDevice
                     ? copier.ToDevice(stream_->backend(), destination, source, bytes)
@@ -102,8 +103,9 @@ bool Rig::MovesTheRightBytes(uint64_t bytes, absl::FunctionRef<void(const Job&)>
 CopyRange Rig::RangeOf(const Job& job) {
   auto* host = reinterpret_cast<std::byte*>(on_host_.data()) + job.offset;
   auto* device = reinterpret_cast<std::byte*>(on_device_.data()) + job.offset;
-  return job.direction == Direction::kToDevice ? CopyRange{device, host, job.bytes}
-                                               : CopyRange{host, device, job.bytes};
+  return job.direction == Direction::kToDevice
+             ? CopyRange{device, internal::ToAddress(host), job.bytes}
+             : CopyRange{host, internal::ToAddress(device), job.bytes};
 }
 
 void Rig::WritePattern(uint64_t bytes) {

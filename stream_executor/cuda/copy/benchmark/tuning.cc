@@ -66,6 +66,7 @@ class LargeSweep {
 
   void Try(int workers, int chunks_per_worker, uint64_t chunk_bytes) {
     const StagingOptions options{.max_workers = workers,
+                                 .max_workers_for_memory = workers,
                                  .chunks_per_worker = chunks_per_worker,
                                  .chunk_bytes = chunk_bytes,
                                  .min_piece_bytes = chunk_bytes};

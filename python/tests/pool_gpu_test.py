@@ -1,0 +1,304 @@
+"""sluice.torch.Pool, under a real PyTorch on a GPU. TurnsTest needs the GPU to itself."""
+
+import copy
+import ctypes
+import gc
+import os
+import tempfile
+import threading
+import unittest
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+import sluice.torch
+
+MIB = 1 << 20
+LIMIT = 2048 * MIB
+
+
+def setUpModule():
+    sluice.torch.install(limit_bytes=LIMIT)
+
+
+def filled(size, value=0):
+    return torch.full((size,), value, dtype=torch.uint8, device="cuda")
+
+
+def sleeping_bytes():
+    return sluice.torch.stats().sleeping_bytes
+
+
+def capture(function, **options):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, **options):
+        output = function()
+    return graph, output
+
+
+class PoolTest(unittest.TestCase):
+    def setUp(self):
+        gc.collect()
+        torch.cuda.empty_cache()
+        self.pool = sluice.torch.Pool("weights")
+
+    def tearDown(self):
+        del self.pool
+
+    def test_two_models_take_turns_in_a_limit_that_fits_one(self):
+        filled(1).min()
+        before = torch.cuda.memory_allocated(), torch.cuda.memory_reserved()
+        with self.pool:
+            weights = filled(1500 * MIB, 7)
+        self.pool.sleep()
+        self.assertTrue(self.pool.is_asleep)
+        self.assertEqual((torch.cuda.memory_allocated(), torch.cuda.memory_reserved()), before)
+        self.assertEqual(sleeping_bytes(), 1500 * MIB)
+        with self.assertRaisesRegex(RuntimeError, "'weights'.*asleep"), self.pool:
+            filled(1)
+        rival = filled(1500 * MIB, 1)
+        self.assertRaisesRegex(torch.OutOfMemoryError, "CUDA out of memory", self.pool.wake)
+        del rival
+        self.pool.wake()
+        self.assertEqual((weights.min().item(), weights.max().item()), (7, 7))
+        self.assertEqual(sluice.torch.stats().host_copy_bytes, 0)
+
+    def test_a_graph_works_again_and_other_graphs_work_meanwhile(self):
+        # The pool's are the first uses of cuBLAS on the stream, and of the generator in a graph.
+        stream = torch.cuda.Stream()
+        torch.ones(8, 8, device="cuda").mm(torch.ones(8, 8, device="cuda"))
+        torch._C._cuda_clearCublasWorkspaces()
+
+        def layer(matrix):
+            product = (
+                torch.nn.functional.linear(matrix[:16], matrix, matrix[0]) + matrix[:16] @ matrix
+            )
+            return product + 0 * torch.rand_like(product)
+
+        with self.pool:
+            inside = torch.ones(8192, 8192, dtype=torch.bfloat16, device="cuda")
+            layer(inside)
+            graph, output = capture(lambda: layer(inside), stream=stream)
+        outside = torch.ones_like(inside)
+        other_graph, other_output = capture(lambda: layer(outside), stream=stream)
+        self.pool.sleep()
+        # Only the matrix and the graph's temporaries sleep.
+        self.assertLess(sleeping_bytes(), inside.nbytes + 8 * MIB)
+        other_graph.replay()
+        self.assertEqual(other_output.unique().tolist(), [16384])
+        self.assertEqual(layer(outside).unique().tolist(), [16384])
+        self.pool.wake()
+        inside.fill_(2)
+        graph.replay()
+        self.assertEqual(output.unique().tolist(), [65536])
+
+    def test_a_graph_cannot_share_memory_across_pools_or_sleep_in_its_capture(self):
+        with self.pool:
+            graph, _output = capture(lambda: filled(MIB))
+            with self.assertRaisesRegex(RuntimeError, "being captured"):
+                capture(lambda: (filled(1), self.pool.sleep()))
+        with self.assertRaisesRegex(RuntimeError, "captured in the pool 'weights'"):
+            capture(lambda: (_output.add_(1), filled(MIB)), pool=graph.pool())
+
+    def test_the_innermost_block_gets_the_threads_tensors_and_gradients(self):
+        inner, others = sluice.torch.Pool("inner"), []
+        with self.pool:
+            weight = torch.ones(4 * MIB, device="cuda", requires_grad=True)
+            with inner:
+                cache = filled(2 * MIB)
+            thread = threading.Thread(target=lambda: others.append(filled(MIB)))
+            thread.start()
+            thread.join()
+            (weight * weight).sum().backward()
+        self.assertTrue(torch.autograd.is_multithreading_enabled())
+        inner.sleep("discard")
+        self.assertEqual(
+            (sleeping_bytes(), sluice.torch.stats().host_copy_bytes), (cache.nbytes, 0)
+        )
+        self.pool.sleep()
+        self.assertEqual(sleeping_bytes(), cache.nbytes + 2 * weight.nbytes)
+        self.pool.wake()
+        self.assertEqual(weight.grad.unique().tolist(), [2])
+
+    def test_sleep_waits_for_any_stream_and_an_unchanged_pool_keeps_its_copy(self):
+        with self.pool:
+            weights = filled(64 * MIB)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(200_000_000)
+            weights += 3
+        for contents in ["keep", "unchanged"]:
+            self.pool.sleep(contents)
+            self.pool.wake(keep_host_copy=True)
+            self.assertEqual(sluice.torch.stats().host_copy_bytes, weights.nbytes)
+            self.assertEqual((weights.min().item(), weights.max().item()), (3, 3))
+
+    def test_a_dropped_pool_goes_with_its_last_tensor(self):
+        before = torch.cuda.memory_reserved()
+        for sleeps in [False, True]:
+            with sluice.torch.Pool("brief") as pool:
+                tensor = filled(64 * MIB)
+            if sleeps:
+                pool.sleep()
+            del pool, tensor
+            self.assertEqual(torch.cuda.memory_reserved(), before)
+            self.assertEqual(sluice.torch.stats().host_copy_bytes, 0)
+
+    def test_bad_arguments_are_named(self):
+        self.assertRaisesRegex(ValueError, "empty", sluice.torch.Pool, "")
+        self.assertRaisesRegex(ValueError, "not a CUDA", sluice.torch.Pool, "a", "cpu")
+        self.assertRaisesRegex(ValueError, "'discard'", self.pool.sleep, True)
+        self.assertRaisesRegex(TypeError, "cannot be copied", copy.copy, self.pool)
+
+    def test_a_file_loads_as_its_own_library_reads_it(self):
+        saved = {
+            "scalar": torch.tensor(3.5),
+            "empty": torch.zeros(0, 4),
+            "größe": torch.arange(7, dtype=torch.int8),
+            "mask": torch.rand(5, 3) > 0.5,
+            "small": torch.randn(3, 5).to(torch.float8_e4m3fn),
+            "large": torch.randn(4099, 4099).bfloat16(),
+        }
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.safetensors")
+            safetensors.torch.save_file(saved, path, {"format": "pt"})
+            loaded = self.pool.load_safetensors(path)
+            self.pool.sleep()
+            self.assertGreater(sleeping_bytes(), saved["large"].nbytes)
+            self.assertRaisesRegex(RuntimeError, "asleep", self.pool.load_safetensors, path)
+            self.pool.wake()
+            on_host = {name: tensor.cpu() for name, tensor in loaded.items()}
+            self.assertEqual(safetensors.torch.save(on_host), safetensors.torch.save(saved))
+            os.truncate(path, path.stat().st_size - 1)
+            self.assertRaisesRegex(ValueError, "cut off", self.pool.load_safetensors, path)
+
+
+WIDTH, LAYERS, ROUNDS = 4096, 6, 100
+
+
+def decode(weights, state, cache):
+    for index, weight in enumerate(weights):
+        cache[index] = state
+        state = torch.tanh(cache[index] @ weight)
+    return state
+
+
+def usage():
+    resident_pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return resident_pages * os.sysconf("SC_PAGESIZE"), len(list(Path("/proc/self/fd").iterdir()))
+
+
+def serve(connection):
+    """The decoder. It answers each set of weights with its output, or None if it cannot wake."""
+    sluice.torch.install()
+    pool = sluice.torch.Pool("decoder")
+    options = {"dtype": torch.bfloat16, "device": "cuda"}
+    prompt = torch.linspace(-1, 1, 8 * WIDTH, **options).view(8, WIDTH)
+    with pool:
+        weights = [torch.zeros(WIDTH, WIDTH, **options) for _ in range(LAYERS)]
+        cache = torch.zeros(24576, 8, WIDTH, **options)
+        decode(weights, prompt, cache)
+        graph, output = capture(lambda: decode(weights, prompt, cache))
+    graph.replay()
+    pool.sleep("discard")
+    connection.send(None)
+    while (received := connection.recv()) is not None:
+        answer = None
+        try:
+            pool.wake()
+            torch._foreach_copy_(weights, received)
+            graph.replay()
+            answer = output.cpu().tolist()
+            pool.sleep("discard")
+        except torch.OutOfMemoryError:
+            pass
+        del received
+        connection.send((answer, usage()))
+
+
+def hold(connection):
+    tensor = connection.recv()
+    connection.send(tensor.max().item())
+    connection.recv()
+
+
+class TurnsTest(unittest.TestCase):
+    def start(self, target):
+        context = torch.multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=target, args=[theirs], daemon=True)
+        process.start()
+        theirs.close()
+        self.addCleanup(process.join)
+        self.addCleanup(process.kill)
+        return process, ours
+
+    def leave_only(self, room_bytes):
+        torch.cuda.empty_cache()
+        cuda, ballast = ctypes.CDLL("libcuda.so.1"), ctypes.c_uint64()
+        size = ctypes.c_size_t(torch.cuda.mem_get_info()[0] - room_bytes)
+        self.assertEqual(cuda.cuMemAlloc_v2(ctypes.byref(ballast), size), 0)
+        self.addCleanup(cuda.cuMemFree_v2, ballast)
+
+    def test_a_pool_does_not_sleep_until_its_receiver_has_gone(self):
+        process, receiver = self.start(hold)
+        with sluice.torch.Pool("sent") as pool:
+            tensor = filled(MIB, 5)
+        receiver.send(tensor)
+        self.assertEqual(receiver.recv(), 5)
+        self.assertRaisesRegex(RuntimeError, "another process still has", pool.sleep)
+        process.kill()
+        process.join()
+        pool.sleep()
+        pool.wake()
+        self.assertEqual(tensor.max().item(), 5)
+
+    def test_a_trainer_and_a_graphed_decoder_take_turns(self):
+        _, decoder = self.start(serve)
+        pool = sluice.torch.Pool("trainer")
+        prompt = torch.linspace(-1, 1, 8 * WIDTH, dtype=torch.bfloat16, device="cuda").view(8, -1)
+        with pool:
+            weights = [torch.randn(WIDTH, WIDTH, device="cuda") / 64 for _ in range(LAYERS)]
+            optimizer = torch.optim.Adam([w.requires_grad_() for w in weights], fused=True)
+
+        def train():
+            with pool:
+                state = prompt.float()
+                for weight in weights:
+                    state = torch.tanh(state @ weight)
+                (state - 0.5).square().mean().backward()
+                optimizer.step()
+                optimizer.zero_grad()
+            published = [weight.detach().bfloat16() for weight in weights]
+            return published, decode(published, prompt, prompt.new_empty(LAYERS, 8, WIDTH)).tolist()
+
+        published, last = train()
+        decoder.recv()
+        # The trainer has 1152 MiB between steps, and the decoder needs 1728.
+        self.leave_only(1024 * MIB)
+        decoder.send(published)
+        self.assertIsNone(decoder.recv()[0])
+
+        history = []
+        for step in range(2, ROUNDS + 2):
+            del published
+            torch.cuda.ipc_collect()
+            published, expected = train()
+            pool.sleep()
+            torch.cuda.empty_cache()
+            decoder.send(published)
+            answer, decoders_usage = decoder.recv()
+            self.assertTrue(answer == expected and answer != last, step)
+            last = answer
+            history.append((torch.cuda.mem_get_info()[0], *usage(), *decoders_usage))
+            pool.wake(keep_host_copy=step % 10 != 0)
+        self.assertEqual(optimizer.state[weights[0]]["step"].item(), ROUNDS + 1)
+        # The card's free bytes, and each process's resident bytes and descriptors.
+        slack = [0, 32 * MIB, 0, 32 * MIB, 0]
+        for early, late, most in zip(history[15], history[-5], slack, strict=True):
+            self.assertLessEqual(abs(late - early), most, (history[15], history[-5]))
+
+
+if __name__ == "__main__":
+    unittest.main()
