@@ -99,9 +99,9 @@ sluice_test(
 
 # Each case starts this program again, as the owner. The fake's memory cannot leave its process.
 sluice_library(
-    name = "process_cases",
+    name = "two_processes_cases",
     testonly = True,
-    srcs = ["process_test.cc"],
+    srcs = ["two_processes_test.cc"],
     deps = [
         ":sharing",
         "//common_runtime/allocator:memory_pool",
@@ -114,20 +114,20 @@ sluice_library(
 )
 
 cc_test(
-    name = "process_host_test",
+    name = "two_processes_host_test",
     size = "small",
     tags = ["races"],
     deps = [
-        ":process_cases",
+        ":two_processes_cases",
         "//stream_executor/conformance:on_host",
         "@googletest//:gtest_main",
     ],
 )
 
 gpu_test(
-    name = "process_gpu_test",
+    name = "two_processes_gpu_test",
     deps = [
-        ":process_cases",
+        ":two_processes_cases",
         "//stream_executor/conformance:on_gpu",
         "@googletest//:gtest_main",
     ],

@@ -1,4 +1,4 @@
-// One process is both owner and importer here. process_test.cc has two.
+// One process is both owner and importer here. two_processes_test.cc has two.
 
 #include <cstdint>
 #include <filesystem>

@@ -42,7 +42,7 @@ constexpr uint64_t kCount = 1 << 20;
 constexpr char kBeginRound[] = "begin";
 constexpr char kFinishRound[] = "finish";
 
-class ProcessTest : public DeviceTest {
+class TwoProcessesTest : public DeviceTest {
  protected:
   void SetUp() override {
     DeviceTest::SetUp();
@@ -125,7 +125,7 @@ class ProcessTest : public DeviceTest {
   std::optional<ImportedEvent> ready_;
 };
 
-TEST_F(ProcessTest, NewWeightsArriveInOrder) {
+TEST_F(TwoProcessesTest, NewWeightsArriveInOrder) {
   ASSERT_OK_AND_ASSIGN(const auto copy, pool_->Allocate<int>(kCount, *stream_));
   for (int round = 2; round <= 4; ++round) {
     Say(kBeginRound);
@@ -138,14 +138,14 @@ TEST_F(ProcessTest, NewWeightsArriveInOrder) {
   }
 }
 
-TEST_F(ProcessTest, TheMemoryOutlivesAnOwnerThatIsKilled) {
+TEST_F(TwoProcessesTest, TheMemoryOutlivesAnOwnerThatIsKilled) {
   KillOwner();
   EXPECT_THAT(Download(weights()), Each(1));
   EXPECT_ERROR(SharedMemory::Import(ticket_, *pool_, *stream_), kUnavailable, "exited");
   EXPECT_OK(ready_->Synchronize());
 }
 
-TEST_F(ProcessTest, AWaitForAKilledOwnersWorkEndsWithAnError) {
+TEST_F(TwoProcessesTest, AWaitForAKilledOwnersWorkEndsWithAnError) {
   Say(kBeginRound);
   ASSERT_EQ(Hear(), "recorded");
   ASSERT_OK(ready_->OrderBefore(*stream_));
