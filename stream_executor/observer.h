@@ -78,8 +78,8 @@ enum class OperationKind : uint8_t {
   kRelease,
   // Whichever of `stream`, `event` and `graph` is given will have no more operations.
   kDestroy,
-  // MemoryPool::Sleep: the calling thread has seen all the work finish that uses `accesses`.
-  kSleep,
+  // A pool has slept, or a buffer has grown: later uses of `accesses` follow all the earlier ones.
+  kRenew,
 };
 
 // Its views are valid only during the call to the observer.

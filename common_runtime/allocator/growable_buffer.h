@@ -53,9 +53,10 @@ class GrowableBuffer {
   // of a graph that holds such an operation.
   DeviceMemory<T> whole() const { return buffer_; }
 
-  // Keeps the first elements, and leaves new ones uninitialised. They are ready at once, on any
-  // stream. Those that are cut off stay until the work that the buffer has been given so far, and
-  // that which `stream` has now, has finished. It waits only as a request for memory does.
+  // Keeps the first elements, and leaves new ones uninitialised. They are ready for `stream`'s
+  // later work, and for whatever is ordered after that. Those that are cut off stay until the work
+  // that the buffer has been given so far, and that which `stream` has now, has finished. It waits
+  // only as a request for memory does.
   //
   // OutOfRange past the capacity, and ResourceExhausted as for Allocator::Allocate. It is refused
   // on a capturing stream. A call that fails changes nothing.

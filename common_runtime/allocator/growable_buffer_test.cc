@@ -87,6 +87,18 @@ TEST_F(GrowableBufferTest, WhatIsCutOffStaysUntilItsWorkHasFinished) {
   asking.join();
 }
 
+TEST_F(GrowableBufferTest, NewElementsAreOrderedAfterTheUsesOfThoseThatWereCutOff) {
+  ASSERT_OK(cache_.Resize(kKiB, *stream_));
+  ASSERT_OK(stream_->Fill(At(0), 1));
+  ASSERT_OK(stream_->Synchronize());
+  gate_ = std::make_unique<Gate>(*other_stream_);
+  ASSERT_OK(other_stream_->Copy(At(0), witness_));
+  ASSERT_OK(cache_.Resize(0, *stream_));
+  ASSERT_OK(cache_.Resize(kKiB, *stream_));
+  ASSERT_OK(stream_->Fill(At(0), 2));
+  ExpectTheReaderSawOnes();
+}
+
 TEST_F(GrowableBufferTest, GrowingAgainKeepsWhatAnEarlierShrinkWasToRelease) {
   ASSERT_OK(cache_.Resize(8 * kMiB, *stream_));
   Gate gate(*stream_);

@@ -55,7 +55,8 @@ struct SleepOptions {
 };
 
 struct WakeOptions {
-  // Keeps and pins the host's copy of the contents, which makes the next sleep quicker.
+  // Keeps and pins the host's copy of the contents, which makes the next sleep quicker. Pinning
+  // waits for the whole device if an earlier copy, or other memory, is waiting to be freed.
   bool keeps_host_copy = false;
 };
 
@@ -88,14 +89,16 @@ class MemoryPool : public Allocator {
 
   // Gives the driver all of the pool's pages, and keeps its addresses. It first waits for the work
   // of the streams that have ever allocated in the pool or used its blocks, and for no other. Uses
-  // of a raw block count if they are recorded.
+  // of a raw block count if they are recorded. A new stream may count in place of a destroyed one
+  // that did: in a sibling, only once 16 such have been destroyed.
   //
   // Until it wakes, allocating, using one of its blocks and launching a graph that names one are
   // FailedPrecondition, on any thread. Freeing is fine. Sleeping again does nothing.
   //
   // If the host has no room for the contents it is ResourceExhausted, and the pool is as it was. It
-  // is FailedPrecondition while the pool has an export or an import. If the driver refuses to take
-  // a page back, the pool is asleep despite the error, and another call tries that again.
+  // is FailedPrecondition while another process has its memory, or it has another's. If the driver
+  // refuses to take a page back, the pool is asleep despite the error, and another call tries that
+  // again.
   virtual absl::Status Sleep(const SleepOptions& options = {},
                              SourceLocation location = SourceLocation::Current()) = 0;
   // Puts pages and contents back at the same addresses, ready for any stream, so that views and

@@ -250,6 +250,36 @@ TEST_F(SleepTest, ItDoesNotWaitForOtherStreams) {
   ExpectStalled(*other_stream_);
 }
 
+TEST_F(SleepTest, ItDoesNotWaitForAStreamThatIsMadeAfterItsLoaderHasGone) {
+  ASSERT_OK_AND_ASSIGN(auto stream, executor_->CreateStream());
+  const auto block = Bytes(kKiB, stream.get());
+  ASSERT_OK(stream->Fill(block, 1));
+  ASSERT_OK(stream->Synchronize());
+  stream.reset();
+  ASSERT_OK(executor_->Synchronize());
+  ASSERT_OK_AND_ASSIGN(stream, executor_->CreateStream());
+  const Gate gate(*stream);
+  ASSERT_OK(pool_->Sleep());
+  ExpectStalled(*stream);
+}
+
+TEST_F(SleepTest, ARawBlockCanBeFreedInACaptureMeanwhile) {
+  ASSERT_OK_AND_ASSIGN(void* const raw, pool_->AllocateRaw(kKiB, *stream_));
+  ASSERT_OK(pool_->Sleep());
+  EXPECT_OK(Graph::Capture(*stream_, [&] { return pool_->DeallocateRaw(raw, *stream_); }));
+  ASSERT_OK(executor_->Synchronize());
+  EXPECT_EQ(pool_->stats().bytes_in_use, 0);
+}
+
+TEST_F(SleepTest, DiscardedGuardsAreNoDamage) {
+  ASSERT_OK_AND_ASSIGN(const auto guard, CreateGuardAllocator(pool_));
+  allocator_ = guard;
+  const auto block = Marked(kKiB, 1);
+  ASSERT_OK(pool_->Sleep({Contents::kDiscard}));
+  ASSERT_OK(pool_->Wake());
+  EXPECT_OK(guard->Check());
+}
+
 TEST_F(SleepTest, AnUnchangedPoolIsNotCopiedAgain) {
   const auto block = Marked(4 * kMiB, 1);
   ASSERT_OK(pool_->Sleep({Contents::kUnchanged}));
@@ -302,22 +332,25 @@ TEST_F(SleepTest, AUseThatRacesWithSleepIsRefusedOrKept) {
   const auto block = Marked(kKiB, 0);
   ASSERT_OK(stream_->Synchronize());
   std::atomic<bool> is_done{false};
-  uint8_t latest = 0;
+  std::atomic<int> refusals{0};
+  std::atomic<int> fills{0};
   std::thread user([&] {
     while (!is_done) {
-      const absl::Status status = other_stream_->Fill(block, latest + 1);
+      const absl::Status status = other_stream_->Fill(block, fills + 1);
       EXPECT_TRUE(status.ok() || absl::IsFailedPrecondition(status)) << status;
-      latest += status.ok() ? 1 : 0;
+      ++(status.ok() ? fills : refusals);
       EXPECT_OK(other_stream_->Synchronize());
     }
   });
   for (int round = 0; round < 20; ++round) {
+    for (const int before = fills; fills == before;) std::this_thread::yield();
     EXPECT_OK(pool_->Sleep());
+    for (const int before = refusals; refusals == before;) std::this_thread::yield();
     EXPECT_OK(pool_->Wake());
   }
   is_done = true;
   user.join();
-  EXPECT_THAT(Download(block, other_stream_.get()), Each(latest));
+  EXPECT_THAT(Download(block, other_stream_.get()), Each(static_cast<uint8_t>(fills)));
 }
 
 }  // namespace

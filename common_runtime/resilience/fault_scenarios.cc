@@ -86,13 +86,19 @@ absl::Status SleepRequest(Session& s) {
   const DeviceMemory<char> end = *weights.Slice(kBytes - 8, 8);
   SLUICE_RETURN_IF_ERROR(s.side_stream->WaitFor(*s.stream));
   SLUICE_RETURN_IF_ERROR(s.side_stream->Fill(end, 'w'));
-  SLUICE_RETURN_IF_ERROR(pool->Sleep());
-  SLUICE_RETURN_IF_ERROR(other->Allocate<char>(kBytes, *s.stream).status());
-  SLUICE_RETURN_IF_ERROR(s.stream->Synchronize());
-  SLUICE_RETURN_IF_ERROR(pool->Wake({.keeps_host_copy = true}));
-  SLUICE_RETURN_IF_ERROR(pool->Sleep({Contents::kUnchanged}));
-  SLUICE_RETURN_IF_ERROR(pool->Wake());
-  return ExpectEnds(*s.stream, end, 'w');
+  SLUICE_RETURN_IF_ERROR(s.side_stream->Synchronize());
+  const absl::Status status = [&] {
+    SLUICE_RETURN_IF_ERROR(pool->Sleep());
+    SLUICE_RETURN_IF_ERROR(other->Allocate<char>(kBytes, *s.stream).status());
+    SLUICE_RETURN_IF_ERROR(pool->Wake({.keeps_host_copy = true}));
+    return pool->Sleep({Contents::kUnchanged});
+  }();
+  // Whatever has failed, nothing is lost.
+  absl::Status woken = pool->Wake();
+  if (!woken.ok()) woken = pool->Wake();
+  SLUICE_RETURN_IF_ERROR(woken);
+  SLUICE_RETURN_IF_ERROR(ExpectEnds(*s.stream, end, 'w'));
+  return status;
 }
 
 absl::Status GrowthRequest(Session& s) {

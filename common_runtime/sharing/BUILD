@@ -41,13 +41,16 @@ sluice_library(
     srcs = [
         "descriptor_exchange.cc",
         "page_exchange.cc",
+        "uninherited_descriptor.cc",
     ],
     hdrs = [
         "descriptor_exchange.h",
         "page_exchange.h",
+        "uninherited_descriptor.h",
     ],
     visibility = ["//:internal"],
     deps = [
+        "//common_runtime/allocator/paged",
         "//stream_executor",
         "//stream_executor/base",
         "@abseil-cpp//absl/base:core_headers",

@@ -1,6 +1,5 @@
 #include "common_runtime/sharing/descriptor_exchange.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -191,8 +190,7 @@ struct DescriptorServer::Reply {
 bool IsTicket(absl::string_view text) { return absl::StartsWith(text, kTicketPrefix); }
 
 absl::StatusOr<Item> NewFileItem(uint64_t zero_bytes, absl::string_view contents) {
-  Item item{FileDescriptor(memfd_create("sluice", MFD_CLOEXEC | MFD_ALLOW_SEALING)),
-            zero_bytes + contents.size()};
+  Item item{FileDescriptor(memfd_create("sluice", MFD_CLOEXEC)), zero_bytes + contents.size()};
   const int file = item.file.number();
   if (file < 0 || ftruncate(file, static_cast<off_t>(item.bytes)) != 0 ||
       pwrite(file, contents.data(), contents.size(), static_cast<off_t>(zero_bytes)) !=
@@ -200,12 +198,6 @@ absl::StatusOr<Item> NewFileItem(uint64_t zero_bytes, absl::string_view contents
     return absl::ErrnoToStatus(errno, "cannot write a file in memory");
   }
   return item;
-}
-
-absl::StatusOr<Item> CopyOf(const Item& item) {
-  FileDescriptor copy(fcntl(item.file.number(), F_DUPFD_CLOEXEC, 0));
-  if (!copy.is_open()) return absl::ErrnoToStatus(errno, "cannot copy a descriptor");
-  return Item{std::move(copy), item.bytes};
 }
 
 DescriptorServer::Offer::~Offer() {

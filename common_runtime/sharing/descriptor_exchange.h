@@ -25,6 +25,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "common_runtime/sharing/uninherited_descriptor.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/file_descriptor.h"
 
@@ -49,8 +50,6 @@ absl::Status FetchItems(absl::string_view ticket, TicketKind kind,
 
 // An item that is a new file in memory, of `zero_bytes` zeros and then `contents`.
 absl::StatusOr<Item> NewFileItem(uint64_t zero_bytes, absl::string_view contents = "");
-// The same file, under another descriptor.
-absl::StatusOr<Item> CopyOf(const Item& item);
 
 // A thread that answers for a process's published items. Thread-safe.
 class DescriptorServer : public std::enable_shared_from_this<DescriptorServer> {
@@ -108,7 +107,7 @@ class DescriptorServer : public std::enable_shared_from_this<DescriptorServer> {
   absl::Status Supply(const Request& request, Reply& reply, std::vector<FileDescriptor>& files);
 
   const Key name_;
-  const FileDescriptor listener_;
+  const UninheritedDescriptor listener_;
   const std::vector<uid_t> other_users_;
   Mutex mutex_;
   absl::flat_hash_map<Key, Published> published_ ABSL_GUARDED_BY(mutex_);

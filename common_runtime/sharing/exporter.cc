@@ -22,23 +22,27 @@ namespace {
 
 using internal::DescriptorServer;
 
+absl::StatusOr<internal::OfferedPages> ToOffer(
+    const absl::StatusOr<internal::SharedPages>& shared) {
+  SLUICE_RETURN_IF_ERROR(shared.status());
+  if (shared->pages.empty()) return absl::FailedPreconditionError("there is no block to share");
+  internal::OfferedPages pages{shared->table.get(), shared->pages};
+  SLUICE_RETURN_IF_ERROR(pages.Check());
+  return pages;
+}
+
 absl::StatusOr<std::shared_ptr<DescriptorServer::Offer>> PublishBlocks(
     DescriptorServer& server, const Executor& device, absl::StatusOr<internal::SharedPages> shared,
     const ShareOptions& options) {
-  SLUICE_RETURN_IF_ERROR(shared.status());
-  if (shared->pages.empty()) return absl::FailedPreconditionError("there is no block to share");
-  // The owner is the one who can do something about a refusal.
-  SLUICE_RETURN_IF_ERROR(shared->memory->ExportPage(shared->pages.front()).status());
-  const size_t items = 1 + shared->pages.size();
+  SLUICE_ASSIGN_OR_RETURN(const internal::OfferedPages pages, ToOffer(shared));
   std::string manifest = internal::Manifest{internal::Manifest::NameOf(device),
                                             options.is_read_only, std::move(shared->blocks)}
                              .ToText();
-  return server.Publish(internal::TicketKind::kMemory, items,
-                        [manifest = std::move(manifest), memory = std::move(shared->memory),
-                         pages = std::move(shared->pages)](size_t index) {
-                          return index == 0 ? internal::NewFileItem(0, manifest)
-                                            : internal::ItemOf(*memory, pages[index - 1]);
-                        });
+  return server.Publish(
+      internal::TicketKind::kMemory, 1 + pages.items(),
+      [manifest = std::move(manifest), kept = std::move(shared->table), pages](size_t index) {
+        return index == 0 ? internal::NewFileItem(0, manifest) : pages.Open(index - 1);
+      });
 }
 
 }  // namespace
@@ -50,8 +54,11 @@ absl::StatusOr<Exporter> Exporter::Create(ExporterOptions options) {
 }
 
 absl::StatusOr<Export> Exporter::Share(MemoryPool& pool, const ShareOptions& options) const {
+  // A refusal leaves the pool unsealed. The list that counts is made once no block can be added.
+  SLUICE_RETURN_IF_ERROR(ToOffer(internal::PagesOfPool(pool)).status());
+  internal::SealPool(pool);
   SLUICE_ASSIGN_OR_RETURN(const auto offer, PublishBlocks(*server_, pool.executor(),
-                                                          internal::SealAndList(pool), options));
+                                                          internal::PagesOfPool(pool), options));
   return Export(offer->ticket(), offer);
 }
 

@@ -37,8 +37,9 @@ struct ShareOptions {
   bool is_read_only = false;
 };
 
-// While it lives, its ticket can be imported any number of times, and its pool cannot sleep. What
-// has been imported lasts until the importer lets go, whatever becomes of this or of its process.
+// Its ticket can be imported any number of times, while it lives, its pool is awake and its blocks
+// have not been freed or cut off. What has been imported lasts until the importer lets go, whatever
+// becomes of those or of this process, and the pool cannot sleep meanwhile.
 class Export {
  public:
   // Short printable text. Whoever has it, and is an allowed user, can import.

@@ -1,18 +1,41 @@
 #include "common_runtime/sharing/page_exchange.h"
 
+#include <cstddef>
+#include <utility>
+
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common_runtime/allocator/paged/lease.h"
 #include "common_runtime/sharing/descriptor_exchange.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/fork.h"
 #include "stream_executor/base/messages.h"
+#include "stream_executor/file_descriptor.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/virtual_memory.h"
 
 namespace sluice::internal {
 
-absl::Status ImportedPages::Add(const Item& page) {
-  SLUICE_ASSIGN_OR_RETURN(const PhysicalPage imported, memory_.ImportPage(page.file, page.bytes));
+absl::StatusOr<Item> OfferedPages::Open(size_t index) const {
+  if (index == 0) {
+    SLUICE_ASSIGN_OR_RETURN(FileDescriptor lease, table->lease().Open());
+    return Item{std::move(lease)};
+  }
+  SLUICE_ASSIGN_OR_RETURN(FileDescriptor page, table->ExportPage(pages[index - 1]));
+  return Item{std::move(page), pages[index - 1].bytes};
+}
+
+absl::Status OfferedPages::Check() const {
+  SLUICE_RETURN_IF_ERROR(Open(0).status());
+  return Open(1).status();
+}
+
+absl::Status ImportedPages::Add(const Item& item) {
+  if (lease_ == nullptr) {
+    SLUICE_ASSIGN_OR_RETURN(lease_, Lease::Take(item.file));
+    return absl::OkStatus();
+  }
+  SLUICE_ASSIGN_OR_RETURN(const PhysicalPage imported, memory_.ImportPage(item.file, item.bytes));
   bytes_ += pages_.emplace_back(imported).bytes;
   return absl::OkStatus();
 }

@@ -1,24 +1,31 @@
-// A device's pages as items of a DescriptorServer.
+// A pool's pages as items of a DescriptorServer: the pool's Lease, and then each page.
+
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
-#include <utility>
+#include <memory>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common_runtime/allocator/paged/page_table.h"
 #include "common_runtime/sharing/descriptor_exchange.h"
 #include "stream_executor/base/address_range.h"
-#include "stream_executor/file_descriptor.h"
-#include "stream_executor/status_macros.h"
 #include "stream_executor/virtual_memory.h"
 
 namespace sluice::internal {
 
-inline absl::StatusOr<Item> ItemOf(VirtualMemory& memory, PhysicalPage page) {
-  SLUICE_ASSIGN_OR_RETURN(FileDescriptor file, memory.ExportPage(page));
-  return Item{std::move(file), page.bytes};
-}
+// There is at least one page.
+struct OfferedPages {
+  size_t items() const { return 1 + pages.size(); }
+  absl::StatusOr<Item> Open(size_t index) const;
+  // Gives the owner the error that an importer would get, since only the owner can mend it.
+  absl::Status Check() const;
+
+  PageTable* table = nullptr;
+  std::vector<PhysicalPage> pages;
+};
 
 // Another process's pages, mapped end to end. They stay valid even if that process is killed. No
 // work may be using them when this is destroyed.
@@ -29,12 +36,14 @@ class ImportedPages {
   ImportedPages& operator=(const ImportedPages&) = delete;
   ~ImportedPages();
 
-  absl::Status Add(const Item& page);
+  // Takes the items of an OfferedPages, in order.
+  absl::Status Add(const Item& item);
   // Follows the last Add.
   absl::StatusOr<AddressRange> Map(bool is_read_only);
 
  private:
   VirtualMemory& memory_;
+  std::shared_ptr<void> lease_;
   std::vector<PhysicalPage> pages_;
   uint64_t bytes_ = 0;
   void* address_ = nullptr;

@@ -25,6 +25,7 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "common_runtime/sharing/descriptor_exchange.h"
+#include "common_runtime/sharing/uninherited_descriptor.h"
 #include "stream_executor/base/caller.h"
 #include "stream_executor/base/deadline.h"
 #include "stream_executor/base/fork.h"
@@ -62,6 +63,12 @@ absl::StatusOr<std::shared_ptr<Counts>> MapCounts(const Item& item, int protecti
   if (address == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot map an event");
   return std::shared_ptr<Counts>(static_cast<Counts*>(address),
                                  [](Counts* counts) { munmap(counts, sizeof(Counts)); });
+}
+
+absl::StatusOr<Item> CopyOf(const Item& item) {
+  FileDescriptor copy(fcntl(item.file.number(), F_DUPFD_CLOEXEC, 0));
+  if (!copy.is_open()) return absl::ErrnoToStatus(errno, "cannot copy a descriptor");
+  return Item{std::move(copy), item.bytes};
 }
 
 // What an importer sees of the owner.
@@ -103,7 +110,7 @@ class ExportedEvent::Records {
 
  private:
   const std::shared_ptr<Counts> counts_;
-  const FileDescriptor lifeline_;
+  const internal::UninheritedDescriptor lifeline_;
   internal::Mutex mutex_;
   absl::flat_hash_set<uint64_t> early_ ABSL_GUARDED_BY(mutex_);
 };
@@ -120,9 +127,8 @@ absl::StatusOr<ExportedEvent> ExportedEvent::Create(internal::DescriptorServer& 
   ExportedEvent event;
   event.records_ = internal::ShareUnlessForked<Records>(std::move(counts), FileDescriptor(ends[1]));
   SLUICE_ASSIGN_OR_RETURN(
-      const auto offer,
-      server.Publish(internal::TicketKind::kEvent, items->size(),
-                     [items](size_t index) { return internal::CopyOf((*items)[index]); }));
+      const auto offer, server.Publish(internal::TicketKind::kEvent, items->size(),
+                                       [items](size_t index) { return CopyOf((*items)[index]); }));
   event.ticket_ = offer->ticket();
   event.offer_ = offer;
   return event;

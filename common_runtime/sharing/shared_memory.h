@@ -34,12 +34,14 @@ class SharedMemory {
     DeviceMemory<const std::byte> view;
   };
 
-  // The pages count as one block of `pool`, under its limit, and keep it from sleeping. They take
-  // no more of the card. The pool is on the owner's device, and `stream` is one of that device's.
+  // The pages count as one block of `pool`, under its limit, and keep it and the owner's from
+  // sleeping. They take no more of the card. The pool is on the owner's device, and `stream` is one
+  // of that device's.
   //
   // InvalidArgument for a ticket that is cut off, is not for memory, or is for another device.
   // NotFound if its Export is gone, and Unavailable if its process is, or does not answer within a
-  // minute. PermissionDenied if that has not allowed this user.
+  // minute. PermissionDenied if that has not allowed this user. FailedPrecondition while its pool
+  // sleeps.
   static absl::StatusOr<SharedMemory> Import(absl::string_view ticket, MemoryPool& pool,
                                              Stream& stream,
                                              SourceLocation location = SourceLocation::Current());

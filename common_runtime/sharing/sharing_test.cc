@@ -156,22 +156,22 @@ TEST_F(SharingTest, AnImportKeepsToTheLimit) {
   EXPECT_OK(Import(offer.ticket()));
 }
 
-TEST_F(SharingTest, NeitherPoolSleepsWhileItShares) {
+TEST_F(SharingTest, NeitherPoolSleepsWhileTheMemoryIsImported) {
   const auto block = Tagged("block", kKiB, 1);
-  {
-    ASSERT_OK_AND_ASSIGN(const Export offer, exporter_->Share(*owner_));
-    ASSERT_OK_AND_ASSIGN(const SharedMemory shared, Import(offer.ticket()));
-    EXPECT_ERROR(owner_->Sleep(), kFailedPrecondition, "shares memory");
-    EXPECT_ERROR(importer_->Sleep(), kFailedPrecondition, "shares memory");
-  }
-  EXPECT_OK(importer_->Sleep());
+  ASSERT_OK_AND_ASSIGN(const Export offer, exporter_->Share(*owner_));
+  ASSERT_OK_AND_ASSIGN(SharedMemory shared, Import(exporter_->Share(*owner_)->ticket()));
+  EXPECT_ERROR(owner_->Sleep(), kFailedPrecondition, "another process still has");
+  EXPECT_ERROR(importer_->Sleep(), kFailedPrecondition, "another process's memory");
+  shared = {};
+  ASSERT_OK(importer_->Sleep());
+  ASSERT_OK(importer_->Wake());
   ASSERT_OK(owner_->Sleep());
   EXPECT_ERROR(exporter_->Share(*owner_), kFailedPrecondition, "asleep");
+  EXPECT_ERROR(Import(offer.ticket()), kFailedPrecondition, "asleep");
   ASSERT_OK(owner_->Wake());
-  ASSERT_OK_AND_ASSIGN(const Export again, exporter_->Share(*owner_));
-  ASSERT_OK(importer_->Wake());
-  ASSERT_OK_AND_ASSIGN(const SharedMemory shared, Import(again.ticket()));
-  EXPECT_THAT(Download(*shared.View<uint8_t>()), Each(1));
+  ASSERT_OK(stream_->Fill(block, 2));
+  ASSERT_OK_AND_ASSIGN(shared, Import(offer.ticket()));
+  EXPECT_THAT(Download(*shared.View<uint8_t>()), Each(2));
 }
 
 TEST_F(SharingTest, ThousandsOfBlocksTakeNoDescriptorEach) {

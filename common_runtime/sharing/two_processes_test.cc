@@ -1,12 +1,14 @@
 // The owner is this program, started again with kOwnerVariable set.
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 #include <cstdint>
 #include <cstdlib>
@@ -24,6 +26,7 @@
 #include "stream_executor/buffer.h"
 #include "stream_executor/conformance/device_fixture.h"
 #include "stream_executor/device_memory.h"
+#include "stream_executor/file_descriptor.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/testing/gate.h"
 #include "stream_executor/testing/status_matchers.h"
@@ -95,6 +98,11 @@ class TwoProcessesTest : public DeviceTest {
     const Exporter exporter = Exporter::Create().value();
     const Export offer = exporter.Share(*pool, {.is_read_only = true}).value();
     const ExportedEvent written = exporter.CreateEvent().value();
+    // As a data loader's worker would, this outlives the owner, until the importer has gone.
+    if (fork() == 0) {
+      pollfd importer{.fd = socket_};
+      _exit(poll(&importer, 1, /*timeout=*/-1));
+    }
     Say(offer.ticket());
     Say(written.ticket());
     for (int round = 2; Hear() == kBeginRound; ++round) {
@@ -136,6 +144,13 @@ TEST_F(TwoProcessesTest, NewWeightsArriveInOrder) {
     Say(kFinishRound);
     EXPECT_THAT(Download(copy), Each(round));
   }
+}
+
+TEST_F(TwoProcessesTest, AWriteToReadOnlyMemoryFaults) {
+  if (platform_->name() != "Host") GTEST_SKIP() << "it would be the end of this process's context";
+  const FileDescriptor zeros(open("/dev/zero", O_RDONLY | O_CLOEXEC));
+  EXPECT_EQ(read(zeros.number(), const_cast<int*>(weights().data()), 1), -1);
+  EXPECT_EQ(errno, EFAULT);
 }
 
 TEST_F(TwoProcessesTest, TheMemoryOutlivesAnOwnerThatIsKilled) {

@@ -231,6 +231,7 @@ class TurnsTest(unittest.TestCase):
         process.start()
         theirs.close()
         self.addCleanup(process.join)
+        self.addCleanup(ours.close)
         self.addCleanup(process.kill)
         return process, ours
 

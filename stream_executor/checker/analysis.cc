@@ -31,7 +31,7 @@ void Analysis::ApplyNow(const Operation& operation, const void* device) {
                           ordering_.FindStrand(operation.stream));
     case OperationKind::kReuse:
       return memory_.Reuse(operation.accesses[0], operation.tag, Site::Of(operation), strand());
-    case OperationKind::kSleep:
+    case OperationKind::kRenew:
       for (const MemoryAccess& memory : operation.accesses) memory_.ForgetUses(memory);
       return;
     case OperationKind::kRelease:

@@ -33,7 +33,7 @@ class MemoryChecker {
   // A capture has been given `memory`. Every launch follows the uses that an earlier Buffer there
   // had outside graphs.
   void EndLoans(const MemoryAccess& memory);
-  // For memory whose work is known to have finished.
+  // For memory whose later uses are known to follow them.
   void ForgetUses(const MemoryAccess& memory);
   void Release(const MemoryAccess& memory);
 

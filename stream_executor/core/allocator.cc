@@ -216,7 +216,8 @@ absl::Status Allocator::KeepRawBlockIn(internal::Capture& capture, void* address
   SLUICE_ASSIGN_OR_RETURN(const internal::TrackedBlock* tracked, tracked_->Track(address));
   capture.Keep(shared_from_this());
   const auto block = internal::Operand::Of(tracked->buffer, Access::kRead, "the block");
-  return CoreOf(stream).Prepare(name, {}, {&block, 1}, internal::Reach::kAnyDevice);
+  return CoreOf(stream).Prepare(name, {}, {&block, 1}, internal::Reach::kAnyDevice,
+                                internal::Coverage::kNone);
 }
 
 internal::TrackedBlocks& internal::TrackedBlocksOf(Allocator& allocator) {

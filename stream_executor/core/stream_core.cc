@@ -107,7 +107,7 @@ absl::Status StreamCore::Prepare(absl::string_view name, SourceLocation location
       status = operand.origin.slot != nullptr ? AddUser(operand, reach)
                                               : absl::InvalidArgumentError("its address is null");
     }
-    if (ABSL_PREDICT_TRUE(status.ok())) {
+    if (ABSL_PREDICT_TRUE(status.ok()) && coverage != Coverage::kNone) {
       const auto [territories, range] = claim_of(operand);
       status = territories->Check(range);
     }

@@ -42,7 +42,8 @@ using OperandSpan = absl::Span<const Operand>;
 enum class Reach : uint8_t { kAnyDevice, kPeers };
 
 // Whether an operation touches every byte of its operands, or may touch only some, as a kernel may.
-enum class Coverage : uint8_t { kExact, kPartial };
+// A free touches none, and so may be of a sleeping block.
+enum class Coverage : uint8_t { kExact, kPartial, kNone };
 
 // Thread-safe. What a routine launch reads of it is in its first cache line.
 class alignas(ABSL_CACHELINE_SIZE) StreamCore final : public Stream {

@@ -1,5 +1,6 @@
 #include "stream_executor/library/first_party.h"
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -15,6 +16,7 @@
 #include "stream_executor/core/order/reclaimer.h"
 #include "stream_executor/core/order/timeline.h"
 #include "stream_executor/core/stream_core.h"
+#include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
@@ -73,6 +75,12 @@ void ReleaseRetired(Executor& executor) { internal::CoreOf(executor).reclaimer.R
 
 void AddCommunicator(Executor& executor, const std::shared_ptr<internal::Outcomes>& outcomes) {
   internal::CoreOf(executor).stream_errors.AddCommunicator(outcomes);
+}
+
+absl::Status ClaimKept(Stream& stream, const DeviceMemory<std::byte>& block, const char* name) {
+  const auto operand = internal::Operand::Of(block, Access::kWrite, name);
+  return internal::CoreOf(stream).Prepare("a use", {}, {&operand, 1}, internal::Reach::kPeers,
+                                          internal::Coverage::kPartial);
 }
 
 void CarryOutcome(Stream& stream, const std::shared_ptr<internal::Outcomes>& outcomes,

@@ -4,6 +4,7 @@
 
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 
@@ -13,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "stream_executor/base/outcomes.h"
+#include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
@@ -43,6 +45,10 @@ struct SpareKind {
 absl::StatusOr<std::shared_ptr<void>> ReuseOrMake(
     Executor& executor, const SpareKind& kind,
     absl::FunctionRef<absl::StatusOr<std::shared_ptr<void>>()> make);
+
+// For an allocator's block that a library keeps, and that the present call of Run is about to use:
+// refuses it if its pool is asleep, and otherwise makes a sleep wait. Observers do not hear of it.
+absl::Status ClaimKept(Stream& stream, const DeviceMemory<std::byte>& block, const char* name);
 
 // Holds `object` until the work that is now on the stream of `point` has finished. The stream may
 // have ended.

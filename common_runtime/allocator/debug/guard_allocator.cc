@@ -65,7 +65,8 @@ class GuardAllocator::Impl final : public GuardAllocator {
     SLUICE_ASSIGN_OR_RETURN(const Allocation inner, AllocatorAdaptor::DoAllocate(padded, stream));
     const GuardedBlock block{
         {internal::ToAddress(inner.address) + request.options.alignment, request.bytes},
-        request.location};
+        request.location,
+        internal::CountDiscards(executor(), inner.address)};
 
     absl::StatusOr<StreamPoint> ready =
         internal::FillNewBlock(block.before(), internal::kGuardValue, kind(), stream);

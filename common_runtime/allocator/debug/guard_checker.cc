@@ -79,6 +79,7 @@ absl::StatusOr<void*> GuardChecker::TakeCell() {
 
 absl::StatusOr<std::optional<StreamPoint>> GuardChecker::Snapshot(const GuardedBlock& block,
                                                                   const StreamPoints& uses) {
+  if (CountDiscards(executor_, ToPointer(block.range.start)) != block.discards) return std::nullopt;
   SLUICE_ASSIGN_OR_RETURN(void* copy, TakeCell());
   auto copied = frees_.Enqueue(ToPointer(block.range.start), uses, [&](StreamBackend& stream) {
     SLUICE_RETURN_IF_ERROR(stream.Copy(copy, ToPointer(block.before().start), kGuardBytes));

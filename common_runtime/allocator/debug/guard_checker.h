@@ -31,6 +31,8 @@ struct GuardedBlock {
 
   AddressRange range;
   SourceLocation location;
+  // As of its allocation: see CountDiscards.
+  uint64_t discards = 0;
 };
 
 // Compares guards. It copies them to device memory of its own in stream order, and reads the copy
@@ -45,7 +47,7 @@ class GuardChecker {
   ~GuardChecker();
 
   // Copies the block's guards after `uses`, and returns the point after that.
-  // A sleeping block is skipped, and gives nothing.
+  // A block that sleeps, or whose guards a sleep has discarded, is skipped, and gives nothing.
   absl::StatusOr<std::optional<StreamPoint>> Snapshot(const GuardedBlock& block,
                                                       const StreamPoints& uses);
   // The points after all of its copies.

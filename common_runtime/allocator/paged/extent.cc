@@ -108,6 +108,11 @@ Buffer<std::byte> Extent::MakeBuffer(Stream& stream) {
   return buffer;
 }
 
+StreamPoints Extent::uses_of_spare() {
+  const MutexLock lock(mutex_);
+  return uses_of_spare_;
+}
+
 uint64_t Extent::bytes() {
   const MutexLock lock(mutex_);
   return bytes_;
@@ -128,7 +133,10 @@ absl::Status Extent::Resize(uint64_t bytes, const StreamPoints& uses) {
     const MutexLock lock(mutex_);
     if (bytes > mapped_bytes_ + lacking_bytes) return absl::OkStatus();
     SLUICE_RETURN_IF_ERROR(MapUpTo(bytes));
-    if (bytes < bytes_) shrinks = ++shrinks_;
+    if (bytes < bytes_) {
+      shrinks = ++shrinks_;
+      uses_of_spare_ = uses;
+    }
     SetSize(bytes, uses);
     spare_bytes = mapped_bytes_ - used_bytes_;
     is_done = true;

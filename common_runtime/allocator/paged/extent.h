@@ -56,6 +56,9 @@ class Extent : public std::enable_shared_from_this<Extent> {
   // `uses` have passed.
   absl::Status Resize(uint64_t bytes, const StreamPoints& uses);
 
+  // The uses of what has been cut off, which whoever grows it again must follow.
+  StreamPoints uses_of_spare();
+
   AddressRange range() const { return range_; }
   // Those that it was allocated with.
   AllocateOptions options() const { return {.wait_for_frees = wait_for_frees_, .tag = tag_}; }
@@ -100,6 +103,7 @@ class Extent : public std::enable_shared_from_this<Extent> {
   uint64_t mapped_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   // A shrink's uses follow those of every earlier one, so only the latest releases pages.
   uint64_t shrinks_ ABSL_GUARDED_BY(mutex_) = 0;
+  StreamPoints uses_of_spare_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sluice::internal

@@ -35,11 +35,7 @@ std::vector<AddressRange> HostCopy::GapsIn(absl::Span<const AddressRange> ranges
 absl::Status HostCopy::AddPieces(absl::Span<const AddressRange> gaps) {
   uint64_t bytes = 0;
   for (const AddressRange gap : gaps) bytes += gap.bytes;
-  if (!CheckHostHasRoom(bytes).ok()) {
-    // An earlier copy may be waiting to be unpinned.
-    parts_.reclaimer.ReleaseRetired();
-    SLUICE_RETURN_IF_ERROR(CheckHostHasRoom(bytes));
-  }
+  SLUICE_RETURN_IF_ERROR(CheckHostHasRoom(bytes));
   for (const AddressRange gap : gaps) {
     SLUICE_ASSIGN_OR_RETURN(HostPages pages, HostPages::Map(gap.bytes));
     pieces_[gap.end()] = {gap, std::move(pages)};
@@ -101,24 +97,36 @@ absl::Status HostCopy::CopyParts(absl::Span<const AddressRange> ranges, CopyPart
   return status;
 }
 
+void HostCopy::MakeRoom(uint64_t bytes) {
+  // An earlier copy may be waiting to be unpinned.
+  if (bytes > bytes_ && !CheckHostHasRoom(bytes - bytes_).ok()) parts_.reclaimer.ReleaseRetired();
+}
+
 void HostCopy::Pin() {
   for (auto& [end, piece] : pieces_) {
+    if (piece.is_pinned) continue;
+    // Earlier copies must not pile up on a device that is never idle.
+    parts_.reclaimer.ReleaseRetired();
     piece.is_pinned =
-        piece.is_pinned ||
         parts_.device.backend().RegisterHostMemory(piece.pages.data(), piece.pages.bytes()).ok();
   }
 }
 
 void HostCopy::Drop(Piece piece) {
   bytes_ -= piece.range.bytes;
-  if (!piece.is_pinned) return;
-  parts_.reclaimer.Retire(
-      {}, piece.range.bytes,
-      [&backend = parts_.device.backend(), pages = std::move(piece.pages)]() mutable {
-        const absl::Status status = backend.UnregisterHostMemory(pages.data());
-        LogIfError("Unpinning a pool's copy", status);
-        if (!status.ok()) pages.Abandon();
-      });
+  if (piece.is_pinned) dropped_.push_back(std::move(piece.pages));
+}
+
+void HostCopy::UnpinDropped() {
+  for (HostPages& dropped : std::exchange(dropped_, {})) {
+    const uint64_t bytes = dropped.bytes();
+    parts_.reclaimer.Retire(
+        {}, bytes, [&backend = parts_.device.backend(), pages = std::move(dropped)]() mutable {
+          const absl::Status status = backend.UnregisterHostMemory(pages.data());
+          LogIfError("Unpinning a pool's copy", status);
+          if (!status.ok()) pages.Abandon();
+        });
+  }
 }
 
 void HostCopy::Clear() {

@@ -23,7 +23,10 @@ class HostCopy {
   explicit HostCopy(ExecutorCore& parts) : parts_(parts) {}
   HostCopy(const HostCopy&) = delete;
   HostCopy& operator=(const HostCopy&) = delete;
-  ~HostCopy() { Clear(); }
+  ~HostCopy() {
+    Clear();
+    UnpinDropped();
+  }
 
   uint64_t bytes() const { return bytes_; }
 
@@ -33,9 +36,14 @@ class HostCopy {
   absl::Status Save(absl::Span<const AddressRange> ranges, bool is_unchanged);
   absl::Status Load(absl::Span<const AddressRange> ranges);
 
+  void Clear();
+
+  // These three may run the reclaimer's tasks, so the caller does not have the page table's lock.
+  // The first comes before a Save of about `bytes`, and the second after Save and Clear.
+  void MakeRoom(uint64_t bytes);
+  void UnpinDropped();
   // What the device refuses to pin is only slower.
   void Pin();
-  void Clear();
 
  private:
   struct Piece {
@@ -56,6 +64,8 @@ class HostCopy {
   // By the end of their ranges.
   absl::btree_map<uint64_t, Piece> pieces_;
   uint64_t bytes_ = 0;
+  // The pinned ones among those that it no longer needs.
+  std::vector<HostPages> dropped_;
 };
 
 }  // namespace sluice::internal

@@ -47,10 +47,10 @@ class PageBacking final : public Backing {
  public:
   PageBacking(Executor& executor, VirtualMemory& memory, std::shared_ptr<PageSource> source,
               uint64_t largest_page_bytes, AddressSpace::Steps steps, const std::string& name,
-              const SiblingOptions& options)
+              const SiblingOptions& options, bool is_sibling = false)
       : Backing(executor, MemoryKind::kDevice, std::move(source)),
         memory_(memory, CoreOf(executor).slots.territories(), shared_source(), name,
-                options.is_shareable),
+                options.is_shareable, is_sibling),
         granularity_(memory.granularity()),
         largest_page_bytes_(std::max(granularity_, AlignDown(largest_page_bytes, granularity_))),
         is_long_lived_(options.is_long_lived),
@@ -65,7 +65,8 @@ class PageBacking final : public Backing {
     const uint64_t most = limit_bytes() * kAddressesPerByte;
     return std::make_unique<PageBacking>(
         executor(), memory_.device(), shared_source(), largest_page_bytes_,
-        AddressSpace::Steps{std::min(kSiblingsFirstStep, most), most}, name, options);
+        AddressSpace::Steps{std::min(kSiblingsFirstStep, most), most}, name, options,
+        /*is_sibling=*/true);
   }
   uint64_t held_bytes() const override {
     return memory_.is_evicted() ? memory_.resident_bytes() : Backing::held_bytes();

@@ -26,10 +26,11 @@ constexpr AddressRange kAllAddresses{0, UINT64_MAX};
 }  // namespace
 
 PageTable::PageTable(VirtualMemory& device, Territories& territories,
-                     std::shared_ptr<PageSource> source, std::string name, bool is_exportable)
+                     std::shared_ptr<PageSource> source, std::string name, bool is_exportable,
+                     bool is_sibling)
     : device_(device),
       territories_(territories),
-      territory_(std::move(name)),
+      territory_(std::move(name), /*reserves_users=*/is_sibling),
       source_(std::move(source)),
       is_exportable_(is_exportable) {}
 

@@ -19,6 +19,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "common_runtime/allocator/paged/lease.h"
 #include "common_runtime/allocator/paged/page_source.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/base/mutex.h"
@@ -43,7 +44,7 @@ class PageTable final : public VirtualMemory {
 
   // `name` is the pool's, for messages.
   PageTable(VirtualMemory& device, Territories& territories, std::shared_ptr<PageSource> source,
-            std::string name, bool is_exportable);
+            std::string name, bool is_exportable, bool is_sibling);
   ~PageTable() override;
 
   uint64_t granularity() const override { return device_.granularity(); }
@@ -69,6 +70,7 @@ class PageTable final : public VirtualMemory {
   absl::Status Restore(UseHomes load);
 
   VirtualMemory& device() const { return device_; }
+  Lease& lease() { return lease_; }
   Territories& territories() const { return territories_; }
   Territories::Territory& territory() { return territory_; }
   bool is_exportable() const { return is_exportable_; }
@@ -104,6 +106,7 @@ class PageTable final : public VirtualMemory {
   Territories::Territory territory_;
   const std::shared_ptr<PageSource> source_;
   const bool is_exportable_;
+  Lease lease_;
 
   Mutex mutex_;
   // These two are written under the mutex.

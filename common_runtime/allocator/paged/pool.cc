@@ -45,11 +45,11 @@
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/memory_kind.h"
+#include "stream_executor/observer.h"
 #include "stream_executor/out_of_memory.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 #include "stream_executor/stream_point.h"
-#include "stream_executor/virtual_memory.h"
 
 namespace sluice::internal {
 namespace {
@@ -87,7 +87,7 @@ class Pool final : private FastPath, public MemoryPool {
   PoolMemory& memory() { return *memory_; }
   // These are as in growable_buffer.h and sharing.h.
   absl::Status Resize(const DeviceMemory<std::byte>& whole, uint64_t bytes, Stream& stream);
-  absl::StatusOr<std::shared_ptr<VirtualMemory>> KeepForExport();
+  absl::StatusOr<std::shared_ptr<PageTable>> KeepForExport();
   absl::StatusOr<Buffer<std::byte>> Adopt(AddressRange range, std::shared_ptr<void> mapping,
                                           Stream& stream, SourceLocation location);
 
@@ -211,6 +211,8 @@ absl::StatusOr<Lane::Issued> Pool::Issue(const Lane::Order& order, Stream& strea
   }
   const Lane::Issued block = lane.Issue(*chunk, order);
   memory_->Settle(lane);
+  if (PageTable* const table = backing_.table())
+    table->territories().NoteUser(ToAddress(block.address), *lane.home());
   return block;
 }
 
@@ -364,25 +366,30 @@ absl::Status Pool::Resize(const DeviceMemory<std::byte>& whole, uint64_t bytes, 
   SLUICE_RETURN_IF_ERROR(CheckCall("Resize", &stream));
   const std::shared_ptr<Extent> extent = memory_->extents().Find(ToAddress(whole.data()));
   if (const uint64_t now = extent->bytes(); bytes > now) {
-    return Explain("Resize",
-                   Grow(*extent, bytes, {bytes - now, extent->options(), extent->location()}));
+    for (const StreamPoint use : extent->uses_of_spare()) {
+      SLUICE_RETURN_IF_ERROR(Explain("Resize", CoreOf(stream).OrderAfter(use)));
+    }
+    SLUICE_RETURN_IF_ERROR(Explain(
+        "Resize", Grow(*extent, bytes, {bytes - now, extent->options(), extent->location()})));
+    if (device_.observers().active()) {
+      const MemoryAccess added{whole.data() + now, bytes - now};
+      device_.observers().Notify(
+          {.kind = OperationKind::kRenew, .name = "Resize", .accesses = {&added, 1}});
+    }
+    return absl::OkStatus();
   }
   AddUserOf(whole, CoreOf(stream).timeline());
   return Explain("Resize", extent->Resize(bytes, CoreOf(executor()).slots.UsesOf(*SlotOf(whole))));
 }
 
-absl::StatusOr<std::shared_ptr<VirtualMemory>> Pool::KeepForExport() {
+absl::StatusOr<std::shared_ptr<PageTable>> Pool::KeepForExport() {
   SLUICE_RETURN_IF_ERROR(CheckCall("Share", nullptr));
   if (!backing_.table()->is_exportable()) {
     return Explain("Share", absl::FailedPreconditionError(
                                 "it was created without SiblingOptions::is_shareable"));
   }
-  absl::StatusOr<std::shared_ptr<void>> awake = sleeper_.KeepAwake();
-  SLUICE_RETURN_IF_ERROR(Explain("Share", awake.status()));
-  return std::shared_ptr<VirtualMemory>(
-      std::make_shared<std::pair<std::shared_ptr<void>, std::shared_ptr<void>>>(memory_,
-                                                                                *std::move(awake)),
-      backing_.table());
+  if (is_asleep()) return Explain("Share", absl::FailedPreconditionError("the pool is asleep"));
+  return std::shared_ptr<PageTable>(memory_, backing_.table());
 }
 
 absl::StatusOr<Buffer<std::byte>> Pool::Adopt(AddressRange range, std::shared_ptr<void> mapping,
@@ -450,7 +457,7 @@ absl::Status ResizeBlock(MemoryPool& pool, const DeviceMemory<std::byte>& whole,
 
 PoolMemory& MemoryOf(MemoryPool& pool) { return static_cast<Pool&>(pool).memory(); }
 
-absl::StatusOr<std::shared_ptr<VirtualMemory>> KeepForExport(MemoryPool& pool) {
+absl::StatusOr<std::shared_ptr<PageTable>> KeepForExport(MemoryPool& pool) {
   return static_cast<Pool&>(pool).KeepForExport();
 }
 

@@ -13,7 +13,6 @@
 #include "common_runtime/allocator/paged/page_stitcher.h"
 #include "common_runtime/allocator/paged_allocator.h"
 #include "stream_executor/executor.h"
-#include "stream_executor/virtual_memory.h"
 
 namespace sluice::internal {
 
@@ -39,8 +38,8 @@ Backing& BackingOf(MemoryPool& pool);
 PageStitcher* PageStitcherOf(MemoryPool& pool);
 
 PoolMemory& MemoryOf(MemoryPool& pool);
-// The pool's page table, which keeps the pool awake. It fails unless the pool can be exported now.
-absl::StatusOr<std::shared_ptr<VirtualMemory>> KeepForExport(MemoryPool& pool);
+// The pool's page table, which keeps its memory. It fails unless the pool can be exported now.
+absl::StatusOr<std::shared_ptr<PageTable>> KeepForExport(MemoryPool& pool);
 
 // Makes two of an untagged raw block, the first of `bytes`, which is a multiple of 256 and less
 // than its size. False, with nothing changed, if it is stitched. Listeners do not hear of it.

@@ -27,7 +27,7 @@ namespace {
 // Lays out blocks that come in the order of their addresses. Neighbours share their pages.
 class Layout {
  public:
-  explicit Layout(std::shared_ptr<VirtualMemory> memory) { shared_.memory = std::move(memory); }
+  explicit Layout(std::shared_ptr<PageTable> table) { shared_.table = std::move(table); }
 
   void Add(AddressRange block, std::string name, const MappedPages& mapped) {
     uint64_t address = mapped.address;
@@ -53,18 +53,15 @@ class Layout {
 
 }  // namespace
 
-absl::StatusOr<SharedPages> SealAndList(MemoryPool& pool) {
+void SealPool(MemoryPool& pool) { MemoryOf(pool).Seal(); }
+
+absl::StatusOr<SharedPages> PagesOfPool(MemoryPool& pool) {
   SLUICE_ASSIGN_OR_RETURN(auto table, KeepForExport(pool));
-  if (pool.stats().bytes_in_use == 0) {
-    return absl::FailedPreconditionError(absl::StrCat(pool.name(), " has no block to share"));
-  }
-  PoolMemory& memory = MemoryOf(pool);
-  memory.Seal();
   Layout layout(std::move(table));
   for (MemoryPool::Block& block : pool.ListBlocks()) {
     const AddressRange range{ToAddress(block.address), block.bytes};
     // Another process's memory is not in the table, and is not passed on.
-    if (const std::optional<MappedPages> mapped = memory.backing().table()->PagesOf(range)) {
+    if (const std::optional<MappedPages> mapped = BackingOf(pool).table()->PagesOf(range)) {
       layout.Add(range, std::move(block.owner), *mapped);
     }
   }

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/memory_pool.h"
+#include "common_runtime/allocator/paged/page_table.h"
 #include "stream_executor/base/address_range.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/device_memory.h"
@@ -27,15 +28,15 @@ struct SharedPages {
     std::string name;
   };
 
-  // It exports the pages, and keeps the pool awake.
-  std::shared_ptr<VirtualMemory> memory;
+  std::shared_ptr<PageTable> table;
   std::vector<PhysicalPage> pages;
   std::vector<Block> blocks;
 };
 
-// The pool's own blocks. From now on it refuses requests that would be placed in its pages, since
-// nothing tells when other processes have finished with them.
-absl::StatusOr<SharedPages> SealAndList(MemoryPool& pool);
+// The pool's own blocks.
+absl::StatusOr<SharedPages> PagesOfPool(MemoryPool& pool);
+// From now on the pool refuses requests that would be placed in its pages.
+void SealPool(MemoryPool& pool);
 // For part of a block that has pages of its own.
 absl::StatusOr<SharedPages> PagesOfView(MemoryPool& pool,
                                         const DeviceMemory<const std::byte>& view);

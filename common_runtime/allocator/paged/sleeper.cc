@@ -6,13 +6,11 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/page_table.h"
 #include "stream_executor/base/address_range.h"
-#include "stream_executor/base/deadline.h"
 #include "stream_executor/base/messages.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/core/order/timeline.h"
@@ -28,9 +26,9 @@ absl::Status Sleeper::Sleep(const SleepOptions& options, SourceLocation location
   const MutexLock lock(mutex_);
   if (table.is_evicted()) return Evict(options);
   if (!kept_awake_.expired()) {
-    return absl::FailedPreconditionError(
-        "it shares memory with another process. Drop its exports and imports first.");
+    return absl::FailedPreconditionError("it has another process's memory. Drop that first.");
   }
+  SLUICE_RETURN_IF_ERROR(table.lease().Suspend());
 
   memory_.SetAsleep(true);
   absl::Status status = AwaitUses();
@@ -39,15 +37,16 @@ absl::Status Sleeper::Sleep(const SleepOptions& options, SourceLocation location
     parts_.reclaimer.Poll();
     status = memory_.ReleaseIdleUnits({.is_all_idle = true}).status();
   }
+  if (status.ok() && options.contents != Contents::kDiscard) copy_.MakeRoom(table.resident_bytes());
   if (status.ok()) status = Evict(options);
   if (!table.is_evicted()) {
-    memory_.SetAsleep(false);
+    Reopen();
   } else if (parts_.device.observers().active()) {
     std::vector<MemoryAccess> accesses;
     for (const AddressRange tract : table.territories().TractsOf(table.territory())) {
       accesses.push_back({ToPointer(tract.start), tract.bytes});
     }
-    parts_.device.observers().Notify({.kind = OperationKind::kSleep,
+    parts_.device.observers().Notify({.kind = OperationKind::kRenew,
                                       .name = "Sleep",
                                       .location = location,
                                       .accesses = accesses});
@@ -55,13 +54,17 @@ absl::Status Sleeper::Sleep(const SleepOptions& options, SourceLocation location
   return status;
 }
 
+void Sleeper::Reopen() {
+  memory_.SetAsleep(false);
+  memory_.backing().table()->lease().Resume();
+}
+
 absl::Status Sleeper::AwaitUses() {
   PageTable& table = *memory_.backing().table();
   std::vector<Timeline*> users = table.territories().UsersOf(table.territory());
   StreamPoints uses = memory_.ListUses(users);
   for (Timeline* user : users) {
-    SLUICE_RETURN_IF_ERROR(
-        PollUntil(Deadline(absl::InfiniteDuration()), [&] { return !user->has_calls(); }));
+    SLUICE_RETURN_IF_ERROR(user->AwaitCalls());
     KeepLatest(uses, PointOn(user, user->Now()));
   }
   // Polling each point makes its mark now, so the waits do not cover work that is enqueued later.
@@ -73,12 +76,14 @@ absl::Status Sleeper::AwaitUses() {
 }
 
 absl::Status Sleeper::Evict(const SleepOptions& options) {
+  PageTable& table = *memory_.backing().table();
   const uint64_t allocations = memory_.lanes().ReadCounters().allocations;
   auto save = [&](absl::Span<const AddressRange> homes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const bool is_unchanged =
         options.contents == Contents::kUnchanged && allocations_at_copy_ == allocations;
     allocations_at_copy_.reset();
     if (options.contents == Contents::kDiscard) {
+      table.territories().CountDiscard(table.territory());
       copy_.Clear();
       return absl::OkStatus();
     }
@@ -86,7 +91,8 @@ absl::Status Sleeper::Evict(const SleepOptions& options) {
     allocations_at_copy_ = allocations;
     return absl::OkStatus();
   };
-  absl::Status status = memory_.backing().table()->Evict(save);
+  absl::Status status = table.Evict(save);
+  copy_.UnpinDropped();
   host_copy_bytes_ = copy_.bytes();
   return status;
 }
@@ -121,11 +127,12 @@ absl::Status Sleeper::TryWake(const WakeOptions& options, uint64_t& needed_bytes
   backing.NotePeak();
   if (!options.keeps_host_copy) {
     copy_.Clear();
+    copy_.UnpinDropped();
     allocations_at_copy_.reset();
     host_copy_bytes_ = 0;
     parts_.reclaimer.Poll();
   }
-  memory_.SetAsleep(false);
+  Reopen();
   return absl::OkStatus();
 }
 

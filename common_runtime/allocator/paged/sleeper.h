@@ -42,6 +42,7 @@ class Sleeper {
   uint64_t host_copy_bytes() const { return host_copy_bytes_; }
 
  private:
+  void Reopen();
   absl::Status AwaitUses();
   absl::Status Evict(const SleepOptions& options) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 

@@ -416,7 +416,7 @@ absl::StatusOr<Export> TensorAllocator::ExportTensor(void* address,
   auto& offer = tensor.EnsureExtras().offer;
   if (offer == nullptr) {
     SLUICE_ASSIGN_OR_RETURN(
-        offer, tensor.named->offers.Publish(server, *backing.table(), std::move(mapped.pages)));
+        offer, tensor.named->offers.Publish(server, {backing.table(), std::move(mapped.pages)}));
   }
   return Export{.ticket = offer->ticket(), .offset = range.start - mapped.address};
 }

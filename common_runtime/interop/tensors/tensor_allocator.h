@@ -109,8 +109,8 @@ class TensorAllocator {
   // graphs.
   absl::StatusOr<NamedPoolId> CreateNamedPool(absl::string_view name);
   void ReleaseNamedPool(NamedPoolId id);
-  // As in MemoryPool. Sleep waits for the whole card, and voids the tickets of the pool's tensors.
-  // Both are refused while a graph is being captured.
+  // As in MemoryPool. Sleep waits for the whole card. Both are refused while a graph is being
+  // captured.
   absl::Status Sleep(NamedPoolId id, Contents contents);
   absl::Status Wake(NamedPoolId id, bool keeps_host_copy);
   bool IsAsleep(NamedPoolId id);

@@ -1,8 +1,4 @@
 // Passes the pages that a tensor lies in to another process.
-//
-// PyTorch does not tell its allocator when a receiver has let go, and a pool that slept under one
-// would silently part from it. So each ticket comes with the pool's *lease*: a file in memory that
-// the receiver keeps mapped beside the pages. The kernel refuses to seal it while any process does.
 
 #pragma once
 
@@ -12,10 +8,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "common_runtime/sharing/descriptor_exchange.h"
+#include "common_runtime/sharing/page_exchange.h"
 #include "stream_executor/virtual_memory.h"
 
 namespace sluice::tensors {
@@ -25,16 +21,11 @@ class TensorOffers {
  public:
   using Offer = internal::DescriptorServer::Offer;
 
-  // Tensors in the same pages get the same offer. `memory` outlives it.
+  // Tensors in the same pages get the same offer. Their table outlives it.
   absl::StatusOr<std::shared_ptr<Offer>> Publish(internal::DescriptorServer& server,
-                                                 VirtualMemory& memory,
-                                                 std::vector<PhysicalPage> pages);
-  // FailedPrecondition while another process has any of the pages. Otherwise no ticket so far can
-  // be received any more, and the caller drops the offers.
-  absl::Status Withdraw();
+                                                 internal::OfferedPages pages);
 
  private:
-  std::shared_ptr<const internal::Item> lease_;
   // By the pages' handles.
   absl::flat_hash_map<std::vector<uint64_t>, std::weak_ptr<Offer>> offers_;
   size_t offers_after_sweep_ = 0;

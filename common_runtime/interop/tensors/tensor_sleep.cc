@@ -82,11 +82,6 @@ absl::Status TensorAllocator::Sleep(NamedPoolId id, Contents contents) {
   const MutexLock lock(mutex_);
   NamedPool& pool = named_pools_.at(id);
   SLUICE_RETURN_IF_ERROR(RefuseInCapture(pool, "sleep"));
-  SLUICE_RETURN_IF_ERROR(internal::WithContext(absl::StrCat(pool.pages->name(), " cannot sleep"),
-                                               pool.offers.Withdraw()));
-  for (auto& [address, tensor] : tensors_) {
-    if (tensor.named == &pool && tensor.extras != nullptr) tensor.extras->offer.reset();
-  }
   absl::Status status = pool.pages->Sleep({contents});
   CountSleep(pool);
   return status;

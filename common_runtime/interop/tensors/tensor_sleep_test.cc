@@ -142,15 +142,15 @@ TEST_F(TensorSleepTest, ItDoesNotSleepUnderAReceiver) {
   ASSERT_OK_AND_ASSIGN(const auto server, internal::DescriptorServer::Start());
   VirtualMemory& memory = *first_->GetVirtualMemory().value();
   char* const tensor = InPool();
+  ASSERT_OK_AND_ASSIGN(const Export sent, allocator_->ExportTensor(tensor, *server));
   for (char round = 1; round <= 2; ++round) {
     tensor[0] = round;
-    ASSERT_OK_AND_ASSIGN(const Export sent, allocator_->ExportTensor(tensor, *server));
     ASSERT_OK_AND_ASSIGN(auto received, ReceivePages(sent.ticket, memory));
     EXPECT_EQ(static_cast<char*>(received.get())[sent.offset], round);
     EXPECT_ERROR(Sleep(), kFailedPrecondition, "another process still has");
     received.reset();
     ASSERT_OK(Sleep());
-    EXPECT_ERROR(ReceivePages(sent.ticket, memory), kNotFound, "withdrawn");
+    EXPECT_ERROR(ReceivePages(sent.ticket, memory), kFailedPrecondition, "asleep");
     EXPECT_ERROR(allocator_->ExportTensor(tensor, *server), kFailedPrecondition, "asleep");
     ASSERT_OK(Wake());
   }

@@ -53,6 +53,17 @@ void Territories::SetAsleep(Territory& territory, bool is_asleep) {
   if (std::exchange(territory.is_asleep_, is_asleep) != is_asleep) sleepers_ += is_asleep ? 1 : -1;
 }
 
+void Territories::CountDiscard(Territory& territory) {
+  const SpinLockHolder lock(lock_);
+  ++territory.discards_;
+}
+
+uint64_t Territories::DiscardsAt(uint64_t address) {
+  const SpinLockHolder lock(lock_);
+  const Tract* const tract = Find(address);
+  return tract != nullptr ? tract->territory->discards_ : 0;
+}
+
 std::vector<AddressRange> Territories::TractsOf(const Territory& territory) {
   const SpinLockHolder lock(lock_);
   std::vector<AddressRange> ranges;
@@ -64,7 +75,10 @@ std::vector<AddressRange> Territories::TractsOf(const Territory& territory) {
 
 std::vector<Timeline*> Territories::UsersOf(const Territory& territory) {
   const SpinLockHolder lock(lock_);
-  return {territory.users_.begin(), territory.users_.end()};
+  std::vector<Timeline*> users;
+  users.reserve(territory.users_.size());
+  for (const auto& [user, reservation] : territory.users_) users.push_back(user);
+  return users;
 }
 
 void Territories::NoteUser(uint64_t address, Timeline& user) {
@@ -76,7 +90,9 @@ void Territories::NoteUser(uint64_t address, Timeline& user) {
   const SpinLockHolder lock(lock_);
   const Tract* const tract = Find(address);
   if (tract == nullptr) return;
-  tract->territory->users_.insert(&user);
+  Territory& territory = *tract->territory;
+  if (!territory.users_.contains(&user))
+    territory.users_[&user] = territory.reserves_users_ ? user.Reserve() : nullptr;
   // Other devices' timelines have the same indices. The first to come keeps the entry.
   if (noted == nullptr || (noted->user != nullptr && noted->user != &user)) return;
   noted->tract = tract;

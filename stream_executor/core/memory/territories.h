@@ -11,6 +11,7 @@
 #include <atomic>
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -19,6 +20,7 @@
 #include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "stream_executor/base/address_range.h"
@@ -33,14 +35,18 @@ class Territories {
   // Only this class touches its fields, under the lock. It outlives its tracts.
   class Territory {
    public:
-    // For messages: "the pool 'weights'".
-    explicit Territory(std::string name) : name_(std::move(name)) {}
+    // The name is for messages: "the pool 'weights'".
+    Territory(std::string name, bool reserves_users)
+        : name_(std::move(name)), reserves_users_(reserves_users) {}
 
    private:
     friend class Territories;
     const std::string name_;
+    const bool reserves_users_;
     bool is_asleep_ = false;
-    absl::flat_hash_set<Timeline*> users_;
+    uint64_t discards_ = 0;
+    // With their reservations.
+    absl::flat_hash_map<Timeline*, std::shared_ptr<void>> users_;
     absl::flat_hash_set<uint64_t> tract_starts_;
   };
 
@@ -65,9 +71,13 @@ class Territories {
   // For a tract that holds one growable block: only its first `bytes` may be used.
   void SetUsableBytes(uint64_t start, uint64_t bytes);
   void SetAsleep(Territory& territory, bool is_asleep);
+  // How often the contents at `address` have been discarded.
+  void CountDiscard(Territory& territory);
+  uint64_t DiscardsAt(uint64_t address);
+
   std::vector<AddressRange> TractsOf(const Territory& territory);
   // Every timeline that NoteUser has been given for it. A timeline stays a user when it passes to a
-  // later stream, as it stays a slot's.
+  // later stream, as it stays a slot's. So a pool that is likely to sleep reserves its users.
   std::vector<Timeline*> UsersOf(const Territory& territory);
 
   // A call that enqueues work takes these three steps: it opens a Timeline::Call, notes itself as a

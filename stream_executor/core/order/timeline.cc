@@ -11,6 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/base/deadline.h"
@@ -26,6 +27,16 @@ constexpr size_t kMaxSpareEvents = 64;
 constexpr size_t kMaxMarksForPolls = 8;
 
 }  // namespace
+
+absl::Status Timeline::AwaitCalls() {
+  for (uint32_t draining = 0; draining < calls_.size(); ++draining) {
+    SLUICE_RETURN_IF_ERROR(PollUntil(Deadline(absl::InfiniteDuration()), [&] {
+      call_phase_ = draining + 1;
+      return calls_[draining] == 0;
+    }));
+  }
+  return absl::OkStatus();
+}
 
 bool Timeline::TryOpen(std::unique_ptr<StreamBackend>& stream) {
   MutexLock lock(mutex_);

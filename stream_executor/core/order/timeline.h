@@ -5,6 +5,7 @@
 // mark, made or not yet made. It has passed once the work before that mark has finished.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -46,7 +47,10 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
   // Lasts from before a call checks its operands until it has enqueued its work: see Territories.
   class Call {
    public:
-    explicit Call(Timeline& timeline) : calls_(timeline.calls_) { ++calls_; }
+    explicit Call(Timeline& timeline)
+        : calls_(timeline.calls_[timeline.call_phase_.load(std::memory_order_relaxed) % 2]) {
+      ++calls_;
+    }
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
     ~Call() { calls_.fetch_sub(1, std::memory_order_release); }
@@ -54,7 +58,12 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
    private:
     std::atomic<int32_t>& calls_;
   };
-  bool has_calls() const { return calls_ > 0; }
+  // Waits for the calls that are open now, and not for later ones.
+  absl::Status AwaitCalls();
+
+  // While a result lives, later streams take other timelines if they can. It may outlive this.
+  std::shared_ptr<void> Reserve() const { return reservation_; }
+  bool is_reserved() const { return reservation_.use_count() > 1; }
 
   // `index` counts the device's timelines from zero.
   Timeline(const Platform& platform, ExecutorBackend& device, size_t index)
@@ -168,7 +177,9 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
   ExecutorBackend& device_;
   const size_t index_;
   const uint32_t bit_;
-  std::atomic<int32_t> calls_{0};
+  // New calls count in the one that the phase chooses, so that the other drains.
+  std::array<std::atomic<int32_t>, 2> calls_{};
+  std::atomic<uint32_t> call_phase_{0};
   std::atomic<Capture*> capture_{nullptr};
 
   // Raised before the mark is enqueued: whoever still reads the old value enqueued their work
@@ -180,6 +191,7 @@ class alignas(ABSL_CACHELINE_SIZE) Timeline {
   std::atomic<bool> detached_{false};
   std::atomic<bool> covers_whole_device_{false};
   std::atomic<const void*> identity_{this};
+  const std::shared_ptr<void> reservation_ = std::make_shared<char>();
 
   Mutex mutex_;
   std::unique_ptr<StreamBackend> stream_ ABSL_GUARDED_BY(mutex_);

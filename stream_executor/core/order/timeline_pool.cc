@@ -22,9 +22,13 @@ TimelinePool::TimelinePool(const Platform& platform, ExecutorBackend& device)
 }
 
 Timeline& TimelinePool::Open(std::unique_ptr<StreamBackend> stream) {
+  // Only so many have a bit, and a program may make streams without end.
+  constexpr int kMostReserved = 16;
+  int reserved = 0;
   for (size_t index = 0; Timeline* const timeline = TakeClosed(index);
        index = timeline->index() + 1) {
-    if (timeline->TryOpen(stream)) return *timeline;
+    const bool is_passed_over = timeline->is_reserved() && ++reserved <= kMostReserved;
+    if (!is_passed_over && timeline->TryOpen(stream)) return *timeline;
     AddClosed(*timeline);
   }
   MutexLock lock(mutex_);

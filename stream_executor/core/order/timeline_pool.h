@@ -23,7 +23,8 @@ class TimelinePool {
  public:
   TimelinePool(const Platform& platform, ExecutorBackend& device);
 
-  // Takes the first closed timeline whose work has finished, or else a new one.
+  // Takes the first closed timeline whose work has finished, but for a few reserved ones, or else a
+  // new one.
   Timeline& Open(std::unique_ptr<StreamBackend> stream);
   void Close(Timeline& timeline);
 

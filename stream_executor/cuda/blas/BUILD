@@ -167,6 +167,7 @@ sluice_library(
     srcs = ["memory_test.cc"],
     deps = [
         "//common_runtime/allocator:budget_allocator",
+        "//common_runtime/allocator:memory_pool",
         "//common_runtime/allocator:nan_reset_allocator",
         "//common_runtime/allocator:paged_allocator",
         "//stream_executor",

@@ -140,6 +140,9 @@ absl::Status BoundHandle::Attempt(Stream& stream, const Needs& needs, Body body,
     return AttemptInCapture(stream, needs, body, body_ran);
   if (!has_workspace_) SLUICE_RETURN_IF_ERROR(TakeWorkspace(stream));
   internal::MutexLock lock(mutex_);
+  // The allocator's pool may sleep.
+  if (allocator_ != nullptr)
+    SLUICE_RETURN_IF_ERROR(library::ClaimKept(stream, workspace_, "the cuBLAS workspace"));
   return RunLocked(stream, needs, {workspace_.data(), workspace_.size()}, body, body_ran);
 }
 

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/budget_allocator.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/nan_reset_allocator.h"
 #include "common_runtime/allocator/paged_allocator.h"
 #include "gmock/gmock.h"
@@ -253,6 +254,16 @@ TEST_F(EndedStreamsTest, AFullCardTakesBackWhatCameFromTheDriver) {
                         : executor_->Allocate<std::byte>(bytes));
     ASSERT_OK(pool_->Trim());
   }
+}
+
+TEST_F(FullCardTest, ASleepingWorkspaceIsAStatus) {
+  ASSERT_OK_AND_ASSIGN(const auto pool, CreateMemoryPool(*executor_));
+  ASSERT_OK_AND_ASSIGN(blas_, Blas::Create(*executor_, {pool}));
+  ASSERT_OK(Square<float>());
+  ASSERT_OK(pool->Sleep({Contents::kDiscard}));
+  EXPECT_ERROR(Square<float>(), kFailedPrecondition, "the cuBLAS workspace");
+  ASSERT_OK(pool->Wake());
+  EXPECT_OK(Square<float>());
 }
 
 }  // namespace

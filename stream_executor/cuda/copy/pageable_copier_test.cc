@@ -2,6 +2,7 @@
 
 #include "stream_executor/cuda/copy/pageable_copier.h"
 
+#include <fcntl.h>
 #include <sched.h>
 
 #include <cstdint>
@@ -26,7 +27,9 @@
 #include "stream_executor/cuda/copy/copy_worker.h"
 #include "stream_executor/cuda/copy/staging_options.h"
 #include "stream_executor/cuda/copy/test_copier.h"
+#include "stream_executor/file_descriptor.h"
 #include "stream_executor/testing/fake_fixture.h"
+#include "stream_executor/testing/scratch_file.h"
 #include "stream_executor/testing/status_matchers.h"
 
 namespace sluice::cuda {
@@ -125,6 +128,41 @@ TEST_F(PageableCopierTest, ACopyOfFewPiecesTakesAWorkerForEach) {
   ASSERT_OK_AND_ASSIGN(const auto view, device_.Slice(0, 3 * options.min_piece_bytes));
   EXPECT_OK(copier.RoundTrip(*stream_, view));
   EXPECT_EQ(copier.workers().pinned_bytes(), 3 * options.worker_bytes());
+}
+
+TEST_F(PageableCopierTest, ASmallDownloadWithFewWorkersIsLeftToTheDriver) {
+  StagingOptions options = SmallWorkers();
+  options.small_download_bytes = kCopyBytes;
+  options.max_workers = 8;
+  // Each copy pays for one worker.
+  options.traffic_per_pinned_byte = kCopyBytes / options.worker_bytes();
+  TestCopier copier(*first_, options);
+  std::string host = Pattern(kCopyBytes);
+  for (int i = 0; i < 2; ++i) ASSERT_OK(copier.Upload(*stream_, host.data(), device_));
+  const uint64_t staged = copier.staged_bytes();
+  EXPECT_OK(copier.Download(*stream_, *device_.Slice(0, kCopyBytes / 2), host.data()));
+  EXPECT_EQ(copier.staged_bytes(), staged);
+  EXPECT_OK(copier.Download(*stream_, device_, host.data()));
+  EXPECT_EQ(copier.staged_bytes(), staged + kCopyBytes);
+  EXPECT_TRUE(host == Pattern(kCopyBytes));
+}
+
+TEST_F(PageableCopierTest, AFileIsStagedAndAnyFailureIsReported) {
+  const std::string contents = Pattern(kCopyBytes + 3);
+  const FileDescriptor file(open(test::WriteScratchFile("staged", contents).c_str(), O_RDONLY));
+  auto read_from = [&](uint64_t offset) {
+    return copier_->FromFile(stream_->backend(), file.number(),
+                             {{device_.data(), offset, kCopyBytes}});
+  };
+  EXPECT_ERROR(read_from(4), kOutOfRange, "");
+  for (const char* function : {"cuMemcpyAsync", "cuEventRecord", "cuEventSynchronize"}) {
+    fake_->FailCall(function, 3, CUDA_ERROR_UNKNOWN);
+    EXPECT_ERROR(read_from(3), kInternal, function);
+  }
+  const uint64_t staged = copier_->staged_bytes();
+  ASSERT_OK(read_from(3));
+  EXPECT_EQ(copier_->staged_bytes(), staged + kCopyBytes);
+  EXPECT_TRUE(std::string(device_.data(), kCopyBytes) == contents.substr(3));
 }
 
 TEST_F(PageableCopierTest, LeavesAnotherCardsMemoryToTheDriver) {

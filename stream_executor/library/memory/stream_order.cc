@@ -1,5 +1,6 @@
 #include "stream_executor/library/memory/stream_order.h"
 
+#include <cstdint>
 #include <optional>
 #include <utility>
 
@@ -33,6 +34,10 @@ absl::Status OrderAfterStreamOf(StreamPoint point, Stream& waiter) {
 absl::StatusOr<bool> TryEnqueueOnStreamOf(StreamPoint point,
                                           absl::FunctionRef<absl::Status(StreamBackend&)> enqueue) {
   return TimelineOf(point)->TryEnqueue(enqueue);
+}
+
+uint64_t CountDiscards(Executor& executor, const void* block) {
+  return CoreOf(executor).slots.territories().DiscardsAt(ToAddress(block));
 }
 
 absl::StatusOr<FreeQueue> FreeQueue::Create(Executor& executor) {

@@ -2,6 +2,7 @@
 // what StreamPoint tells. Observers hear of none of these waits.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -28,6 +29,9 @@ absl::Status OrderAfterStreamOf(StreamPoint point, Stream& waiter);
 // one that Sluice must leave alone.
 absl::StatusOr<bool> TryEnqueueOnStreamOf(StreamPoint point,
                                           absl::FunctionRef<absl::Status(StreamBackend&)> enqueue);
+
+// Rises each time that the pool of `block` sleeps and discards its contents.
+uint64_t CountDiscards(Executor& executor, const void* block);
 
 // Enqueues an allocator's own work on a block that is being freed, after the block's last uses. It
 // takes the stream that alone used the block, if there is one, so that this stream can have the
