@@ -5,8 +5,7 @@
 //   SLUICE_ASSIGN_OR_RETURN(auto weights, scratch->CreateSibling("weights"));
 //
 // Use a sibling to keep blocks out of each other's pages, so that they can sleep or be shared.
-// To give a share of one pool a limit of
-// its own, use a budget, which is tighter.
+// To give a share of one pool a limit of its own, use a budget, which is tighter.
 #pragma once
 
 #include <cstddef>
@@ -82,8 +81,10 @@ class MemoryPool : public Allocator {
 
   // A new pool with the same source and options. It holds nothing at first, not even addresses, and
   // may outlive this one. `name` is for messages, and is not empty.
-  virtual absl::StatusOr<std::shared_ptr<MemoryPool>> CreateSibling(
-      absl::string_view name, const SiblingOptions& options = {}) = 0;
+  absl::StatusOr<std::shared_ptr<MemoryPool>> CreateSibling(absl::string_view name,
+                                                            const SiblingOptions& options = {}) {
+    return DoCreateSibling(name, options);
+  }
 
   // The next four need virtual memory, and are Unimplemented for a pool of plain regions.
 
@@ -99,13 +100,17 @@ class MemoryPool : public Allocator {
   // is FailedPrecondition while another process has its memory, or it has another's. If the driver
   // refuses to take a page back, the pool is asleep despite the error, and another call tries that
   // again.
-  virtual absl::Status Sleep(const SleepOptions& options = {},
-                             SourceLocation location = SourceLocation::Current()) = 0;
+  absl::Status Sleep(const SleepOptions& options = {},
+                     SourceLocation location = SourceLocation::Current()) {
+    return DoSleep(options, location);
+  }
   // Puts pages and contents back at the same addresses, ready for any stream, so that views and
   // graphs work again. If they do not fit it fails as Allocate does, and the pool sleeps on with
   // nothing lost. It does nothing to a pool that is awake.
-  virtual absl::Status Wake(const WakeOptions& options = {},
-                            SourceLocation location = SourceLocation::Current()) = 0;
+  absl::Status Wake(const WakeOptions& options = {},
+                    SourceLocation location = SourceLocation::Current()) {
+    return DoWake(options, location);
+  }
 
   // An empty buffer with addresses for `capacity` elements, which may exceed the limit and the
   // card.
@@ -145,6 +150,10 @@ class MemoryPool : public Allocator {
   using Allocator::Allocator;
 
  private:
+  virtual absl::StatusOr<std::shared_ptr<MemoryPool>> DoCreateSibling(
+      absl::string_view name, const SiblingOptions& options) = 0;
+  virtual absl::Status DoSleep(const SleepOptions& options, SourceLocation location) = 0;
+  virtual absl::Status DoWake(const WakeOptions& options, SourceLocation location) = 0;
   virtual absl::StatusOr<Buffer<std::byte>> AllocateExtent(Request request, bool is_growable,
                                                            Stream& stream) = 0;
 };

@@ -124,8 +124,8 @@ TEST_F(SleepTest, SleepingOrWakingTwiceDoesNothing) {
 }
 
 TEST_F(SleepTest, AStitchedBlockWakesAtItsAddress) {
-  std::vector<Buffer<uint8_t>> pages;
-  for (int i = 0; i < 8; ++i) pages.push_back(Marked(2 * kMiB, 10 * i));
+  std::vector<Buffer<uint8_t>> pages(8);
+  for (int i = 0; i < 8; ++i) pages[i] = Marked(2 * kMiB, 10 * i);
   for (int i = 0; i < 8; i += 2) pages[i].Reset();
   const auto stitched = Marked(8 * kMiB, 100);
   ASSERT_GT(pool_->stats().moved_bytes, 0);

@@ -61,7 +61,8 @@ int sluice_memory_usage(int device, size_t* bytes_in_use, size_t* bytes_held);
 
 // A pool with pages of its own, which can sleep. It takes the device's other pools' free pages when
 // the card is full, as they take its.
-typedef struct sluice_pool sluice_pool;  // NOLINT(modernize-use-using): this is C.
+// NOLINTNEXTLINE(modernize-use-using,readability-identifier-naming): this is C.
+typedef struct sluice_pool sluice_pool;
 
 // Null on failure. `name` is for messages.
 sluice_pool* sluice_pool_create(int device, const char* name);
@@ -73,11 +74,9 @@ void sluice_pool_free(sluice_pool* pool, void* address, struct CUstream_st* stre
 
 // What becomes of a pool's contents when it sleeps. The last says that nothing has written to them
 // since it woke, so that a copy which the host has kept need not be made again.
-enum {
-  SLUICE_KEEP = 0,
-  SLUICE_DISCARD = 1,
-  SLUICE_UNCHANGED = 2
-};  // NOLINT(performance-enum-size)
+#define SLUICE_KEEP 0
+#define SLUICE_DISCARD 1
+#define SLUICE_UNCHANGED 2
 
 // Waits for the work that `stream` has now, and then gives the driver the pool's pages. As for a
 // free, the caller orders other streams' uses before that. Until it wakes, work that touches its

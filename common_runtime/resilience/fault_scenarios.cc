@@ -87,7 +87,7 @@ absl::Status SleepRequest(Session& s) {
   SLUICE_RETURN_IF_ERROR(s.side_stream->WaitFor(*s.stream));
   SLUICE_RETURN_IF_ERROR(s.side_stream->Fill(end, 'w'));
   SLUICE_RETURN_IF_ERROR(s.side_stream->Synchronize());
-  const absl::Status status = [&] {
+  absl::Status status = [&] {
     SLUICE_RETURN_IF_ERROR(pool->Sleep());
     SLUICE_RETURN_IF_ERROR(other->Allocate<char>(kBytes, *s.stream).status());
     SLUICE_RETURN_IF_ERROR(pool->Wake({.keeps_host_copy = true}));

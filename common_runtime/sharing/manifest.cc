@@ -31,7 +31,7 @@ std::string Manifest::ToText() const {
 }
 
 absl::StatusOr<Manifest> Manifest::Parse(absl::string_view text) {
-  const absl::Status damaged = absl::DataLossError("the owner's list of blocks is damaged");
+  absl::Status damaged = absl::DataLossError("the owner's list of blocks is damaged");
   const std::vector<absl::string_view> lines = absl::StrSplit(text, '\n');
   if (lines.size() < 2) return damaged;
   Manifest manifest{std::string(lines[0]), lines[1] != "rw"};

@@ -82,8 +82,8 @@ TEST_F(SharingTest, APoolsBlocksArriveByNameAndAreTheSameMemory) {
 
 TEST_F(SharingTest, AStitchedBlockArrivesInOrder) {
   ASSERT_OK(owner_->SetLimit(8 * kMiB));
-  std::vector<Buffer<uint8_t>> pages;
-  for (int i = 0; i < 4; ++i) pages.push_back(Tagged(absl::StrCat(i), 2 * kMiB, i));
+  std::vector<Buffer<uint8_t>> pages(4);
+  for (int i = 0; i < 4; ++i) pages[i] = Tagged(absl::StrCat(i), 2 * kMiB, i);
   pages[0].Reset();
   pages[2].Reset();
   const auto stitched = Tagged("stitched", 4 * kMiB, 7);
@@ -178,9 +178,9 @@ TEST_F(SharingTest, ThousandsOfBlocksTakeNoDescriptorEach) {
   auto open_files = [] {
     return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
   };
-  std::vector<Buffer<uint8_t>> blocks;
+  std::vector<Buffer<uint8_t>> blocks(3000);
   for (int i = 0; i < 3000; ++i) {
-    blocks.push_back(owner_->Allocate<uint8_t>(kKiB, *stream_, {.tag = absl::StrCat(i)}).value());
+    blocks[i] = owner_->Allocate<uint8_t>(kKiB, *stream_, {.tag = absl::StrCat(i)}).value();
   }
   ASSERT_OK(stream_->Fill(blocks[2999], 5));
   const auto before = open_files();

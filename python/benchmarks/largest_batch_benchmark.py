@@ -78,9 +78,13 @@ def measure(model_name: str, allocator: str, timed_batch: int | None) -> Result:
     while bad - good > 1:
         middle = (good + bad) // 2
         good, bad = (middle, bad) if epochs(middle, 2) else (good, middle)
+    # A batch at the edge may last for two epochs, and not for more.
+    while (seconds := epochs(good, 6)) is None:
+        good -= 1
     batch = min(timed_batch or good, good)
-    seconds = epochs(batch, 6)
-    return Result(good, batch, statistics.median(seconds[1:]) if seconds else float("inf"))
+    if batch != good and (seconds := epochs(batch, 6)) is None:
+        raise RuntimeError(f"a batch of {good} fits, but one of {batch} does not")
+    return Result(good, batch, statistics.median(seconds[1:]))
 
 
 def main() -> int:

@@ -11,9 +11,9 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
     3: ValueError,
     5: FileNotFoundError,
     7: PermissionError,
-    8: MemoryError,
     11: ValueError,
 }
+_RESOURCE_EXHAUSTED = 8
 
 
 @functools.cache
@@ -29,9 +29,9 @@ def engine() -> ctypes.c_void_p:
     return ctypes.c_void_p(_load().sluice_torch_engine())
 
 
-def call(function: str, *arguments: object) -> None:
+def call(function: str, *arguments: object, shortage: type[Exception] = RuntimeError) -> None:
     """Calls `sluice_torch_<function>`, and raises its error if it has one."""
     code = _load()["sluice_torch_" + function](*arguments)
     if code != 0:
         message = _load().sluice_last_error().decode(errors="replace")
-        raise _EXCEPTIONS.get(code, RuntimeError)(message)
+        raise (_EXCEPTIONS | {_RESOURCE_EXHAUSTED: shortage}).get(code, RuntimeError)(message)

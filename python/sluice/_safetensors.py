@@ -7,6 +7,7 @@ import dataclasses
 import json
 import math
 import os
+from pathlib import Path
 from typing import Any
 
 _LENGTH_BYTES = 8
@@ -41,7 +42,7 @@ class Entry:
 
 
 def read_header(path: str | os.PathLike[str]) -> list[Entry]:
-    """Returns the tensors in the file's order. Raises ValueError unless they are all of its data."""
+    """Returns the tensors in the file's order. Raises ValueError unless they fill it."""
     try:
         return _read(path)
     except (ValueError, RecursionError) as error:
@@ -49,7 +50,7 @@ def read_header(path: str | os.PathLike[str]) -> list[Entry]:
 
 
 def _read(path: str | os.PathLike[str]) -> list[Entry]:
-    with open(path, "rb") as file:
+    with Path(path).open("rb") as file:
         file_bytes = os.fstat(file.fileno()).st_size
         start = file.read(_LENGTH_BYTES)
         length = int.from_bytes(start, "little")

@@ -109,7 +109,9 @@ class Pool:
         pool = ctypes.c_uint64()
         _library.call("create_pool", self.device.index, _to_c_string(name), ctypes.byref(pool))
         self._handle = (self.device.index, pool)
-        weakref.finalize(self, _library.call, "release_pool", *self._handle).atexit = False
+        release = weakref.finalize(self, _library.call, "release_pool", *self._handle)
+        # Releasing may wait for the device, which an exit need not.
+        release.atexit = False  # type: ignore[misc]
 
     def __reduce__(self) -> str:
         raise TypeError("a Pool cannot be copied or pickled. Send its tensors instead.")
@@ -148,7 +150,7 @@ class Pool:
         """
         if contents not in _CONTENTS:
             raise ValueError(f"contents must be one of {_CONTENTS}, not {contents!r}")
-        _library.call("sleep", *self._handle, _CONTENTS.index(contents))
+        _library.call("sleep", *self._handle, _CONTENTS.index(contents), shortage=MemoryError)
 
     def wake(self, *, keep_host_copy: bool = False) -> None:
         """Brings the memory back, so that tensors and graphs work again.
@@ -160,7 +162,7 @@ class Pool:
             torch.OutOfMemoryError: It does not fit. The pool sleeps on, and has lost nothing.
         """
         try:
-            _library.call("wake", *self._handle, int(bool(keep_host_copy)))
+            _library.call("wake", *self._handle, int(bool(keep_host_copy)), shortage=MemoryError)
         except MemoryError as error:
             raise torch.OutOfMemoryError(
                 f"CUDA out of memory. Tried to wake the pool {self.name!r}.\n{error}"

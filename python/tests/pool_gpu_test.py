@@ -101,6 +101,20 @@ class PoolTest(unittest.TestCase):
         with self.assertRaisesRegex(RuntimeError, "captured in the pool 'weights'"):
             capture(lambda: (_output.add_(1), filled(MIB)), pool=graph.pool())
 
+    def test_a_compiled_functions_graphs_sleep(self):
+        compiled = torch.compile(lambda x: torch.relu(x @ x) + 1, mode="reduce-overhead")
+        self.addCleanup(torch.compiler.reset)
+        with self.pool:
+            matrix = torch.ones(2048, 2048, device="cuda")
+            for _ in range(3):
+                compiled(matrix)
+        self.pool.sleep("discard")
+        self.assertGreaterEqual(sleeping_bytes(), 2 * matrix.nbytes)
+        outside = torch.ones(2048, 2048, device="cuda")
+        self.assertEqual((outside @ outside).unique().tolist(), [2048])
+        self.pool.wake()
+        self.assertEqual(compiled(matrix.fill_(2)).unique().tolist(), [8193])
+
     def test_the_innermost_block_gets_the_threads_tensors_and_gradients(self):
         inner, others = sluice.torch.Pool("inner"), []
         with self.pool:

@@ -91,10 +91,10 @@ class Pool final : private FastPath, public MemoryPool {
   absl::StatusOr<Buffer<std::byte>> Adopt(AddressRange range, std::shared_ptr<void> mapping,
                                           Stream& stream, SourceLocation location);
 
-  absl::StatusOr<std::shared_ptr<MemoryPool>> CreateSibling(absl::string_view name,
-                                                            const SiblingOptions& options) override;
-  absl::Status Sleep(const SleepOptions& options, SourceLocation location) override;
-  absl::Status Wake(const WakeOptions& options, SourceLocation location) override;
+  absl::StatusOr<std::shared_ptr<MemoryPool>> DoCreateSibling(
+      absl::string_view name, const SiblingOptions& options) override;
+  absl::Status DoSleep(const SleepOptions& options, SourceLocation location) override;
+  absl::Status DoWake(const WakeOptions& options, SourceLocation location) override;
   bool is_asleep() const override { return memory_->is_asleep(); }
   SourceStats source_stats() override;
   std::vector<Block> ListBlocks() override;
@@ -289,8 +289,8 @@ Allocator::Shortage Pool::GetShortage() {
   return shortage;
 }
 
-absl::StatusOr<std::shared_ptr<MemoryPool>> Pool::CreateSibling(absl::string_view name,
-                                                                const SiblingOptions& options) {
+absl::StatusOr<std::shared_ptr<MemoryPool>> Pool::DoCreateSibling(absl::string_view name,
+                                                                  const SiblingOptions& options) {
   SLUICE_RETURN_IF_ERROR(CheckCaller("CreateSibling"));
   if (name.empty()) return absl::InvalidArgumentError("the pool's name is empty");
   const std::string label = absl::StrCat("the pool '", absl::Utf8SafeCEscape(name), "'");
@@ -315,13 +315,13 @@ absl::Status Pool::CheckCall(const char* call, const Stream* stream) const {
   return Explain(call, absl::UnimplementedError("it needs virtual memory, and has plain regions"));
 }
 
-absl::Status Pool::Sleep(const SleepOptions& options, SourceLocation location) {
+absl::Status Pool::DoSleep(const SleepOptions& options, SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(CheckCall("Sleep", nullptr));
   CoreOf(executor()).reclaimer.RunDeferred();
   return Explain("Sleep", sleeper_.Sleep(options, location));
 }
 
-absl::Status Pool::Wake(const WakeOptions& options, SourceLocation location) {
+absl::Status Pool::DoWake(const WakeOptions& options, SourceLocation location) {
   SLUICE_RETURN_IF_ERROR(CheckCall("Wake", nullptr));
   Request request{.location = location};
   return Explain("Wake",

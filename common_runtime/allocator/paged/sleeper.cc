@@ -110,11 +110,12 @@ absl::Status Sleeper::TryWake(const WakeOptions& options, uint64_t& needed_bytes
   auto give_up = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     LogIfError("Undoing a pool's wake", Evict({}));
   };
-  SLUICE_RETURN_IF_ERROR(memory_.TakeRoom(needed_bytes, /*is_on_card=*/true, [&] {
-    absl::Status status = table.CreateMissingPages();
-    if (!status.ok()) give_up();
-    return status;
-  }));
+  SLUICE_RETURN_IF_ERROR(memory_.TakeRoom(needed_bytes, /*is_on_card=*/true,
+                                          [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+                                            absl::Status status = table.CreateMissingPages();
+                                            if (!status.ok()) give_up();
+                                            return status;
+                                          }));
 
   if (options.keeps_host_copy) copy_.Pin();
   absl::Status status =

@@ -58,7 +58,7 @@ absl::Status TensorAllocator::Trim(NamedPool& pool) {
   if (pool.holders > 0) return absl::OkStatus();
   internal::BackingOf(*pool.pages).set_watcher(nullptr);
   segments_.RemoveAll(pool.id);
-  named_pools_.erase(NamedPoolId{pool.id});
+  named_pools_.erase(named_pools_.find(pool.id));
   return absl::OkStatus();
 }
 

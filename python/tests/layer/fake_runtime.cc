@@ -15,6 +15,7 @@ thread_local int current_device = 0;
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 
 // c10 looks up some of the driver's functions at start-up. Each of them refuses.
+// NOLINTBEGIN(readability-identifier-naming): the names are those of the declaration.
 cudaError_t cudaGetDriverEntryPointByVersion(
     const char* /*name*/, void** funcPtr, unsigned /*version*/,
     unsigned long long /*flags*/,  // NOLINT(google-runtime-int)
@@ -23,6 +24,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(
   *driverStatus = cudaDriverEntryPointSuccess;
   return cudaSuccess;
 }
+// NOLINTEND(readability-identifier-naming)
 
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = 2;
