@@ -275,9 +275,21 @@ sluice_library(
     alwayslink = True,
 )
 
+# One program for each back end, since each carries all of Sluice into the GPU bundle.
+sluice_library(
+    name = "all_cases",
+    testonly = True,
+    deps = [
+        ":allocator_cases",
+        ":bfc_allocator_cases",
+        ":every_allocator_cases",
+    ],
+)
+
 backend_tests(
     name = "allocator_tests",
-    cases = ":allocator_cases",
+    size = "medium",
+    cases = ":all_cases",
 )
 
 sluice_library(
@@ -302,11 +314,6 @@ sluice_library(
         "@googletest//:gtest",
     ],
     alwayslink = True,
-)
-
-backend_tests(
-    name = "bfc_allocator_tests",
-    cases = ":bfc_allocator_cases",
 )
 
 # The contract of Allocator, for each allocator and stack of adaptors.
@@ -346,12 +353,6 @@ sluice_library(
         "@googletest//:gtest",
     ],
     alwayslink = True,
-)
-
-backend_tests(
-    name = "every_allocator_tests",
-    size = "medium",
-    cases = ":every_allocator_cases",
 )
 
 sluice_test(

@@ -149,6 +149,7 @@ TEST_F(GrowableBufferTest, ItOutlivesItsPoolsHandleAndItsViewsGoStale) {
   const DeviceMemory<uint8_t> view = moved.view();
   EXPECT_OK(stream_->Fill(view, 1));
   moved = {};
+  StopCheckingRaces();
   EXPECT_ERROR(stream_->Fill(view, 1), kFailedPrecondition, "freed");
 }
 

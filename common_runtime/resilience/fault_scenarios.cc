@@ -127,9 +127,14 @@ absl::Status SharingRequest(Session& s) {
   SLUICE_ASSIGN_OR_RETURN(const auto shared,
                           SharedMemory::Import(offer.ticket(), *importer, *s.side_stream));
   SLUICE_ASSIGN_OR_RETURN(const auto ready, ImportedEvent::Import(written.ticket(), executor));
+  // An event that has passed would need no wait.
+  std::promise<void> release;
+  SLUICE_RETURN_IF_ERROR(
+      s.stream->AddHostTask([released = release.get_future()] { released.wait(); }));
   SLUICE_RETURN_IF_ERROR(s.stream->Fill(buffer, 's'));
   SLUICE_RETURN_IF_ERROR(written.Record(*s.stream));
   SLUICE_RETURN_IF_ERROR(ready.OrderBefore(*s.side_stream));
+  release.set_value();
   SLUICE_ASSIGN_OR_RETURN(const auto view, shared.View<const char>());
   return ExpectEnds<const char>(*s.side_stream, view, 's');
 }

@@ -1,7 +1,6 @@
 load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
-load("@rules_cc//cc:cc_test.bzl", "cc_test")
 load("//stream_executor/testing:defs.bzl", "backend_tests")
-load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA", "gpu_test")
+load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA")
 load("//tools:cc_rules.bzl", "sluice_library", "sluice_test")
 
 sluice_library(
@@ -84,6 +83,7 @@ sluice_library(
 backend_tests(
     name = "sharing_tests",
     cases = ":sharing_cases",
+    real_cases = [":two_processes_cases"],
 )
 
 sluice_test(
@@ -114,26 +114,6 @@ sluice_library(
         "@googletest//:gtest",
     ],
     alwayslink = True,
-)
-
-cc_test(
-    name = "two_processes_host_test",
-    size = "small",
-    tags = ["races"],
-    deps = [
-        ":two_processes_cases",
-        "//stream_executor/conformance:on_host",
-        "@googletest//:gtest_main",
-    ],
-)
-
-gpu_test(
-    name = "two_processes_gpu_test",
-    deps = [
-        ":two_processes_cases",
-        "//stream_executor/conformance:on_gpu",
-        "@googletest//:gtest_main",
-    ],
 )
 
 cc_binary(

@@ -142,6 +142,7 @@ TEST_F(SharingTest, TheMemoryOutlivesTheOwnersPoolAndItsViewsAreTracked) {
   gate_ = std::make_unique<Gate>(*other_stream_);
   ASSERT_OK(other_stream_->Copy(view, witness_));
   shared = {};
+  StopCheckingRaces();
   EXPECT_ERROR(stream_->Copy(view, witness_), kFailedPrecondition, "freed");
   ExpectTheReaderSawOnes();
   EXPECT_EQ(importer_->source_stats().held_bytes, 0);

@@ -75,7 +75,8 @@ class TwoProcessesTest : public DeviceTest {
     posix_spawn_file_actions_adddup2(&actions, ends[1], kOwnersSocket);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     char program[] = "/proc/self/exe";
-    char* const arguments[] = {program, nullptr};
+    char filter[] = "--gtest_filter=TwoProcessesTest.*";
+    char* const arguments[] = {program, filter, nullptr};
     setenv(kOwnerVariable, "1", /*overwrite=*/1);
     EXPECT_EQ(posix_spawn(&owner_, program, &actions, nullptr, arguments, environ), 0);
     unsetenv(kOwnerVariable);

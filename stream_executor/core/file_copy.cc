@@ -93,6 +93,8 @@ absl::Status ExecutorBackend::CopyFromFile(StreamBackend& stream, int file,
       absl::Status status =
           stream.Copy(static_cast<std::byte*>(read.destination) + done, chunk.data(), chunk.size());
       status.Update(stream.Synchronize());
+      // The copy may still be reading the chunk. If this wait fails too, the device has stopped.
+      if (!status.ok()) stream.Synchronize().IgnoreError();
       SLUICE_RETURN_IF_ERROR(status);
     }
   }

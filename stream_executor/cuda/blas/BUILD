@@ -73,6 +73,7 @@ gpu_test(
     deps = [
         ":blas",
         ":plugin",
+        ":repair_cases",
         "//stream_executor",
         "//stream_executor/conformance:device_fixture",
         "//stream_executor/conformance:on_gpu",
@@ -149,15 +150,6 @@ sluice_test(
     deps = [
         ":repair_cases",
         "//stream_executor/conformance:on_fake",
-    ],
-)
-
-gpu_test(
-    name = "blas_repair_gpu_test",
-    deps = [
-        ":repair_cases",
-        "//stream_executor/conformance:on_gpu",
-        "@googletest//:gtest_main",
     ],
 )
 
