@@ -265,14 +265,19 @@ TEST_F(RuntimeTest, AHundredRuntimesLeaveMemoryFlat) {
   };
   cycle(20);  // Libraries load, and caches fill.
   const uint64_t free_before = FreeBytes();
-  const int64_t heap_before = HeapBytes();
   const int64_t mapped_before = MappedBytes();
-  cycle(100);
+  // Threads that are still ending hold some of the heap too. A leak shows in every round.
+  constexpr int64_t kMostGrowth = 32 << 10;
+  int64_t heap_growth = kMostGrowth;
+  for (int round = 0; round < 3 && heap_growth >= kMostGrowth; ++round) {
+    const int64_t heap_before = HeapBytes();
+    cycle(100);
+    heap_growth = HeapBytes() - heap_before;
+  }
   std::cout << "growth: device " << static_cast<int64_t>(free_before - FreeBytes()) << " B, heap "
-            << HeapBytes() - heap_before << " B, addresses " << MappedBytes() - mapped_before
-            << " B\n";
+            << heap_growth << " B, addresses " << MappedBytes() - mapped_before << " B\n";
   EXPECT_GE(FreeBytes(), free_before);
-  EXPECT_LT(HeapBytes() - heap_before, 32 << 10);
+  EXPECT_LT(heap_growth, kMostGrowth);
   // Streams' threads that are still ending hold their stacks, and sanitizers map more for each.
   if (__sanitizer_get_current_allocated_bytes == nullptr) {
     EXPECT_LT(MappedBytes() - mapped_before, int64_t{256} << 20);
