@@ -30,8 +30,8 @@ class Cycles:
 
     sleeps: list[float]
     wakes: list[float]
-    free_bytes: int
-    """Of the card, in the last sleep."""
+    held_bytes: int
+    """How much less of the card is free in the last sleep than before there were weights."""
 
 
 def make_weights() -> Weights:
@@ -65,33 +65,31 @@ def free_bytes() -> int:
 
 
 def cycle(region: Any, sleeps: list[Callable[[], None]], wake: Callable[[], None]) -> Cycles:
+    # The kernels take some of the card as they load.
+    checksum({"": torch.randn(4096, 4096, dtype=torch.bfloat16, device="cuda")})
+    free_at_first = free_bytes()
     with region:
         weights = make_weights()
     expected = checksum(weights)
-    slept, woke, free = [], [], []
+    slept, woke = [], []
     for sleep in sleeps:
         slept.append(milliseconds(sleep))
-        free.append(free_bytes())
+        held_bytes = free_at_first - free_bytes()
         woke.append(milliseconds(wake))
         if checksum(weights) != expected:
             raise RuntimeError("the weights have changed")
-    return Cycles(slept, woke, free[-1])
+    return Cycles(slept, woke, held_bytes)
 
 
-def cycle_sluice(keep_host_copy: bool) -> tuple[Cycles, int]:
-    """Also returns what the card gains when the pool is gone, which is what that held in its sleep.
-
-    With the copy kept, the last sleeps are of an unchanged pool.
-    """
+def cycle_sluice(keep_host_copy: bool) -> Cycles:
+    """With the copy kept, the last sleeps are of an unchanged pool."""
     import sluice.torch
 
     sluice.torch.install()
     pool = sluice.torch.Pool("weights")
     sleeps: list[Callable[[], None]] = [pool.sleep] * CYCLES
     sleeps += [partial(pool.sleep, "unchanged")] * CYCLES * keep_host_copy
-    cycles = cycle(pool, sleeps, partial(pool.wake, keep_host_copy=keep_host_copy))
-    del pool, sleeps
-    return cycles, free_bytes() - cycles.free_bytes
+    return cycle(pool, sleeps, partial(pool.wake, keep_host_copy=keep_host_copy))
 
 
 def cycle_saver(backend: str, retains: bool) -> Cycles:
@@ -138,29 +136,23 @@ def load_sluice(path: str, expected: int) -> list[float]:
     return time_loads(lambda: sluice.torch.Pool("weights").load_safetensors(path), expected)
 
 
-def run_alone(function: Callable[..., T], *arguments: object) -> T:
+def run_alone(name: str, function: Callable[..., T], *arguments: object) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
+        result = process.submit(function, *arguments).result()
+    if isinstance(result, Cycles):
+        print(f"{name}: sleeps", *map(round, result.sleeps), "wakes", *map(round, result.wakes))
+    return result
 
 
 def main() -> int:
-    ours, held_bytes = run_alone(cycle_sluice, False)
-    kept, held_bytes_if_kept = run_alone(cycle_sluice, True)
-    default = run_alone(cycle_saver, "pinned", False)
-    mapped = run_alone(cycle_saver, "mmap", False)
-    retained = run_alone(cycle_saver, "pinned", True)
-    for name, each in [
-        ("Sluice", ours),
-        ("Sluice, keeping the copy", kept),
-        ("torch_memory_saver", default),
-        ("torch_memory_saver, mmap", mapped),
-        ("torch_memory_saver, retained", retained),
-    ]:
-        print(f"{name}: sleeps", *map(round, each.sleeps), "wakes", *map(round, each.wakes), end="")
-        print(f", with {each.free_bytes >> 20} MiB of the card free")
+    ours = run_alone("Sluice", cycle_sluice, False)
+    kept = run_alone("Sluice, keeping the copy", cycle_sluice, True)
+    default = run_alone("torch_memory_saver", cycle_saver, "pinned", False)
+    mapped = run_alone("torch_memory_saver, mmap", cycle_saver, "mmap", False)
+    retained = run_alone("torch_memory_saver, retained", cycle_saver, "pinned", True)
     with tempfile.NamedTemporaryFile(suffix=".safetensors") as file:
-        expected, their_loads, link = run_alone(save_and_load_safetensors, file.name)
-        loads = run_alone(load_sluice, file.name, expected)
+        expected, their_loads, link = run_alone("safetensors", save_and_load_safetensors, file.name)
+        loads = run_alone("Sluice", load_sluice, file.name, expected)
     print("safetensors: loads", *map(round, their_loads), "\nSluice: loads", *map(round, loads))
 
     median = statistics.median
@@ -180,8 +172,8 @@ def main() -> int:
     for name, own, theirs, target in rows:
         verdict = "" if theirs / own >= target else " MISSED"
         print(f"{name:<32}{own:>11.0f}{theirs:>10.0f}{theirs / own:>7.2f}{target:>8.2f}{verdict}")
-    print(f"A sleeping pool holds {held_bytes >> 20} MiB of the card (target 0).")
-    print(f"With its copy kept and pinned, the driver holds {held_bytes_if_kept >> 20} MiB.")
+    held_bytes = max(ours.held_bytes, kept.held_bytes)
+    print("A sleeping pool holds, in MiB:", ours.held_bytes >> 20, kept.held_bytes >> 20)
     return 0 if held_bytes <= 0 and all(t / own >= goal for _, own, t, goal in rows) else 1
 
 
