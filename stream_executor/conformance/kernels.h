@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "stream_executor/float16.h"
+#include "stream_executor/float8.h"
 #include "stream_executor/portable_kernel.h"
 
 #ifndef __CUDACC__
@@ -24,6 +26,19 @@ SLUICE_KERNEL void DoNothing() {}
 SLUICE_KERNEL void Axpy(float a, const float* x, float* y, int64_t n) {
   for (const int64_t i : GridStride(n)) y[i] += a * x[i];
 }
+
+template <typename From, typename To>
+SLUICE_DEVICE_FUNCTION void Convert(const From* from, To* to, int64_t n) {
+  for (const int64_t i : GridStride(n)) to[i] = static_cast<To>(from[i]);
+}
+SLUICE_KERNEL_INSTANCE(FloatToHalf, 3, Convert<float, Half>);
+SLUICE_KERNEL_INSTANCE(HalfToFloat, 3, Convert<Half, float>);
+SLUICE_KERNEL_INSTANCE(FloatToBFloat16, 3, Convert<float, BFloat16>);
+SLUICE_KERNEL_INSTANCE(BFloat16ToFloat, 3, Convert<BFloat16, float>);
+SLUICE_KERNEL_INSTANCE(FloatToE4M3, 3, Convert<float, Float8E4M3>);
+SLUICE_KERNEL_INSTANCE(E4M3ToFloat, 3, Convert<Float8E4M3, float>);
+SLUICE_KERNEL_INSTANCE(FloatToE5M2, 3, Convert<float, Float8E5M2>);
+SLUICE_KERNEL_INSTANCE(E5M2ToFloat, 3, Convert<Float8E5M2, float>);
 
 // Its parameters have every size and alignment.
 SLUICE_KERNEL void StoreArguments(int8_t a, double b, int16_t c, Pair pair, const void* optional,

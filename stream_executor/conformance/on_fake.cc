@@ -25,6 +25,14 @@ absl::StatusOr<std::shared_ptr<sluice::Platform>> sluice::conformance::CreatePla
                           cuda::FakeCuda::Create({.device_count = 4}));
   fake->RegisterKernel("Axpy", Axpy);
   fake->RegisterKernel("DoNothing", DoNothing);
+  fake->RegisterKernel("FloatToHalf", FloatToHalf);
+  fake->RegisterKernel("HalfToFloat", HalfToFloat);
+  fake->RegisterKernel("FloatToBFloat16", FloatToBFloat16);
+  fake->RegisterKernel("BFloat16ToFloat", BFloat16ToFloat);
+  fake->RegisterKernel("FloatToE4M3", FloatToE4M3);
+  fake->RegisterKernel("E4M3ToFloat", E4M3ToFloat);
+  fake->RegisterKernel("FloatToE5M2", FloatToE5M2);
+  fake->RegisterKernel("E5M2ToFloat", E5M2ToFloat);
   fake->RegisterKernel("ReverseInSharedMemory", ReverseInSharedMemory);
   fake->RegisterKernel("StoreArguments", StoreArguments);
   fake->RegisterKernel("StoreShape", StoreShape);

@@ -32,7 +32,8 @@ void ExpectRoundsToNearestEven(uint32_t infinity) {
   }
   EXPECT_EQ(T(INFINITY).bits, infinity);
   EXPECT_EQ(ValueOf<T>(infinity | 0x8000), -INFINITY);
-  EXPECT_TRUE(std::isnan(static_cast<float>(T(absl::bit_cast<float>(0x7f800001U)))));
+  EXPECT_EQ(T(absl::bit_cast<float>(0xff800001U)).bits, 0x7fff);
+  EXPECT_TRUE(std::isnan(ValueOf<T>(infinity + 1)));
 }
 
 TEST(Float16Test, Half) {

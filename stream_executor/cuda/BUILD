@@ -2,7 +2,7 @@
 # folders below build on these.
 
 load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
-load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA", "cuda_fatbin")
+load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA", "cuda_fatbin", "gpu_test")
 load("//third_party/cuda:nvcc.bzl", "nvcc_compile")
 load("//tools:cc_rules.bzl", "sluice_library", "sluice_test")
 load("//tools:embed.bzl", "cc_embed")
@@ -58,6 +58,40 @@ sluice_library(
         ":driver",
         "//stream_executor",
         "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+sluice_library(
+    name = "native_floats",
+    hdrs = ["native_floats.h"],
+    target_compatible_with = REQUIRES_CUDA,
+    visibility = ["//visibility:public"],
+    deps = [
+        "//stream_executor",
+        "//third_party/cuda:headers",
+    ],
+)
+
+cuda_fatbin(
+    name = "native_floats_test_fatbin",
+    testonly = True,
+    srcs = ["native_floats_test_kernels.cu"],
+    function = "sluice::cuda::NativeFloatsTestFatbin",
+    deps = [":native_floats"],
+)
+
+gpu_test(
+    name = "native_floats_gpu_test",
+    srcs = ["native_floats_gpu_test.cc"],
+    deps = [
+        ":native_floats_test_fatbin",
+        "//stream_executor",
+        "//stream_executor/conformance:device_fixture",
+        "//stream_executor/conformance:on_gpu",
+        "//stream_executor/testing",
+        "//third_party/cuda:headers",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
     ],
 )
 
@@ -146,6 +180,7 @@ sluice_test(
         "activation_test.cc",
         "driver_problem_test.cc",
         "driver_test.cc",
+        "native_floats_test.cc",
     ],
     data = [":libold_driver.so.470.82"],
     tags = ["fake"],
@@ -155,6 +190,7 @@ sluice_test(
         ":driver",
         ":driver_problem",
         ":installation",
+        ":native_floats",
         ":test_fatbin",
         ":test_ptx",
         "//stream_executor",
