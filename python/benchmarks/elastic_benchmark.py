@@ -174,6 +174,7 @@ def main() -> int:
         print(f"{name:<32}{own:>11.0f}{theirs:>10.0f}{theirs / own:>7.2f}{target:>8.2f}{verdict}")
     held_bytes = max(ours.held_bytes, kept.held_bytes)
     print("A sleeping pool holds, in MiB:", ours.held_bytes >> 20, kept.held_bytes >> 20)
+    print("Their default and retained:", default.held_bytes >> 20, retained.held_bytes >> 20)
     return 0 if held_bytes <= 0 and all(t / own >= goal for _, own, t, goal in rows) else 1
 
 

@@ -5,6 +5,7 @@ PyTorch and the rest of Sluice only when there is work to do.
 """
 
 import ctypes
+import functools
 import os
 import threading
 import warnings
@@ -79,7 +80,7 @@ def _install(limit_bytes: int) -> None:
     from sluice import _library
 
     if not _is_installed:
-        layer = _load_layer()
+        layer = load_layer()
         layer.sluice_torch_install.restype = ctypes.c_char_p
         if error := layer.sluice_torch_install(_library.engine(), _owner_finder):
             raise RuntimeError(f"Sluice cannot be installed: {error.decode(errors='replace')}")
@@ -105,7 +106,8 @@ def _check_nccl_settings() -> None:
             )
 
 
-def _load_layer() -> ctypes.CDLL:
+@functools.cache
+def load_layer() -> ctypes.CDLL:
     import torch
 
     from sluice import _layer

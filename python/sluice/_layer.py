@@ -24,6 +24,7 @@ _INTERFACE = [
     "core/Allocator.h",
     "core/AllocatorConfig.h",
     "core/CachingDeviceAllocator.h",
+    "core/StorageImpl.h",
     "cuda/CUDAAllocatorConfig.h",
     "cuda/CUDACachingAllocator.h",
 ]

@@ -20,7 +20,7 @@ from typing import Literal
 
 import torch
 
-from sluice import _installation, _library, _safetensors
+from sluice import _installation, _library, _safetensors, _sleep_guard
 
 __all__ = ["Pool", "Stats", "install", "record_trace", "stats"]
 
@@ -99,7 +99,7 @@ class Pool:
     The tensors and graphs that a thread makes in the block go to the pool, and so do those of a
     backward pass that it runs there. Blocks may nest. The memory lasts as long as they do.
 
-    PyTorch does not ask before it uses a tensor, so using one that sleeps is a CUDA fault.
+    Using a tensor that sleeps, or replaying a graph that uses one, raises a RuntimeError.
     """
 
     def __init__(self, name: str, device: torch.device | str | int | None = None) -> None:
@@ -109,6 +109,8 @@ class Pool:
         pool = ctypes.c_uint64()
         _library.call("create_pool", self.device.index, _to_c_string(name), ctypes.byref(pool))
         self._handle = (self.device.index, pool)
+        self._guard = _sleep_guard.SleepGuard(name, self.device.index, pool.value)
+        self._lock = threading.Lock()
         release = weakref.finalize(self, _library.call, "release_pool", *self._handle)
         # Releasing may wait for the device, which an exit need not.
         release.atexit = False  # type: ignore[misc]
@@ -150,7 +152,7 @@ class Pool:
         """
         if contents not in _CONTENTS:
             raise ValueError(f"contents must be one of {_CONTENTS}, not {contents!r}")
-        _library.call("sleep", *self._handle, _CONTENTS.index(contents), shortage=MemoryError)
+        self._change("sleep", _CONTENTS.index(contents))
 
     def wake(self, *, keep_host_copy: bool = False) -> None:
         """Brings the memory back, so that tensors and graphs work again.
@@ -162,11 +164,22 @@ class Pool:
             torch.OutOfMemoryError: It does not fit. The pool sleeps on, and has lost nothing.
         """
         try:
-            _library.call("wake", *self._handle, int(bool(keep_host_copy)), shortage=MemoryError)
+            self._change("wake", int(bool(keep_host_copy)))
         except MemoryError as error:
             raise torch.OutOfMemoryError(
                 f"CUDA out of memory. Tried to wake the pool {self.name!r}.\n{error}"
             ) from None
+
+    def _change(self, verb: Literal["sleep", "wake"], option: int) -> None:
+        """The guard stands from before a sleep until the pool is awake again, whatever fails."""
+        with self._lock:
+            try:
+                if verb == "sleep":
+                    self._guard.forbid_use()
+                _library.call(verb, *self._handle, option, shortage=MemoryError)
+            finally:
+                if not self.is_asleep:
+                    self._guard.allow_use()
 
     def load_safetensors(self, path: str | os.PathLike[str]) -> dict[str, torch.Tensor]:
         """Reads a safetensors file into new tensors of the pool, which are ready on any stream.

@@ -93,6 +93,100 @@ class PoolTest(unittest.TestCase):
         graph.replay()
         self.assertEqual(output.unique().tolist(), [65536])
 
+    def test_using_a_sleeping_tensor_is_an_error_until_it_wakes(self):
+        with self.pool:
+            model = torch.nn.Linear(64, 64, device="cuda")
+            model(torch.ones(64, device="cuda")).sum().backward()
+            view, doomed = filled(4 * MIB, 7)[MIB:], filled(MIB)
+        outside, weight = torch.ones(64, device="cuda"), model.weight.tolist()
+        uses = [
+            lambda: model(outside),
+            lambda: model.bias.grad.sum(),
+            lambda: view[5:].add_(0),
+            lambda: outside.copy_(view[:64]),
+            view.cpu,
+        ]
+        for _ in range(2):
+            self.pool.sleep()
+            self.pool.sleep()
+            for use in uses:
+                self.assertRaisesRegex(RuntimeError, "Sluice.*'weights' is asleep", use)
+            self.assertEqual((view.shape, outside.ne(0).sum().item()), ((3 * MIB,), 64))
+            doomed = None
+            self.pool.wake()
+            for use in uses:
+                use()
+            with self.pool:
+                uses.append(filled(1).cpu)
+        self.assertEqual(
+            (model.weight.tolist(), view.unique().tolist(), doomed), (weight, [7], None)
+        )
+
+    def test_a_refused_sleep_leaves_tensors_usable_and_a_refused_wake_does_not(self):
+        with self.pool:
+            weights = filled(1500 * MIB, 7)
+        with self.assertRaisesRegex(RuntimeError, "being captured"):
+            capture(lambda: (filled(1), self.pool.sleep()))
+        self.assertEqual(weights.max().item(), 7)
+        self.pool.sleep("discard")
+        _rival = filled(1500 * MIB)
+        self.assertRaises(torch.OutOfMemoryError, self.pool.wake)
+        self.assertRaisesRegex(RuntimeError, "asleep", weights.max)
+
+    def test_replaying_a_graph_is_an_error_only_if_it_uses_a_sleeping_pool(self):
+        def operations(matrix, other):
+            return {
+                "product": lambda: other @ matrix,
+                "small product": lambda: other[:2] @ matrix,
+                "copy": lambda: other.copy_(matrix),
+                "fill": matrix.zero_,
+                "strided": lambda: other + matrix.t(),
+                "concatenation": lambda: torch.cat([other, matrix]),
+                "list": lambda: torch._foreach_add_([other], [matrix]),
+                "sum": lambda: matrix.sum(0),
+                "attention": lambda: torch.nn.functional.scaled_dot_product_attention(
+                    *(each.view(1, 8, -1, 64) for each in (other, matrix, other))
+                ),
+            }
+
+        other = torch.ones(1024, 1024, dtype=torch.bfloat16, device="cuda")
+        with self.pool:
+            inside = torch.ones_like(other)
+            own, _output = capture(lambda: other + 1)
+        uses, strangers = operations(inside, other), operations(other.clone(), other)
+        users, bystanders = {"own memory": own}, {}
+        for name, use in uses.items():
+            use(), strangers[name]()
+            users[name], _ = capture(use)
+            # These leave the pool's addresses all over the stack.
+            for each in uses.values():
+                each()
+            torch._foreach_add_([inside] * 100, 0)
+            bystanders[name], _ = capture(strangers[name])
+        self.pool.sleep()
+        for name, graph in users.items():
+            with self.subTest(name):
+                self.assertRaisesRegex(RuntimeError, "graph uses the pool 'weights'", graph.replay)
+        for name, graph in bystanders.items():
+            with self.subTest(name):
+                graph.replay()
+        self.pool.wake()
+        inside.fill_(3)
+        users["copy"].replay()
+        self.assertEqual(other.unique().tolist(), [3])
+
+    def test_the_dropout_state_that_all_rnns_share_stays_awake(self):
+        def run_an_rnn():
+            rnn = torch.nn.LSTM(8, 8, num_layers=2, dropout=0.5, device="cuda")
+            return rnn(torch.ones(4, 2, 8, device="cuda"))[0]
+
+        with self.pool:
+            run_an_rnn()
+        gc.collect()
+        self.pool.sleep()
+        self.assertEqual(sleeping_bytes(), 0)
+        self.assertTrue(run_an_rnn().isfinite().all())
+
     def test_a_graph_cannot_share_memory_across_pools_or_sleep_in_its_capture(self):
         with self.pool:
             graph, _output = capture(lambda: filled(MIB))
@@ -111,6 +205,7 @@ class PoolTest(unittest.TestCase):
         self.pool.sleep("discard")
         self.assertGreaterEqual(sleeping_bytes(), 2 * matrix.nbytes)
         outside = torch.ones(2048, 2048, device="cuda")
+        self.assertRaisesRegex(RuntimeError, "'weights'.* asleep", compiled, outside)
         self.assertEqual((outside @ outside).unique().tolist(), [2048])
         self.pool.wake()
         self.assertEqual(compiled(matrix.fill_(2)).unique().tolist(), [8193])

@@ -124,9 +124,12 @@ absl::StatusOr<std::unique_ptr<const Driver>> Driver::Load(GetProcAddressFunctio
   absl::Status resolved;
 #define SLUICE_RESOLVE(name, version) resolved.Update(Resolve(get_address, version, driver->name));
   SLUICE_CUDA_DRIVER_FUNCTIONS(SLUICE_RESOLVE)
-#undef SLUICE_RESOLVE
   SLUICE_RETURN_IF_ERROR(resolved);
+  SLUICE_CUDA_GRAPH_READERS(SLUICE_RESOLVE)
+#undef SLUICE_RESOLVE
+  resolved.IgnoreError();
   Resolve(get_address, 12040, driver->FuncGetParamInfo).IgnoreError();
+  Resolve(get_address, 12040, driver->KernelGetParamInfo).IgnoreError();
 
   SLUICE_RETURN_IF_ERROR(Initialize(*driver, driver_version));
   return driver;

@@ -107,6 +107,15 @@
   X(UserObjectCreate, 11030)                \
   X(UserObjectRelease, 11030)
 
+// Only reading another library's graph needs these. Each is null if the driver lacks it.
+#define SLUICE_CUDA_GRAPH_READERS(X)    \
+  X(GraphChildGraphNodeGetGraph, 10000) \
+  X(GraphGetNodes, 10000)               \
+  X(GraphKernelNodeGetParams, 12000)    \
+  X(GraphMemcpyNodeGetParams, 10000)    \
+  X(GraphMemsetNodeGetParams, 10000)    \
+  X(GraphNodeGetType, 10000)
+
 namespace sluice::cuda {
 
 using GetProcAddressFunction = PFN_cuGetProcAddress_v12000;
@@ -138,12 +147,15 @@ struct Driver {
 #define SLUICE_DECLARE(name, version) \
   library::Function<std::remove_pointer_t<PFN_cu##name##_v##version>> name{"cu" #name};
   SLUICE_CUDA_DRIVER_FUNCTIONS(SLUICE_DECLARE)
+  SLUICE_CUDA_GRAPH_READERS(SLUICE_DECLARE)
 #undef SLUICE_DECLARE
   // NOLINTEND(bugprone-macro-parentheses)
 
-  // Null before CUDA 12.4. The type is spelled out for toolkits that old.
+  // Null before CUDA 12.4. The types are spelled out for toolkits that old.
   library::Function<CUresult(CUfunction, size_t, size_t*, size_t*)> FuncGetParamInfo{
       "cuFuncGetParamInfo"};
+  library::Function<CUresult(CUkernel, size_t, size_t*, size_t*)> KernelGetParamInfo{
+      "cuKernelGetParamInfo"};
 
   // As cuDriverGetVersion gives it.
   int cuda_version = 0;

@@ -140,6 +140,11 @@ Segment SegmentMap::Describe(const Runs::value_type& entry) {
           .plain_number = label.plain_number};
 }
 
+NamedPoolId SegmentMap::NamedPoolAt(uint64_t address) const {
+  const auto run = runs_.upper_bound(address);
+  return run != runs_.end() && run->second.start <= address ? run->second.label.named_pool : 0;
+}
+
 Segment SegmentMap::At(uint64_t address) const { return Describe(*runs_.upper_bound(address)); }
 
 std::vector<Segment> SegmentMap::List() const {

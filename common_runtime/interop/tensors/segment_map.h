@@ -62,6 +62,8 @@ class SegmentMap {
   void SetAsleep(NamedPoolId pool, bool is_asleep);
   bool IsAsleep(NamedPoolId pool) const { return pool != 0 && sleepers_.contains(pool); }
 
+  // Zero also for an address that is in no segment.
+  NamedPoolId NamedPoolAt(uint64_t address) const;
   // The segment that has `address`, without its blocks.
   Segment At(uint64_t address) const;
   std::vector<Segment> List() const;

@@ -240,6 +240,7 @@ void TensorAllocator::CountActive(const Tensor& tensor, CounterChange change) {
 Change TensorAllocator::Admit(void* address, Tensor tensor) {
   const uint64_t bytes = tensor.bytes;
   ++tensor.named->holders;
+  ++tensor.named->tensors_so_far;
   CountAllocated(tensor, Increase);
   CountActive(tensor, Increase);
   largest_tensor_bytes_ = std::max(largest_tensor_bytes_, bytes);

@@ -11,6 +11,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -114,6 +115,12 @@ class TensorAllocator {
   absl::Status Sleep(NamedPoolId id, Contents contents);
   absl::Status Wake(NamedPoolId id, bool keeps_host_copy);
   bool IsAsleep(NamedPoolId id);
+  // How many tensors the pool has ever had.
+  uint64_t CountTensorsSoFar(NamedPoolId id);
+  // Zero for any other memory.
+  NamedPoolId NamedPoolAt(uint64_t address);
+  // The named pools whose memory is in the graph that `stream` is capturing, if it is.
+  absl::StatusOr<std::set<NamedPoolId>> NamedPoolsInCapture(NativeStream stream);
 
  private:
   friend class Checkpoint;

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/interop/tensors/engine.h"
+#include "common_runtime/interop/tensors/graph_addresses.h"
 #include "common_runtime/interop/tensors/named_pool.h"
 #include "common_runtime/interop/tensors/process_engine.h"
 #include "common_runtime/interop/tensors/tensor_allocator.h"
@@ -112,6 +113,35 @@ int sluice_torch_wake(int device, NamedPoolId pool, int keeps_host_copy) {
 int sluice_torch_is_asleep(int device, NamedPoolId pool, bool* is_asleep) {
   return WithAllocator(device, [&](TensorAllocator& allocator) {
     *is_asleep = allocator.IsAsleep(pool);
+    return absl::OkStatus();
+  });
+}
+
+int sluice_torch_count_tensors_so_far(int device, NamedPoolId pool, uint64_t* count) {
+  return WithAllocator(device, [&](TensorAllocator& allocator) {
+    *count = allocator.CountTensorsSoFar(pool);
+    return absl::OkStatus();
+  });
+}
+
+// Replaces each address by its named pool, or by zero.
+int sluice_torch_find_pools(int device, uint64_t* addresses, uint64_t count) {
+  return WithAllocator(device, [&](TensorAllocator& allocator) {
+    for (uint64_t i = 0; i < count; ++i) addresses[i] = allocator.NamedPoolAt(addresses[i]);
+    return absl::OkStatus();
+  });
+}
+
+int sluice_torch_prepare_capture() {
+  ClearStaleAddresses();
+  return 0;
+}
+
+// Calls `add` with each named pool that the stream's open capture uses.
+int sluice_torch_find_pools_in_capture(int device, NativeStream stream, void (*add)(NamedPoolId)) {
+  return WithAllocator(device, [&](TensorAllocator& allocator) {
+    SLUICE_ASSIGN_OR_RETURN(const auto pools, allocator.NamedPoolsInCapture(stream));
+    for (const NamedPoolId pool : pools) add(pool);
     return absl::OkStatus();
   });
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "c10/core/CachingDeviceAllocator.h"
+#include "c10/core/StorageImpl.h"
 #include "c10/cuda/CUDACachingAllocator.h"
 #include "c10/cuda/CUDAFunctions.h"
 #include "c10/cuda/CUDAGuard.h"
@@ -71,6 +72,20 @@ TEST_F(LayerTest, BothRegistriesHaveItAndItCounts) {
   EXPECT_EQ(stats.max_split_size, -1);
   EXPECT_THAT([] { caching::getDeviceStats(100); },
               ThrowsMessage<c10::Error>(HasSubstr("Invalid device")));
+}
+
+TEST_F(LayerTest, AStorageRaisesItsErrorUntilThatIsTakenBack) {
+  using sluice::torch::sluice_torch_set_storage_error;
+  const auto storage = c10::make_intrusive<c10::StorageImpl>(
+      c10::StorageImpl::use_byte_size_t(), kMiB, c10::GetAllocator(c10::kCUDA), false);
+  const void* const address = storage->data();
+  sluice_torch_set_storage_error(storage.get(), "asleep", true);
+  sluice_torch_set_storage_error(storage.get(), "another error", false);
+  EXPECT_THAT([&] { storage->data(); }, ThrowsMessage<c10::Error>(HasSubstr("asleep")));
+  EXPECT_THAT([&] { storage->mutable_data(); }, ThrowsMessage<c10::Error>(HasSubstr("asleep")));
+  sluice_torch_set_storage_error(storage.get(), "asleep", false);
+  EXPECT_EQ(storage->mutable_data(), address);
+  EXPECT_EQ(caching::getDeviceStats(0).allocated_bytes[0].current, kMiB);
 }
 
 TEST_F(LayerTest, ASnapshotHasBlocksStacksAndHistory) {

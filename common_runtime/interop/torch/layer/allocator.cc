@@ -34,6 +34,7 @@
 #include "common_runtime/interop/torch/layer/callers.h"
 #include "common_runtime/interop/torch/layer/history.h"
 #include "common_runtime/interop/torch/layer/install.h"
+#include "common_runtime/interop/torch/layer/storage_error.h"
 #include "common_runtime/interop/torch/layer/translation.h"
 
 namespace sluice::torch {
@@ -594,6 +595,10 @@ const char* sluice_torch_install(tensors::Engine* engine, OwnerFinder find_owner
 } catch (const std::exception& error) {
   static std::string message;
   return (message = error.what()).c_str();
+}
+
+void sluice_torch_set_storage_error(c10::StorageImpl* storage, const char* message, bool is_set) {
+  SetStorageError(*storage, message, is_set);
 }
 
 }  // namespace sluice::torch

@@ -1,6 +1,7 @@
 // PyTorch allocates a few things on first use and then keeps them for every later caller: cuBLAS's
-// workspaces, and the generator's state for graphs. If those slept with the pool that happened to
-// come first, other models would fault. Only the stack tells such a request from a tensor's.
+// workspaces, cuDNN's dropout state, and the generator's state for graphs. If those slept with the
+// pool that happened to come first, other models would fault. Only the stack tells such a request
+// from a tensor's.
 
 #pragma once
 
@@ -21,9 +22,8 @@ class Callers {
  public:
   // Whether one of those is making the thread's present request.
   bool IncludeLibrary(uint64_t bytes) {
-    // A workspace is asked for directly. The generator's numbers are tensors, which come through
-    // the dispatcher.
-    constexpr int kNearFrames = 10;
+    // The dropout state is one call of the dispatcher away, and the generator's numbers several.
+    constexpr int kNearFrames = 22;
     std::array<void*, 40> frames{};
     const int count =
         backtrace(frames.data(), bytes <= sizeof(int64_t) ? frames.size() : kNearFrames);
@@ -39,7 +39,8 @@ class Callers {
   static bool IsLibrary(void* frame) {
     Dl_info found{};
     if (dladdr(frame, &found) == 0 || found.dli_sname == nullptr) return false;
-    constexpr std::array kNames = {"CUDABlas", "CUDAGeneratorState", "CUDAGraph13capture_begin"};
+    constexpr std::array kNames = {"CUDABlas", "CUDAGeneratorState", "CUDAGraph13capture_begin",
+                                   "cudnn_init_dropout_state"};
     return std::any_of(kNames.begin(), kNames.end(), [&](const char* name) {
       return std::strstr(found.dli_sname, name) != nullptr;
     });

@@ -1,9 +1,13 @@
-// The layer's one export, which python/sluice calls.
+// The layer's exports, which python/sluice calls.
 #pragma once
 
 #include <cstdint>
 
 #include "common_runtime/interop/tensors/engine.h"
+
+namespace c10 {
+struct StorageImpl;
+}  // namespace c10
 
 namespace sluice::torch {
 
@@ -14,5 +18,10 @@ using OwnerFinder = void (*)(int device, void* owners, AddOwner add);
 // Makes `engine` PyTorch's CUDA allocator, once. Returns null, or else why it cannot.
 extern "C" __attribute__((visibility("default"))) const char* sluice_torch_install(
     tensors::Engine* engine, OwnerFinder find_owners);
+
+// Makes PyTorch raise `message` whenever the storage's memory is asked for, or takes that back. A
+// storage that has been given another error in between keeps it.
+extern "C" __attribute__((visibility("default"))) void sluice_torch_set_storage_error(
+    c10::StorageImpl* storage, const char* message, bool is_set);
 
 }  // namespace sluice::torch
