@@ -1,6 +1,4 @@
-load("@sluice_cuda//:toolkit.bzl", "LIBRARY_DIR")
-load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA", "gpu_test")
-load("//third_party/cuda:nvcc.bzl", "nvcc_compile")
+load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA", "cuda_library", "gpu_test")
 load("//tools:cc_rules.bzl", "sluice_library", "sluice_test")
 load(":c_shared_library.bzl", "c_shared_library")
 
@@ -270,29 +268,21 @@ gpu_test(
 )
 
 # Building this checks the adapter against the installed toolkit's CCCL.
-nvcc_compile(
+cuda_library(
     name = "memory_resource_cases",
     testonly = True,
     srcs = ["memory_resource_gpu_test.cu"],
-    format = "o",
     deps = [
         ":memory_resource",
         "@googletest//:gtest",
     ],
+    alwayslink = True,
 )
 
 gpu_test(
     name = "memory_resource_gpu_test",
-    srcs = [":memory_resource_cases"],
-    linkopts = [
-        LIBRARY_DIR + "/libcudart_static.a",
-        "-ldl",
-        "-lpthread",
-        "-lrt",
-    ],
     deps = [
-        ":memory_resource",
-        "@googletest//:gtest",
+        ":memory_resource_cases",
         "@googletest//:gtest_main",
     ],
 )
