@@ -26,6 +26,7 @@
 #include "stream_executor/base/health.h"
 #include "stream_executor/device_description.h"
 #include "stream_executor/host_function.h"
+#include "stream_executor/kernel_properties.h"
 #include "stream_executor/launch_config.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/stream_options.h"
@@ -60,6 +61,15 @@ class KernelBackend {
   // Whether it may be destroyed only after its launches have finished. If not, it goes as soon as
   // it is dropped, and so cannot pile up on a device that is never idle.
   virtual bool must_outlive_launches() const { return true; }
+
+  // The rest is optional. `config` has a valid block, and its grid is to be ignored. A device whose
+  // description has cooperative launch needs GetOccupancy, and one with clusters needs both.
+  virtual void* native_handle() { return nullptr; }
+  virtual KernelAttributes attributes() const { return {}; }
+  virtual absl::StatusOr<Occupancy> GetOccupancy(const LaunchConfig& /*config*/) {
+    return absl::UnimplementedError("the device has no occupancy queries");
+  }
+  virtual absl::StatusOr<uint32_t> MaxBlocksPerCluster(const LaunchConfig& /*config*/) { return 0; }
 };
 
 class ModuleBackend {
@@ -74,6 +84,14 @@ class ModuleBackend {
   virtual absl::StatusOr<std::unique_ptr<KernelBackend>> GetKernel(
       const std::string& name, absl::Span<const size_t> parameter_sizes,
       const HostFunction* host_function) = 0;
+
+  // These two are optional. A variable is device memory that lasts as long as the module.
+  // `host_variable` is its stand-in on the host, or is empty if the caller gave none.
+  virtual void* native_handle() { return nullptr; }
+  virtual absl::StatusOr<absl::Span<std::byte>> GetGlobal(const std::string& /*name*/,
+                                                          absl::Span<std::byte> /*host_variable*/) {
+    return absl::UnimplementedError("the device's modules have no variables");
+  }
 };
 
 // Captured work. Unlike the rest, it is used by one thread at a time. It may be destroyed or
@@ -109,6 +127,8 @@ class StreamBackend {
   virtual absl::Status Fill(void* destination, MemoryKind kind, absl::Span<const std::byte> pattern,
                             uint64_t count) = 0;
   // `arguments` holds a pointer to each argument's value and then a null, valid until this returns.
+  // `config` is within the limits of the device's description, and so has a cluster or is
+  // cooperative only if that allows it. Running a dependent launch as an ordinary one is correct.
   virtual absl::Status Launch(KernelBackend& kernel, const LaunchConfig& config,
                               void** arguments) = 0;
   // If this succeeds, `callback` runs exactly once, with the error if the device has failed.

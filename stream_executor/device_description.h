@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "stream_executor/launch_config.h"
+
 namespace sluice {
 
 struct ComputeCapability {
@@ -21,6 +23,15 @@ struct DeviceDescription {
   uint64_t memory_bytes = 0;
   int multiprocessor_count = 0;
   uint32_t max_threads_per_block = 0;
+  Dim3 max_grid{0, 0, 0};
+  Dim3 max_block{0, 0, 0};
+  // Static and dynamic together. A kernel need not opt in to have it all.
+  uint32_t max_shared_bytes_per_block = 0;
+  uint32_t shared_bytes_per_multiprocessor = 0;
+  // Zero if the device has no clusters. It may allow a kernel more: see
+  // Kernel::MaxBlocksPerCluster.
+  uint32_t max_blocks_per_cluster = 0;
+  bool has_cooperative_launch = false;
 };
 
 // A device's memory at one moment. `free_bytes` reflects other processes' use too.

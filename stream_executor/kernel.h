@@ -1,73 +1,57 @@
+// A function of a Module, which a Stream can launch. docs/kernels.md shows how to write one.
+//
+//   SLUICE_ASSIGN_OR_RETURN(const auto scale, module.GetKernel("Scale", Scale));
+//   SLUICE_RETURN_IF_ERROR(stream.Launch(scale, LaunchConfig::ForElements(n), x, 2.0F, n));
+
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 #include <memory>
-#include <string>
 #include <type_traits>
 #include <utility>
 
-#include "stream_executor/backend.h"
-#include "stream_executor/device_memory.h"
-#include "stream_executor/observer.h"
+#include "absl/status/statusor.h"
+#include "stream_executor/kernel_properties.h"
+#include "stream_executor/launch_config.h"
 
 namespace sluice {
 namespace internal {
-
-struct ExecutorCore;
-
-struct LoadedKernel {
-  ExecutorCore& executor;
-  std::string name;
-  std::shared_ptr<ModuleBackend> module;
-  std::unique_ptr<KernelBackend> backend;
-};
-
-// What Stream::Launch takes for a `T*` parameter: a view, or nullptr.
-template <typename T>
-struct PointerArgument {
-  // Not derived-to-base conversions: they would change the stride.
-  template <typename U>
-  static constexpr bool kAccepts =
-      std::is_convertible_v<U*, T*> && (std::is_void_v<T> || std::is_same_v<const U, const T>);
-
-  template <typename U, typename = std::enable_if_t<kAccepts<U>>>
-  PointerArgument(const DeviceMemory<U>& view)  // NOLINT(google-explicit-constructor)
-      : pointer(view.data()),
-        operand(Operand::Of(view, std::is_const_v<T> ? Access::kRead : Access::kReadWrite)) {}
-  PointerArgument(std::nullptr_t) {}  // NOLINT(google-explicit-constructor)
-
-  T* pointer = nullptr;
-  Operand operand;
-};
-
-template <typename Param>
-using Argument = std::conditional_t<std::is_pointer_v<Param>,
-                                    PointerArgument<std::remove_pointer_t<Param>>, Param>;
-
-template <typename T>
-void* AddressOfValue(T& value) {
-  return &value;
-}
-template <typename T>
-void* AddressOfValue(PointerArgument<T>& argument) {
-  return static_cast<void*>(&argument.pointer);
-}
-
-template <typename T>
-Operand OperandOf(const T& /*value*/) {
-  return {};
-}
-template <typename T>
-Operand OperandOf(const PointerArgument<T>& argument) {
-  return argument.operand;
-}
-
+struct LoadedKernel;
 }  // namespace internal
+
+// The part of a Kernel that does not depend on its parameters. An empty kernel has zeros and nulls,
+// and gives InvalidArgument.
+class KernelBase {
+ public:
+  KernelAttributes attributes() const;
+  // For other libraries: a CUfunction on CUDA. It is valid while this kernel lives.
+  void* native_handle() const;
+
+  // These two go by the config's block, shared memory and cluster, and ignore its grid. They give
+  // InvalidArgument where a launch would.
+  absl::StatusOr<Occupancy> GetOccupancy(const LaunchConfig& config) const;
+  // It ignores the cluster too. The result may exceed the limit in the device's description, which
+  // is the one that all cards with clusters meet. It is zero on a device that has none.
+  absl::StatusOr<uint32_t> MaxBlocksPerCluster(const LaunchConfig& config) const;
+
+  // The largest one-dimensional block with which a multiprocessor runs the most threads at once.
+  absl::StatusOr<uint32_t> SuggestBlockSize(uint32_t dynamic_shared_bytes = 0) const;
+
+ protected:
+  KernelBase() = default;
+  explicit KernelBase(std::shared_ptr<const internal::LoadedKernel> loaded)
+      : loaded_(std::move(loaded)) {}
+
+ private:
+  friend class Stream;
+
+  std::shared_ptr<const internal::LoadedKernel> loaded_;
+};
 
 // A kernel on one device, with the parameter types of its declaration: see Module::GetKernel and
 // Stream::Launch. Cheap to copy, thread-safe, and keeps its module loaded.
 template <typename... Params>
-class Kernel {
+class Kernel : public KernelBase {
   static_assert((std::is_trivially_copyable_v<Params> && ...),
                 "kernel arguments are copied as bytes, so they cannot be references or own memory");
 
@@ -77,12 +61,26 @@ class Kernel {
 
  private:
   friend class Module;
-  friend class Stream;
 
   explicit Kernel(std::shared_ptr<const internal::LoadedKernel> loaded)
-      : loaded_(std::move(loaded)) {}
-
-  std::shared_ptr<const internal::LoadedKernel> loaded_;
+      : KernelBase(std::move(loaded)) {}
 };
+
+namespace internal {
+
+template <typename... Params>
+struct KernelType {
+  using Type = Kernel<Params...>;
+};
+template <typename... Params>
+struct KernelType<void(Params...)> : KernelType<Params...> {};
+template <typename... Params>
+struct KernelType<void(const LaunchConfig&, Params...)> : KernelType<Params...> {};
+
+}  // namespace internal
+
+// The Kernel type for a declaration: `KernelFor<decltype(Scale)>`.
+template <typename Declaration>
+using KernelFor = typename internal::KernelType<Declaration>::Type;
 
 }  // namespace sluice

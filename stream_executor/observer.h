@@ -35,6 +35,8 @@ struct MemoryAccess {
   Custody custody = Custody::kCaller;
   // False if the work may use only some of the bytes, as a kernel may of its argument.
   bool is_exact = true;
+  // Whether a dependent launch reads them before it waits for its predecessor: see ReadEarly.
+  bool is_early = false;
 };
 
 // Later releases may add kinds.
@@ -99,6 +101,8 @@ struct Operation {
   GraphId graph{};
   // AllocateOptions::tag, with kAllocate and kReuse.
   absl::string_view tag;
+  // With kLaunch: see LaunchConfig::Dependent.
+  bool is_dependent = false;
 };
 
 // Hears of a device's operations: see Executor::AddObserver.

@@ -28,9 +28,17 @@
 #define SLUICE_KERNEL extern "C" __global__
 // Marks a function that kernels call.
 #define SLUICE_DEVICE_FUNCTION __device__ inline
+// These define a variable that Module::GetGlobal can find. It needs an initialiser, if only `= {}`.
+#define SLUICE_GLOBAL extern "C" __device__
+#define SLUICE_CONSTANT extern "C" __constant__
+// Marks a struct parameter whose address the kernel takes, as it does of a TMA descriptor.
+#define SLUICE_GRID_CONSTANT const __grid_constant__
 #else
 #define SLUICE_KERNEL inline
 #define SLUICE_DEVICE_FUNCTION inline
+#define SLUICE_GLOBAL inline
+#define SLUICE_CONSTANT inline
+#define SLUICE_GRID_CONSTANT const
 #endif
 
 // Defines the kernel `name`, which calls a device function that has `count` parameters, from 1 to

@@ -16,6 +16,7 @@
 #include "stream_executor/device_memory.h"
 #include "stream_executor/event.h"
 #include "stream_executor/kernel.h"
+#include "stream_executor/kernel_arguments.h"
 #include "stream_executor/launch_config.h"
 #include "stream_executor/observer.h"
 #include "stream_executor/source_location.h"
@@ -136,6 +137,15 @@ class Stream {
         internal::OperandOf(arguments)...};
     return LaunchUntyped(kernel.loaded_, config, values.data(), operands);
   }
+  // The same, where a struct parameter takes a WithViews.
+  template <typename... Params, typename = std::enable_if_t<(std::is_class_v<Params> || ...)>>
+  absl::Status Launch(const Kernel<Params...>& kernel, const LaunchConfig& config,
+                      internal::ArgumentWithViews<Params>... arguments) {
+    std::array<void*, sizeof...(Params) + 1> values{internal::AddressOfValue(arguments)...};
+    internal::OperandList operands{internal::OperandOf(arguments)...};
+    (internal::AppendInnerOperands(arguments, operands), ...);
+    return LaunchUntyped(kernel.loaded_, config, values.data(), operands);
+  }
 
   // Runs `callback` on another thread, after earlier work and before later work. It gets the error
   // if the device or an earlier collective has failed. It may destroy Sluice's objects, but may not
@@ -148,9 +158,9 @@ class Stream {
   absl::Status AddHostTask(absl::AnyInvocable<void()> task,
                            SourceLocation location = SourceLocation::Current());
 
-  // Says that work on this stream uses `view` through a pointer that Sluice cannot see: one inside
-  // a struct, or one given to another library. Call it just before enqueueing that work, with a
-  // const view if the work only reads.
+  // Says that work on this stream uses `view` through a pointer that Sluice cannot see: one in
+  // device memory, or one given to another library. Call it just before enqueueing that work, with
+  // a const view if the work only reads.
   template <typename T>
   absl::Status RecordUse(const DeviceMemory<T>& view,
                          SourceLocation location = SourceLocation::Current()) {

@@ -252,6 +252,19 @@ absl::Status KernelRequest(Session& s) {
   return ExpectEnds(stream, x, 8.0F);
 }
 
+absl::Status LaunchOptionsRequest(Session& s) {
+  Stream& stream = *s.stream;
+  s.fake.RegisterKernel("Add", conformance::AddCoefficientsToTotal);
+  s.fake.RegisterGlobal("total", conformance::total);
+  SLUICE_ASSIGN_OR_RETURN(const Module module, stream.executor().LoadModule(cuda::TestFatbin()));
+  SLUICE_ASSIGN_OR_RETURN(const auto add, module.GetKernel<>("Add"));
+  SLUICE_ASSIGN_OR_RETURN(const auto total, module.GetGlobal<int64_t>("total"));
+  SLUICE_RETURN_IF_ERROR(stream.Fill(total, 0));
+  SLUICE_RETURN_IF_ERROR(stream.Launch(add, LaunchConfig(16, 1).WithCluster(16).Cooperative()));
+  SLUICE_RETURN_IF_ERROR(stream.Launch(add, LaunchConfig(1, 1).Dependent()));
+  return ExpectEnds<int64_t>(stream, total, 12);
+}
+
 absl::Status GemmRequest(Session& s) {
   SLUICE_ASSIGN_OR_RETURN(Blas * blas, s.device->GetBlas());
   SLUICE_ASSIGN_OR_RETURN(const auto ones, Filled(s, 64, 1));
@@ -372,6 +385,7 @@ absl::Span<const Scenario> FaultScenarios() {
       {"PeerPages", "", PeerRequest},
       {"PeerPools", "allocator: ASYNC", PeerRequest},
       {"Kernels", "", KernelRequest},
+      {"LaunchOptions", "", LaunchOptionsRequest},
       {"Gemm", kSmall, GemmRequest},
       {"ClassicBlas", kSmall, ClassicBlasRequest},
       {"Graphs", kSmall, GraphRequest},

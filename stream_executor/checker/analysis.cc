@@ -44,6 +44,7 @@ void Analysis::ApplyNow(const Operation& operation, const void* device) {
     case OperationKind::kCallback:
     case OperationKind::kExternalUse:
     case OperationKind::kCollective:
+      if (DrainsStream(operation)) ordering_.Drain(strand());
       return memory_.Work(operation.accesses, Site::Of(operation), ordering_.Advance(strand()));
     case OperationKind::kLaunchGraph:
       return Launch(operation, strand());

@@ -38,7 +38,8 @@ void CapturedGraph::Add(const Operation& operation) {
        operation.kind == OperationKind::kWaitForStream ? BranchOf(operation.other_stream) : 0,
        operation.event,
        {operation.accesses.begin(), operation.accesses.end()},
-       std::string(operation.tag)});
+       std::string(operation.tag),
+       DrainsStream(operation)});
 }
 
 void CapturedGraph::Replay(Strand strand, const std::shared_ptr<const Site>& launch,
@@ -50,6 +51,7 @@ void CapturedGraph::Replay(Strand strand, const std::shared_ptr<const Site>& lau
     return site;
   };
   ordering_.Wait(strand, start_);
+  ordering_.Drain(strand);
   for (const Strand branch : strands_) ordering_.Wait(branch, ordering_.clock(strand));
 
   // A captured record leaves the event as it was outside the graph.
@@ -71,10 +73,12 @@ void CapturedGraph::Replay(Strand strand, const std::shared_ptr<const Site>& lau
           memory.Reuse(block, node.tag, site_of(node), own);
         break;
       default:
+        if (node.drains_stream) ordering_.Drain(own);
         memory.Work(node.accesses, site_of(node), ordering_.Advance(own));
     }
   }
   for (const Strand branch : strands_) ordering_.Wait(strand, ordering_.clock(branch));
+  ordering_.Drain(strand);
 }
 
 }  // namespace sluice::checker

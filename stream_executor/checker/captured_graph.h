@@ -37,6 +37,7 @@ class CapturedGraph {
     EventId event{};
     std::vector<MemoryAccess> accesses;
     std::string tag;
+    bool drains_stream = false;
   };
 
   size_t BranchOf(StreamId stream);

@@ -111,6 +111,67 @@ TEST_F(CheckerTest, AReportNamesTheBufferBothOperationsAndTheWait) {
                                                 other, " WaitFor ", main)))));
 }
 
+TEST_F(CheckerTest, AnEarlyReadRacesWithAllThatADependentLaunchMayOverlap) {
+  ASSERT_OK_AND_ASSIGN(const Module module, executor_->LoadModule(conformance::KernelsFatbin()));
+  ASSERT_OK_AND_ASSIGN(const auto axpy, module.GetKernel("Axpy", conformance::Axpy));
+  const LaunchConfig plain(1, 1);
+  const LaunchConfig dependent = plain.Dependent();
+  // The kernel never waits, so it is given no element.
+  auto idle = [&](const LaunchConfig& config) {
+    return stream_->Launch(axpy, config, 0, nullptr, nullptr, 0);
+  };
+  const std::pair<std::function<absl::Status()>, bool> races_after[] = {
+      {[&] { return absl::OkStatus(); }, true},       {[&] { return idle(dependent); }, true},
+      {[&] { return stream_->RecordUse(y_); }, true}, {[&] { return idle(plain); }, false},
+      {[&] { return stream_->Fill(y_, 0); }, false},
+  };
+  for (const auto& each : races_after) {
+    auto body = [&] {
+      EXPECT_OK(stream_->Launch(axpy, plain, 0, y_, x_, 0));
+      EXPECT_OK(each.first());
+      EXPECT_OK(stream_->Launch(axpy, dependent, 0, x_, y_, 0));
+      return stream_->Launch(axpy, dependent, 0, ReadEarly(x_), y_, 0);
+    };
+    for (const bool in_graph : {false, true}) {
+      Run(in_graph ? Capture(body)->Launch(*stream_) : body());
+      const std::vector<Finding> findings = Take();
+      EXPECT_EQ(findings.size(), each.second ? 1 : 0) << &each - races_after;
+      EXPECT_THAT(findings,
+                  testing::Each(Found(Kind::kRace, "before it waits for its predecessor")));
+    }
+  }
+
+  auto write = [&] { return stream_->Launch(axpy, dependent, 0, y_, x_, 0); };
+  auto read = [&] { return stream_->Launch(axpy, dependent, 0, ReadEarly(x_), y_, 0); };
+  // An ordinary launch, a wait by the host, and either end of a graph leave nothing running.
+  Run(write());
+  Run(stream_->Launch(axpy, plain, 0, ReadEarly(x_), y_, 0));
+  Run(write());
+  Run(stream_->Synchronize());
+  Run(read());
+  Run(write());
+  Run(Capture(read)->Launch(*stream_));
+  Run(Capture(write)->Launch(*stream_));
+  Run(read());
+}
+
+TEST_F(CheckerTest, SeesAStructsViewsAndAModulesVariables) {
+  using conformance::Terms;
+  ASSERT_OK_AND_ASSIGN(const Module module, executor_->LoadModule(conformance::KernelsFatbin()));
+  ASSERT_OK_AND_ASSIGN(const auto add, module.GetKernel("AddTerms", conformance::AddTerms));
+  WithViews<Terms> terms;
+  terms.Set(terms->inputs[0], x_).Set(&Terms::sum, y_);
+  Run(stream_->Launch(add, {1, 1}, conformance::Pair{}, terms));
+  Run(other_stream_->RecordUse(DeviceMemory<const float>(x_)));
+  EXPECT_THAT(Take(), IsEmpty());
+  Run(other_stream_->RecordUse(DeviceMemory<const float>(y_)));
+  EXPECT_THAT(Take(), ElementsAre(Found(Kind::kRace, "written by AddTerms")));
+
+  Run(stream_->Fill(module.GetGlobal("total", conformance::total).value(), 1));
+  Run(other_stream_->Fill(module.GetGlobal("total", conformance::total).value(), 2));
+  EXPECT_THAT(Take(), ElementsAre(Found(Kind::kRace, "the 8 bytes at")));
+}
+
 TEST_F(CheckerTest, EveryKindOfWaitOrders) {
   ASSERT_OK_AND_ASSIGN(const auto event, executor_->CreateEvent());
   ASSERT_OK_AND_ASSIGN(const auto third, executor_->CreateStream());

@@ -128,6 +128,7 @@ void MemoryChecker::Check(const MemoryAccess& access, const Use& use, const Cloc
   CheckLifetime(block, range, use, before);
   if (block != nullptr) CheckWritten(*block, access, use);
   CheckRaces(block, range, use, before);
+  if (access.is_early) CheckEarlyRead(block, range, use, before);
 }
 
 void MemoryChecker::CheckLifetime(LiveBlock* block, Range range, const Use& use,
@@ -164,6 +165,15 @@ void MemoryChecker::CheckRaces(const LiveBlock* block, Range range, const Use& u
   history_.ForEach(range, [&](const Use& earlier, Range overlap) {
     if (before.Covers(earlier.step) || !(earlier.writes() || use.writes())) return;
     reports_.Race(block != nullptr ? &block->name : nullptr, overlap, earlier, use);
+  });
+}
+
+void MemoryChecker::CheckEarlyRead(const LiveBlock* block, Range range, const Use& use,
+                                   const Clock& before) {
+  const Clock start = ordering_.ClockAtStart(use.step.strand);
+  history_.ForEach(range, [&](const Use& earlier, Range overlap) {
+    if (!earlier.writes() || !before.Covers(earlier.step) || start.Covers(earlier.step)) return;
+    reports_.EarlyRead(block != nullptr ? &block->name : nullptr, overlap, earlier, use);
   });
 }
 

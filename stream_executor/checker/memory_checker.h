@@ -49,6 +49,7 @@ class MemoryChecker {
   void CheckLifetime(LiveBlock* block, Range range, const Use& use, const Clock& before);
   void CheckWritten(const LiveBlock& block, const MemoryAccess& access, const Use& use);
   void CheckRaces(const LiveBlock* block, Range range, const Use& use, const Clock& before);
+  void CheckEarlyRead(const LiveBlock* block, Range range, const Use& use, const Clock& before);
   void Forget(Range range);
   bool IsUser(const LiveBlock& block, Strand strand) const;
   void AddUser(LiveBlock& block, Strand strand) const;

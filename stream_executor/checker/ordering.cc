@@ -65,8 +65,16 @@ Step Ordering::Advance(Strand strand) {
 }
 
 void Ordering::Wait(Strand strand, const Clock& clock) {
-  strands_[strand].clock.Join(clock);
+  StrandState& own = strands_[strand];
+  own.drained = std::max(own.drained, clock[strand]);
+  own.clock.Join(clock);
   Advance(strand);
+}
+
+Clock Ordering::ClockAtStart(Strand strand) const {
+  Clock start = clock(strand);
+  start.Set({strand, std::max(strands_[strand].drained, host_[strand])});
+  return start;
 }
 
 void Ordering::Record(Strand strand, EventId event) { events_[event] = clock(strand); }

@@ -100,6 +100,15 @@ void Reports::Race(const BlockName* block, Range range, const Use& earlier, cons
   });
 }
 
+void Reports::EarlyRead(const BlockName* block, Range range, const Use& write, const Use& read) {
+  Add(Kind::kRace, read.site->location, write.site->location, [&] {
+    return Paragraph(
+        "race on " + Describe(block, range), Describe(write),
+        Describe(read) + ", before it waits for its predecessor",
+        "read it after WaitForPredecessor, or make a launch between them not dependent");
+  });
+}
+
 void Reports::UseBeforeAllocation(const BlockName& block, const Use& use) {
   Add(Kind::kRace, use.site->location, block.allocation->location, [&] {
     return Paragraph("race with the previous user of " + Describe(block),

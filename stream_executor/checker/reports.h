@@ -27,6 +27,7 @@ class Reports {
 
   // `block` is null for memory that Sluice did not allocate, or that is older than the checker.
   void Race(const BlockName* block, Range range, const Use& earlier, const Use& later);
+  void EarlyRead(const BlockName* block, Range range, const Use& write, const Use& read);
   void UseBeforeAllocation(const BlockName& block, const Use& use);
   void FreeUnderUse(const BlockName& block, const Use& use, const Site* free);
   // `block` is the last of `tenants` that were freed at these addresses, or null if none is known.

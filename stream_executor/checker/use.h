@@ -29,6 +29,14 @@ struct Range {
   uintptr_t end = 0;
 };
 
+// Whether an operation starts only when the earlier ones of its stream have finished. A library may
+// make dependent launches of its own.
+inline bool DrainsStream(const Operation& operation) {
+  return operation.kind == OperationKind::kCopy || operation.kind == OperationKind::kFill ||
+         operation.kind == OperationKind::kCallback ||
+         (operation.kind == OperationKind::kLaunch && !operation.is_dependent);
+}
+
 // A call of the program's, as a report names it.
 struct Site {
   static std::shared_ptr<const Site> Of(const Operation& operation) {

@@ -4,11 +4,14 @@
 
 #include <cstdint>
 
+#include "stream_executor/dependent_launch.h"
 #include "stream_executor/float16.h"
 #include "stream_executor/float8.h"
 #include "stream_executor/portable_kernel.h"
 
-#ifndef __CUDACC__
+#ifdef __CUDACC__
+#include "cooperative_groups.h"
+#else
 #include <algorithm>
 
 #include "stream_executor/launch_config.h"
@@ -51,7 +54,52 @@ SLUICE_KERNEL void StoreArguments(int8_t a, double b, int16_t c, Pair pair, cons
   out[5] = optional == nullptr ? 0 : 1;
 }
 
+// `to` is `from` reversed, plus a `step` that it reads before it waits.
+SLUICE_KERNEL void ReverseAndAdd(const int32_t* step, const int32_t* from, int32_t* to, int64_t n) {
+  LetDependentsStart();
+  const int32_t added = *step;
+  WaitForPredecessor();
+  for (const int64_t i : GridStride(n)) to[i] = from[n - 1 - i] + added;
+}
+
+struct Terms {
+  const float* inputs[2];
+  float* __restrict__ sum;
+  int64_t count;
+};
+
+SLUICE_KERNEL void AddTerms(Pair scale, Terms terms) {
+  for (const int64_t i : GridStride(terms.count)) {
+    terms.sum[i] = static_cast<float>(scale.first) * (terms.inputs[0][i] + terms.inputs[1][i]);
+  }
+}
+
+SLUICE_CONSTANT int32_t coefficients[3] = {1, 2, 3};
+SLUICE_GLOBAL int64_t total = 0;
+
+// For one thread.
+SLUICE_KERNEL void AddCoefficientsToTotal() {
+  for (const int32_t coefficient : coefficients) total += coefficient;
+}
+
 #ifdef __CUDACC__
+
+SLUICE_KERNEL void StoreClusterShape(uint32_t* out) {
+#if __CUDA_ARCH__ >= 900
+  const dim3 cluster = cooperative_groups::this_cluster().dim_blocks();
+  out[0] = cluster.x;
+  out[1] = cluster.y;
+  out[2] = cluster.z;
+#endif
+}
+
+// It has a thread for each element.
+SLUICE_KERNEL void ReverseAcrossBlocks(int32_t* values, int64_t n) {
+  const int64_t i = *GridStride(n).begin();
+  const int32_t value = values[i];
+  cooperative_groups::this_grid().sync();
+  values[n - 1 - i] = value;
+}
 
 SLUICE_KERNEL void StoreShape(uint32_t* out) {
   const uint32_t shape[] = {gridDim.x, gridDim.y, gridDim.z, blockDim.x, blockDim.y, blockDim.z};
@@ -70,8 +118,18 @@ SLUICE_KERNEL void ReverseInSharedMemory(int32_t* values, int64_t n) {
 
 #else
 
+inline void StoreClusterShape(const LaunchConfig& config, uint32_t* out) {
+  const Dim3 cluster = config.cluster.value_or(Dim3());
+  out[0] = cluster.x;
+  out[1] = cluster.y;
+  out[2] = cluster.z;
+}
+
+inline void ReverseAcrossBlocks(int32_t* values, int64_t n) { std::reverse(values, values + n); }
+
 inline void StoreShape(const LaunchConfig& config, uint32_t* out) {
-  const auto& [grid, block, shared_bytes, location] = config;
+  const Dim3 grid = config.grid;
+  const Dim3 block = config.block;
   const uint32_t shape[] = {grid.x, grid.y, grid.z, block.x, block.y, block.z};
   std::copy_n(shape, 6, out);
 }

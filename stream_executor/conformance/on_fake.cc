@@ -23,6 +23,10 @@ absl::StatusOr<std::shared_ptr<sluice::Platform>> sluice::conformance::CreatePla
   test::DeviceTest::RequireEveryPart();
   SLUICE_ASSIGN_OR_RETURN(std::shared_ptr<cuda::FakeCuda> fake,
                           cuda::FakeCuda::Create({.device_count = 4}));
+  fake->RegisterGlobal("coefficients", coefficients);
+  fake->RegisterGlobal("total", total);
+  fake->RegisterKernel("AddCoefficientsToTotal", AddCoefficientsToTotal);
+  fake->RegisterKernel("AddTerms", AddTerms);
   fake->RegisterKernel("Axpy", Axpy);
   fake->RegisterKernel("DoNothing", DoNothing);
   fake->RegisterKernel("FloatToHalf", FloatToHalf);
@@ -33,8 +37,11 @@ absl::StatusOr<std::shared_ptr<sluice::Platform>> sluice::conformance::CreatePla
   fake->RegisterKernel("E4M3ToFloat", E4M3ToFloat);
   fake->RegisterKernel("FloatToE5M2", FloatToE5M2);
   fake->RegisterKernel("E5M2ToFloat", E5M2ToFloat);
+  fake->RegisterKernel("ReverseAcrossBlocks", ReverseAcrossBlocks);
+  fake->RegisterKernel("ReverseAndAdd", ReverseAndAdd);
   fake->RegisterKernel("ReverseInSharedMemory", ReverseInSharedMemory);
   fake->RegisterKernel("StoreArguments", StoreArguments);
+  fake->RegisterKernel("StoreClusterShape", StoreClusterShape);
   fake->RegisterKernel("StoreShape", StoreShape);
   faulting = fake.get();
   fake->RegisterKernel(

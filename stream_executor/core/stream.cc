@@ -13,7 +13,6 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
@@ -25,13 +24,13 @@
 #include "stream_executor/core/event_core.h"
 #include "stream_executor/core/executor_core.h"
 #include "stream_executor/core/graph/capture.h"
+#include "stream_executor/core/loaded_kernel.h"
 #include "stream_executor/core/memory/slot_table.h"
 #include "stream_executor/core/order/stream_errors.h"
 #include "stream_executor/core/order/timeline.h"
 #include "stream_executor/core/stream_core.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/event.h"
-#include "stream_executor/kernel.h"
 #include "stream_executor/launch_config.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/observer.h"
@@ -144,13 +143,6 @@ absl::Status CopyBytes(StreamCore& core, absl::string_view name, const Operand& 
   return absl::OkStatus();
 }
 
-bool IsValidShape(const LaunchConfig& config, uint32_t max_threads) {
-  const Dim3& grid = config.grid;
-  const uint64_t plane = uint64_t{config.block.x} * config.block.y;
-  return plane <= max_threads && plane * config.block.z - 1 < max_threads && grid.x != 0 &&
-         grid.y != 0 && grid.z != 0;
-}
-
 ABSL_ATTRIBUTE_NOINLINE absl::Status LaunchWithChecks(StreamCore& core, const SharedKernel& kernel,
                                                       const LaunchConfig& config, void** arguments,
                                                       OperandSpan operands) {
@@ -162,22 +154,18 @@ ABSL_ATTRIBUTE_NOINLINE absl::Status LaunchWithChecks(StreamCore& core, const Sh
     return core.Explain(name, absl::InvalidArgumentError(absl::StrCat(
                                   "the kernel was loaded on ", kernel->executor.device.label())));
   }
-  if (!IsValidShape(config, core.max_threads_per_block())) {
-    const auto& grid = config.grid;
-    const auto& block = config.block;
-    return core.Explain(
-        name,
-        absl::InvalidArgumentError(absl::StrFormat(
-            "the grid is %dx%dx%d and the block %dx%dx%d, but no extent may be zero and "
-            "a block holds at most %d threads",
-            grid.x, grid.y, grid.z, block.x, block.y, block.z, core.max_threads_per_block())));
-  }
+  SLUICE_RETURN_IF_ERROR(core.device().CheckUsable(name));
+  SLUICE_RETURN_IF_ERROR(core.Explain(name, kernel->CheckLaunch(config)));
   SLUICE_RETURN_IF_ERROR(
       core.Prepare(name, config.location, operands, Reach::kPeers, Coverage::kPartial));
   SLUICE_RETURN_IF_ERROR(
       core.Explain(name, core.backend().Launch(*kernel->backend, config, arguments)));
   SLUICE_RETURN_IF_ERROR(core.KeepIfCapturing(kernel));
-  core.Notify(OperationKind::kLaunch, name, config.location, operands);
+  core.Notify({.kind = OperationKind::kLaunch,
+               .name = name,
+               .location = config.location,
+               .is_dependent = config.is_dependent},
+              operands);
   return absl::OkStatus();
 }
 
@@ -197,8 +185,8 @@ absl::Status Stream::LaunchUntyped(const SharedKernel& kernel, const LaunchConfi
   StreamCore& core = CoreOf(*this);
   const Timeline::Call call(core.timeline());
   bool routine = kernel != nullptr && &kernel->executor == &core.parts() &&
-                 core.device().IsRoutine() && IsValidShape(config, core.max_threads_per_block()) &&
-                 !is_capturing() && !core.parts().slots.territories().has_sleepers();
+                 core.device().IsRoutine() && kernel->IsRoutine(config) && !is_capturing() &&
+                 !core.parts().slots.territories().has_sleepers();
   for (const Operand& operand : operands) routine = routine && core.IsPrepared(operand);
   if (ABSL_PREDICT_FALSE(!routine))
     return LaunchWithChecks(core, kernel, config, arguments, operands);

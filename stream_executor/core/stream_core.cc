@@ -65,7 +65,6 @@ StreamCore::StreamCore(Executor& executor, StreamBackend& backend, Timeline& tim
     : Stream(executor, backend, StreamId{NextId<Stream>()}, timeline.capture()),
       parts_(CoreOf(executor)),
       timeline_(timeline),
-      max_threads_per_block_(executor.description().max_threads_per_block),
       role_(role),
       observed_id_(device().observers().NameNativeStream(native_handle(), id(),
                                                          /*is_new=*/role == Role::kCreated)),
@@ -76,7 +75,6 @@ StreamCore::StreamCore(const StreamCore& capturing, StreamBackend& stand_in)
     : Stream(capturing.executor(), stand_in, capturing.id(), kNoCapture),
       parts_(capturing.parts_),
       timeline_(capturing.timeline_),
-      max_threads_per_block_(capturing.max_threads_per_block_),
       role_(Role::kStandIn),
       observed_id_(capturing.observed_id_),
       name_(capturing.name_) {}
@@ -151,20 +149,15 @@ absl::Status StreamCore::ExplainError(absl::string_view name, const absl::Status
   return WithContext(absl::StrCat(name, " on '", name_, "' of ", device().label()), error);
 }
 
-void StreamCore::Notify(OperationKind kind, absl::string_view name, SourceLocation location,
-                        OperandSpan operands) {
+void StreamCore::Notify(Operation operation, OperandSpan operands) {
   if (!device().observers().active()) return;
   absl::InlinedVector<MemoryAccess, 8> accesses;
   for (const Operand& operand : operands) {
     if (operand.range.address == nullptr) continue;
     accesses.emplace_back(Observed(operand)).is_exact =
-        kind != OperationKind::kLaunch && kind != OperationKind::kExternalUse;
+        operation.kind != OperationKind::kLaunch && operation.kind != OperationKind::kExternalUse;
   }
-  Notify({.kind = kind, .name = name, .location = location, .accesses = accesses});
-}
-
-void StreamCore::Notify(Operation operation) {
-  if (!device().observers().active()) return;
+  if (!operands.empty()) operation.accesses = accesses;
   operation.stream = observed_id_;
   operation.stream_name = name_;
   if (const Capture* own = capture().value_or(nullptr)) operation.graph = own->id();

@@ -57,7 +57,6 @@ class alignas(ABSL_CACHELINE_SIZE) StreamCore final : public Stream {
   ExecutorCore& parts() const { return parts_; }
   DeviceLink& device() const { return parts_.device; }
   Timeline& timeline() const { return timeline_; }
-  uint32_t max_threads_per_block() const { return max_threads_per_block_; }
   // The id that observers know it by: see ObserverList::NameNativeStream.
   StreamId observed_id() const { return observed_id_; }
   const std::string& given_name() const { return name_; }
@@ -80,10 +79,13 @@ class alignas(ABSL_CACHELINE_SIZE) StreamCore final : public Stream {
   absl::Status Explain(absl::string_view name, const absl::Status& status) const {
     return status.ok() ? absl::OkStatus() : ExplainError(name, status);
   }
-  // These tell observers of an operation. The second fills in the stream and the graph.
+  // These tell observers of an operation. They fill in the stream and the graph, and the accesses
+  // if there are operands.
+  void Notify(Operation operation, OperandSpan operands = {});
   void Notify(OperationKind kind, absl::string_view name, SourceLocation location,
-              OperandSpan operands = {});
-  void Notify(Operation operation);
+              OperandSpan operands = {}) {
+    if (device().observers().active()) Notify({kind, name, location}, operands);
+  }
   // Tells observers that `memory` is handed out anew, for this stream's later work.
   void NotifyOfReuse(const DeviceMemory<std::byte>& memory, absl::string_view tag,
                      SourceLocation location);
@@ -129,7 +131,6 @@ class alignas(ABSL_CACHELINE_SIZE) StreamCore final : public Stream {
   ExecutorCore& parts_;
   // The timeline owns the back end's stream, which may have work left when this object ends.
   Timeline& timeline_;
-  const uint32_t max_threads_per_block_;
   const Role role_;
   const StreamId observed_id_;
   const std::string name_;

@@ -63,6 +63,22 @@ absl::Status SetThreadActivationPolicy(ActivationPolicy policy) {
 
 ActivationPolicy GetThreadActivationPolicy() { return this_thread.policy; }
 
+bool NeedsNoScope(const Context& context) {
+  const ThreadRecord& thread = this_thread;
+  if (thread.policy == ActivationPolicy::kVerify || context.is_verified()) return false;
+  if (thread.context_id != context.id()) {
+    CUcontext current = nullptr;
+    if (thread.policy != ActivationPolicy::kShared || thread.innermost != nullptr ||
+        context.driver().CtxGetCurrent.call(&current) != CUDA_SUCCESS ||
+        current != context.handle()) {
+      return false;
+    }
+  }
+  // The scope finds any error again, and reports it.
+  absl::Status error;
+  return context.IsIntact(error);
+}
+
 // The common cases, with the context current already, stay inline and touch no status.
 ABSL_ATTRIBUTE_ALWAYS_INLINE inline void ScopedActivation::Enter(const Context& context,
                                                                  bool checks_for_reset) {

@@ -75,4 +75,8 @@ class ScopedActivation {
   bool verify_ = false;
 };
 
+// For the back end's launches, on a thread that may call the driver: whether a scope on `context`
+// would succeed, and change nothing. Asking is quicker than opening one.
+bool NeedsNoScope(const Context& context);
+
 }  // namespace sluice::cuda

@@ -35,6 +35,8 @@ absl::StatusCode CodeOf(CUresult result) {
     case CUDA_ERROR_INVALID_IMAGE:
     case CUDA_ERROR_INVALID_PTX:
     case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
+    case CUDA_ERROR_INVALID_CLUSTER_SIZE:
+    case CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE:
       return absl::StatusCode::kInvalidArgument;
     case CUDA_ERROR_NOT_FOUND:
       return absl::StatusCode::kNotFound;

@@ -44,6 +44,12 @@ class HostPlatform final : public PlatformBackend {
     description.memory_bytes = memory_bytes_;
     description.multiprocessor_count = static_cast<int>(std::thread::hardware_concurrency());
     description.max_threads_per_block = kMaxThreadsPerBlock;
+    description.max_grid = kMaxGrid;
+    description.max_block = kMaxBlock;
+    description.max_shared_bytes_per_block = kMaxSharedBytes;
+    description.shared_bytes_per_multiprocessor = kSharedBytesPerMultiprocessor;
+    description.max_blocks_per_cluster = kPortableBlocksPerCluster;
+    description.has_cooperative_launch = true;
     return description;
   }
 

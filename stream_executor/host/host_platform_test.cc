@@ -45,9 +45,9 @@ TEST(HostPlatformTest, RefusesALaunchThatAGpuWould) {
   ASSERT_OK_AND_ASSIGN(const auto stream, executor->CreateStream());
   ASSERT_OK_AND_ASSIGN(const auto kernel, executor->LoadModule("")->GetKernel("Empty", +[] {}));
   EXPECT_OK(stream->Launch(kernel, {{1, 65'535}, {1, 1, 64}}));
-  EXPECT_ERROR(stream->Launch(kernel, {{1, 65'536}, 1}), kInvalidArgument, "as on a GPU");
-  EXPECT_ERROR(stream->Launch(kernel, {1, {1, 1, 65}}), kInvalidArgument, "as on a GPU");
-  EXPECT_ERROR(stream->Launch(kernel, {1, 1, 1 << 20}), kInvalidArgument, "as on a GPU");
+  EXPECT_ERROR(stream->Launch(kernel, {{1, 65'536}, 1}), kInvalidArgument, "x65535x65535");
+  EXPECT_ERROR(stream->Launch(kernel, {1, {1, 1, 65}}), kInvalidArgument, "1024x1024x64");
+  EXPECT_ERROR(stream->Launch(kernel, {1, 1, 1 << 20}), kInvalidArgument, "at most 232448");
 }
 
 TEST(HostPlatformTest, ModulesDoNotPileUpBesideAStalledStream) {

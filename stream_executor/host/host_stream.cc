@@ -1,11 +1,13 @@
 #include "stream_executor/host/host_stream.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <memory>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -15,7 +17,6 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "stream_executor/backend.h"
@@ -26,6 +27,7 @@
 #include "stream_executor/host/host_memory.h"
 #include "stream_executor/host/launch_limits.h"
 #include "stream_executor/host_function.h"
+#include "stream_executor/kernel_properties.h"
 #include "stream_executor/launch_config.h"
 #include "stream_executor/memory_kind.h"
 
@@ -113,6 +115,18 @@ class HostKernel final : public KernelBackend {
   const HostFunction& function() const { return function_; }
   bool must_outlive_launches() const override { return false; }
 
+  KernelAttributes attributes() const override {
+    return {.max_threads_per_block = kMaxThreadsPerBlock};
+  }
+  absl::StatusOr<Occupancy> GetOccupancy(const LaunchConfig& config) override {
+    // A grid that is sized for an H100 fits, and so does one that is sized by the description.
+    return OccupancyOf(config,
+                       std::max<uint32_t>(kMultiprocessors, std::thread::hardware_concurrency()));
+  }
+  absl::StatusOr<uint32_t> MaxBlocksPerCluster(const LaunchConfig& /*config*/) override {
+    return kMaxBlocksPerCluster;
+  }
+
  private:
   const HostFunction function_;
 };
@@ -127,6 +141,14 @@ class HostModule final : public ModuleBackend {
     if (host_function != nullptr) return std::make_unique<HostKernel>(*host_function);
     return absl::NotFoundError(absl::StrCat("the Host platform cannot run device code. Pass a C++ ",
                                             "function for '", name, "' to Module::GetKernel."));
+  }
+
+  absl::StatusOr<absl::Span<std::byte>> GetGlobal(const std::string& name,
+                                                  absl::Span<std::byte> host_variable) override {
+    if (!host_variable.empty()) return host_variable;
+    return absl::NotFoundError(
+        absl::StrCat("the Host platform cannot read device code. Pass a C++ ", "variable for '",
+                     name, "' to Module::GetGlobal."));
   }
 };
 
@@ -150,12 +172,6 @@ class HostStream final : public StreamBackend {
 
   absl::Status Launch(KernelBackend& kernel, const LaunchConfig& config,
                       void** arguments) override {
-    if (!IsWithinLaunchLimits(config)) {
-      return absl::InvalidArgumentError(absl::StrFormat(
-          "as on a GPU, a grid is at most %dx%dx%d, a block %dx%dx%d, and shared memory %d bytes",
-          kMaxGrid.x, kMaxGrid.y, kMaxGrid.z, kMaxBlock.x, kMaxBlock.y, kMaxBlock.z,
-          kMaxSharedBytes));
-    }
     return Enqueue(static_cast<HostKernel&>(kernel).function().Bind(config, arguments));
   }
 

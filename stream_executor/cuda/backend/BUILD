@@ -10,6 +10,7 @@ sluice_library(
     name = "backend",
     srcs = [
         "cuda_graph.cc",
+        "cuda_kernel.cc",
         "cuda_memory_pools.cc",
         "cuda_module.cc",
         "cuda_stream.cc",
@@ -23,6 +24,7 @@ sluice_library(
     ],
     hdrs = [
         "cuda_graph.h",
+        "cuda_kernel.h",
         "cuda_memory_pools.h",
         "cuda_module.h",
         "cuda_stream.h",

@@ -14,6 +14,7 @@
 #include "cuda.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/base/health.h"
+#include "stream_executor/cuda/backend/cuda_kernel.h"
 #include "stream_executor/cuda/backend/image.h"
 #include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/cleanup.h"
@@ -41,25 +42,28 @@ class CudaModule final : public ModuleBackend {
       return absl::NotFoundError(absl::StrCat("the module has no kernel named '", name,
                                               "'. Is it declared extern \"C\"?"));
     }
-    SLUICE_RETURN_IF_ERROR(AllowAllSharedMemory(function));
     SLUICE_RETURN_IF_ERROR(CheckParameters(name, function, parameter_sizes));
-    return std::make_unique<CudaKernel>(function);
+    return CudaKernel::Create(context_, function);
+  }
+
+  void* native_handle() override { return module_; }
+
+  absl::StatusOr<absl::Span<std::byte>> GetGlobal(
+      const std::string& name, absl::Span<std::byte> /*host_variable*/) override {
+    CUdeviceptr address = 0;
+    size_t bytes = 0;
+    // The driver may load the module's data only now, and allocate for it.
+    SLUICE_ASSIGN_OR_RETURN(const bool found, Ask<RelaxedScope>(context_, CUDA_ERROR_NOT_FOUND,
+                                                                &Driver::ModuleGetGlobal, &address,
+                                                                &bytes, module_, name.c_str()));
+    if (!found) {
+      return absl::NotFoundError(absl::StrCat("the module has no variable named '", name,
+                                              "'. Is it declared extern \"C\"?"));
+    }
+    return absl::Span<std::byte>(reinterpret_cast<std::byte*>(address), bytes);
   }
 
  private:
-  // The driver refuses more than 48 KiB unless a kernel has opted in. This only raises that cap.
-  absl::Status AllowAllSharedMemory(CUfunction function) const {
-    int available = 0;
-    int used_statically = 0;
-    SLUICE_RETURN_IF_ERROR(context_.driver().Call(
-        &Driver::DeviceGetAttribute, &available,
-        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, context_.device()));
-    SLUICE_RETURN_IF_ERROR(Call(context_, &Driver::FuncGetAttribute, &used_statically,
-                                CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function));
-    return Call(context_, &Driver::FuncSetAttribute, function,
-                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, available - used_statically);
-  }
-
   // The driver has no call for the number of parameters. Asking past the last would find it, but
   // compute-sanitizer would report that call in every user's program.
   absl::Status CheckParameters(const std::string& name, CUfunction function,

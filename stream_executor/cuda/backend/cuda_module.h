@@ -1,4 +1,4 @@
-// Loaded code on CUDA: modules, and the kernels in them.
+// Loaded code on CUDA: modules, and the way to their kernels and variables.
 
 #pragma once
 
@@ -6,23 +6,10 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "cuda.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/cuda/context.h"
 
 namespace sluice::cuda {
-
-class CudaKernel final : public KernelBackend {
- public:
-  explicit CudaKernel(CUfunction function) : function_(function) {}
-
-  CUfunction function() const { return function_; }
-  // The function is its module's.
-  bool must_outlive_launches() const override { return false; }
-
- private:
-  CUfunc_st* const function_;
-};
 
 absl::StatusOr<std::unique_ptr<ModuleBackend>> NewModule(const Context& context,
                                                          absl::string_view image);

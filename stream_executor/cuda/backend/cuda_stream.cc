@@ -6,8 +6,6 @@
 #include <memory>
 #include <utility>
 
-#include "absl/base/attributes.h"
-#include "absl/base/optimization.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/memory/memory.h"
@@ -20,7 +18,7 @@
 #include "stream_executor/backend.h"
 #include "stream_executor/base/health.h"
 #include "stream_executor/cuda/backend/cuda_graph.h"
-#include "stream_executor/cuda/backend/cuda_module.h"
+#include "stream_executor/cuda/backend/cuda_kernel.h"
 #include "stream_executor/cuda/backend/fill.h"
 #include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/cleanup.h"
@@ -85,18 +83,6 @@ struct PendingCallback {
   absl::AnyInvocable<void(const absl::Status&) &&> callback;
 };
 
-// The driver says only "invalid value", whatever it is about a launch that it refuses.
-ABSL_ATTRIBUTE_COLD ABSL_ATTRIBUTE_NOINLINE absl::Status WithLaunchAdvice(
-    const LaunchConfig& config, const absl::Status& status) {
-  if (!absl::IsInvalidArgument(status)) return status;
-  const auto& [grid, block, shared_bytes, location] = config;
-  return absl::InvalidArgumentError(absl::StrFormat(
-      "%s. Check that the kernel has no more parameters than it was given, and that it can run "
-      "with "
-      "a grid of %dx%dx%d, a block of %dx%dx%d and %d bytes of shared memory.",
-      status.message(), grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes));
-}
-
 class CudaStream final : public StreamBackend {
  public:
   static absl::StatusOr<std::unique_ptr<StreamBackend>> Wrap(const Context& context,
@@ -150,14 +136,7 @@ class CudaStream final : public StreamBackend {
 
   absl::Status Launch(KernelBackend& kernel, const LaunchConfig& config,
                       void** arguments) override {
-    const Dim3& grid = config.grid;
-    const Dim3& block = config.block;
-    absl::Status status =
-        Call(context_, &Driver::LaunchKernel, static_cast<CudaKernel&>(kernel).function(), grid.x,
-             grid.y, grid.z, block.x, block.y, block.z, config.shared_bytes, stream_, arguments,
-             nullptr);
-    if (ABSL_PREDICT_FALSE(!status.ok())) status = WithLaunchAdvice(config, status);
-    return status;
+    return static_cast<CudaKernel&>(kernel).Launch(stream_, config, arguments);
   }
 
   // cuLaunchHostFunc would not do: it never runs its function once the context has failed.

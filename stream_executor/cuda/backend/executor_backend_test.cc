@@ -4,11 +4,13 @@
 #include <future>
 #include <memory>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "stream_executor/cuda/activation.h"
 #include "stream_executor/cuda/backend/test_support.h"
 #include "stream_executor/cuda/test_fatbin.h"
 #include "stream_executor/host/host_platform.h"
@@ -33,6 +35,49 @@ TEST_F(CudaBackendTest, ALaunchIsOneDriverCallBesideActivation) {
   EXPECT_ERROR(stream_->Launch(store, {{1, 70'000}, 1}, value, 5), kInvalidArgument, "1x70000x1");
   EXPECT_ERROR(stream_->Launch(*module.GetKernel<int*>("Store"), {1, 1}, value), kInvalidArgument,
                "no more parameters");
+}
+
+TEST(CudaKernelTest, OnlyCodeThatCanWaitStartsEarly) {
+  const std::pair<FakeCudaOptions, int> starts_early[] = {
+      {{}, 1}, {{.kernel_architecture = 80}, 0}, {{.driver_version = 12020}, 0}};
+  for (const auto& [options, expected] : starts_early) {
+    ASSERT_OK_AND_ASSIGN(const auto fake, FakeCuda::Create(options));
+    fake->RegisterKernel(
+        "Store", +[](const LaunchConfig& config, int* out) { *out = config.is_dependent ? 1 : 0; });
+    ASSERT_OK_AND_ASSIGN(Executor* const executor, fake->platform().GetExecutor(0));
+    ASSERT_OK_AND_ASSIGN(const auto stream, executor->CreateStream());
+    ASSERT_OK_AND_ASSIGN(const auto kernel,
+                         executor->LoadModule(TestFatbin())->GetKernel<int*>("Store"));
+    ASSERT_OK_AND_ASSIGN(const auto out, executor->Allocate<int>(1));
+    ASSERT_OK(stream->Launch(kernel, LaunchConfig(1, 1).Dependent(), out));
+    int seen = -1;
+    ASSERT_OK(stream->CopyToHost(out, {&seen, 1}));
+    EXPECT_EQ(seen, expected);
+  }
+}
+
+TEST_F(CudaBackendTest, AModuleAndItsKernelsShareTheirNativeHandles) {
+  fake_->RegisterKernel("Store", Store);
+  ASSERT_OK_AND_ASSIGN(const Module module, first_->LoadModule(TestFatbin()));
+  ASSERT_OK_AND_ASSIGN(const auto store, module.GetKernel<decltype(Store)>("Store"));
+  const ScopedActivation scope(*first_);
+  CUfunction function = nullptr;
+  ASSERT_EQ(FAKE_CUDA(ModuleGetFunction, 2000)(
+                &function, static_cast<CUmodule>(module.native_handle()), "Store"),
+            CUDA_SUCCESS);
+  EXPECT_EQ(function, store.native_handle());
+  EXPECT_EQ(Kernel<>().native_handle(), nullptr);
+}
+
+TEST_F(CudaBackendTest, AVariableOfAnotherSizeIsRefused) {
+  static int32_t three[3];
+  int32_t four[4];
+  fake_->RegisterGlobal("three", three);
+  ASSERT_OK_AND_ASSIGN(const Module module, first_->LoadModule(TestFatbin()));
+  EXPECT_EQ(module.GetGlobal<const int32_t>("three").value().size(), 3);
+  EXPECT_ERROR(module.GetGlobal<double>("three"), kInvalidArgument,
+               "12 bytes, which are not whole");
+  EXPECT_ERROR(module.GetGlobal("three", four), kInvalidArgument, "12 bytes, not 16");
 }
 
 TEST_F(CudaBackendTest, ADroppedBufferGoesBackOnceItsWorkIsDone) {

@@ -2,12 +2,14 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -23,6 +25,7 @@
 #include "stream_executor/cuda/cuda_platform.h"
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/device_description.h"
+#include "stream_executor/launch_config.h"
 #include "stream_executor/platform.h"
 #include "stream_executor/status_macros.h"
 
@@ -52,17 +55,32 @@ absl::StatusOr<DeviceDescription> Describe(const Driver& driver, CUdevice device
   SLUICE_RETURN_IF_ERROR(driver.Call(&Driver::DeviceTotalMem, &memory_bytes, device));
   description.memory_bytes = memory_bytes;
 
-  int max_threads = 0;
-  const std::pair<CUdevice_attribute, int*> attributes[] = {
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &description.compute_capability.major},
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &description.compute_capability.minor},
-      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &description.multiprocessor_count},
-      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &max_threads},
+  absl::Status status;
+  auto get = [&](CUdevice_attribute attribute) {
+    int value = 0;
+    status.Update(driver.Call(&Driver::DeviceGetAttribute, &value, attribute, device));
+    return value;
   };
-  for (const auto& [attribute, value] : attributes) {
-    SLUICE_RETURN_IF_ERROR(driver.Call(&Driver::DeviceGetAttribute, value, attribute, device));
-  }
-  description.max_threads_per_block = max_threads;
+  description.compute_capability = {get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                                    get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)};
+  description.multiprocessor_count = get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  description.max_threads_per_block = get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  description.max_grid =
+      Dim3(get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X), get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y),
+           get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z));
+  description.max_block =
+      Dim3(get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X), get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y),
+           get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z));
+  description.max_shared_bytes_per_block =
+      get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  description.shared_bytes_per_multiprocessor =
+      get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
+  // The driver has no attribute for this size, which CUDA promises of every card with clusters.
+  constexpr uint32_t kPortableClusterBlocks = 8;
+  description.max_blocks_per_cluster =
+      get(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) != 0 ? kPortableClusterBlocks : 0;
+  description.has_cooperative_launch = get(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH) != 0;
+  SLUICE_RETURN_IF_ERROR(status);
   return description;
 }
 

@@ -127,15 +127,25 @@ CUresult DeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice d
     const FakeCudaOptions& options = call.state().options;
     const std::pair<CUdevice_attribute, int> attributes[] = {
         {CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 1},
+        {CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, 1},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+        {CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, 1},
         {CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED,
          options.virtual_memory && options.rdma != FakeRdma::kUnsupported ? 1 : 0},
+        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, host::kMaxBlock.x},
+        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y, host::kMaxBlock.y},
+        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, host::kMaxBlock.z},
+        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, host::kMaxGrid.x},
+        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, host::kMaxGrid.y},
+        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, host::kMaxGrid.z},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, host::kMaxSharedBytes},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
+         host::kSharedBytesPerMultiprocessor},
         {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, host::kMaxThreadsPerBlock},
         {CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 1},
         {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, options.memory_pools ? 1 : 0},
-        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, host::kMultiprocessors},
         {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, options.virtual_memory ? 1 : 0},
     };
     for (const auto& [known, known_value] : attributes) {

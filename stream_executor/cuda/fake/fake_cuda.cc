@@ -131,6 +131,11 @@ void FakeCuda::RegisterKernel(absl::string_view name, HostFunction twin) {
   state_->twins.insert_or_assign(name, std::move(twin));
 }
 
+void FakeCuda::RegisterVariable(absl::string_view name, void* address, uint64_t bytes) {
+  MutexLock lock(state_->mutex);
+  state_->variables[reinterpret_cast<CUdeviceptr>(address)] = {std::string(name), bytes};
+}
+
 absl::StatusOr<FakeCuda::Hold> FakeCuda::HoldStream(const Stream& stream) {
   MutexLock lock(state_->mutex);
   fake::Stream* native = state_->streams.Find(static_cast<CUstream>(stream.native_handle()));

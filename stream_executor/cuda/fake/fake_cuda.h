@@ -78,6 +78,11 @@ class FakeCuda {
 
   // The host twin that runs, once per launch, for the kernel of this name in any module.
   void RegisterKernel(absl::string_view name, HostFunction twin);
+  // The host variable that is the one of this name in every module. It must outlive the driver.
+  template <typename Variable>
+  void RegisterGlobal(absl::string_view name, Variable& twin) {
+    RegisterVariable(name, &twin, sizeof(Variable));
+  }
 
   // InvalidArgument if the stream is not this driver's.
   absl::StatusOr<Hold> HoldStream(const Stream& stream);
@@ -109,6 +114,7 @@ class FakeCuda {
   explicit FakeCuda(std::unique_ptr<fake::State> state);
 
   static void* FindAddress(const char* function, int version);
+  void RegisterVariable(absl::string_view name, void* address, uint64_t bytes);
 
   std::unique_ptr<fake::State> state_;
   std::unique_ptr<Platform> platform_;

@@ -31,6 +31,8 @@ struct FakeCudaOptions {
   // A larger cuMemAddressReserve runs out of memory.
   uint64_t largest_reservation_bytes = std::numeric_limits<uint64_t>::max();
   FakeRdma rdma = FakeRdma::kSupported;
+  // What every kernel claims to have been compiled for: 80 for `compute_80`.
+  int kernel_architecture = 90;
 };
 
 }  // namespace sluice::cuda

@@ -119,6 +119,7 @@ CUresult State::Grant(const Context& owner, absl::Span<const CUmemAccessDesc> ac
 std::optional<MemoryKind> State::KindAt(CUdeviceptr address) const {
   if (const Allocation* allocation = FindRange(allocations, address).first) return allocation->kind;
   if (FindRange(reservations, address).first != nullptr) return MemoryKind::kDevice;
+  if (FindRange(variables, address).first != nullptr) return MemoryKind::kDevice;
   return std::nullopt;
 }
 
@@ -128,6 +129,9 @@ bool State::CanAccess(const Context* user, CUdeviceptr address, uint64_t bytes) 
   };
   if (const auto [allocation, room] = FindRange(allocations, address); allocation != nullptr) {
     return bytes <= room && (allocation->pool == nullptr || admits(allocation->pool->users));
+  }
+  if (const auto [variable, room] = FindRange(variables, address); variable != nullptr) {
+    return bytes <= room;
   }
   for (uint64_t covered = 0; covered < bytes;) {
     const auto [mapping, room] = FindRange(mappings, address + covered);

@@ -28,6 +28,7 @@
 #include "stream_executor/host/event_record.h"
 #include "stream_executor/host/host_memory.h"
 #include "stream_executor/host/host_virtual_memory.h"
+#include "stream_executor/host/launch_limits.h"
 #include "stream_executor/host_function.h"
 #include "stream_executor/memory_kind.h"
 
@@ -117,6 +118,13 @@ struct Function {
   CUmodule module = nullptr;
   HostFunction twin;
   int max_shared_bytes = kDefaultSharedBytes;
+  int max_blocks_per_cluster = host::kPortableBlocksPerCluster;
+};
+
+// A host variable that stands for a module's.
+struct Variable {
+  std::string name;
+  uint64_t bytes = 0;
 };
 
 // The devices that may read and write some memory.
@@ -215,7 +223,7 @@ struct State {
   // Adds to `users`, who share `owner`'s memory, as cuMemSetAccess or cuMemPoolSetAccess asks.
   CUresult Grant(const Context& owner, absl::Span<const CUmemAccessDesc> access, Users& users);
 
-  // Nothing for pageable memory, which is in no allocation and no reservation.
+  // Nothing for pageable memory, which is in no allocation, reservation or variable.
   std::optional<MemoryKind> KindAt(CUdeviceptr address) const;
   // Whether the range is inside one allocation, or inside adjacent mappings, that `user` can
   // access. A null `user` is a copy engine, for which any device's access will do.
@@ -247,6 +255,7 @@ struct State {
   // The latest frees, oldest first. Their addresses are kept from reuse so that a use is caught.
   std::deque<Allocation> freed;
   absl::flat_hash_map<std::string, HostFunction> twins;
+  std::map<CUdeviceptr, Variable> variables;
 
   // One address space for all devices. Pages are charged to their contexts, not to this budget.
   host::MemoryBudget no_limit{std::numeric_limits<uint64_t>::max()};
