@@ -175,6 +175,7 @@ sluice_test(
         "//common_runtime/sharing:exchange",
         "//stream_executor",
         "//stream_executor/base",
+        "//stream_executor/cuda:driver",
         "//stream_executor/testing",
         "//stream_executor/testing:fake_fixture",
         "//third_party/cuda:headers",

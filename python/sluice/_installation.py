@@ -107,7 +107,8 @@ def _check_nccl_settings() -> None:
 
 
 @functools.cache
-def load_layer() -> ctypes.CDLL:
+def load_layer() -> ctypes.PyDLL:
+    """Its calls keep the GIL, since they change what other Python threads may be reading."""
     import torch
 
     from sluice import _layer
@@ -118,7 +119,7 @@ def load_layer() -> ctypes.CDLL:
         if not torch.compiled_with_cxx11_abi():
             raise _layer.UnsupportedError("it has libstdc++'s old ABI. Use an official build.")
         release = _layer.Release(Path(torch.__file__).parent, torch.__version__)
-        return ctypes.CDLL(str(_layer.find(release)))
+        return ctypes.PyDLL(str(_layer.find(release)))
     except (_layer.UnsupportedError, OSError) as error:
         raise RuntimeError(
             f"Sluice cannot work with PyTorch {torch.__version__}: {error}"
@@ -129,13 +130,14 @@ def _find_owners(device: int, owners: int, add: Any) -> None:
     """For an out-of-memory message: sums the live tensors by the line that made them."""
     import torch
 
+    from sluice import _frames
+
     sizes: Counter[str] = Counter()
     counts: Counter[str] = Counter()
-    pytorch = str(Path(torch.__file__).parent) + os.sep
     for segment in torch.cuda.memory_snapshot(include_traces=False):
         for block in segment["blocks"] if segment["device"] == device else []:
             if block["state"] != "inactive":
-                line = _users_line(block.get("frames", []), pytorch)
+                line = _frames.users_line(block.get("frames", [])) or "tensors with no Python stack"
                 sizes[line] += block["size"]
                 counts[line] += 1
     for line, size in sizes.items():
@@ -144,21 +146,3 @@ def _find_owners(device: int, owners: int, add: Any) -> None:
 
 # The layer keeps its address.
 _owner_finder = _OwnerFinder(_find_owners)
-
-
-def _users_line(frames: list[dict[str, Any]], pytorch: str) -> str:
-    """The innermost Python frame that is not PyTorch's own, nor if possible any library's."""
-    python = [frame for frame in frames if frame["filename"].endswith((".py", ">"))]
-    outside = [frame for frame in python if not frame["filename"].startswith(pytorch)]
-    own = [frame for frame in outside if not _is_library_or_generated(frame["filename"])]
-    for frame in own or outside or python:
-        return f"{frame['filename']}:{frame['line']} in {frame['name']}"
-    return "tensors with no Python stack"
-
-
-def _is_library_or_generated(file: str) -> bool:
-    standard_library = str(Path(os.__file__).parent) + os.sep
-    generated = ("<eval_with_key>", "<frozen ", os.environ.get("TORCHINDUCTOR_CACHE_DIR") or "\0")
-    return file.startswith((standard_library, *generated)) or any(
-        part in file for part in ("-packages" + os.sep, os.sep + "torchinductor_")
-    )

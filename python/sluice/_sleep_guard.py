@@ -7,10 +7,11 @@ Tensors that are awake pay nothing.
 
 import contextlib
 import ctypes
+import dataclasses
 import functools
 import gc
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import torch
@@ -20,9 +21,20 @@ from sluice import _installation, _library
 # A device's ordinal, and the engine's number for one of its pools.
 _PoolKey = tuple[int, int]
 
+
+@dataclasses.dataclass
+class _GraphsPools:
+    # The pool in whose block it was captured, which has its outputs. Number zero is none.
+    home: _PoolKey
+    used: set[_PoolKey]
+
+
 # The names of the pools that sleep. One that was dropped asleep stays, as its graphs may.
 _sleepers: dict[_PoolKey, str] = {}
-_pools_by_graph: weakref.WeakKeyDictionary[object, set[_PoolKey]] = weakref.WeakKeyDictionary()
+_graphs: weakref.WeakKeyDictionary[object, _GraphsPools] = weakref.WeakKeyDictionary()
+# The homes of the graphs that have run since their pool's last search. torch.compile gives their
+# outputs new storages on each run.
+_replayed: set[_PoolKey] = set()
 _devices_with_pools: set[int] = set()
 
 
@@ -44,7 +56,8 @@ class SleepGuard:
         device, pool = self._key
         count = ctypes.c_uint64()
         _library.call("count_tensors_so_far", device, ctypes.c_uint64(pool), ctypes.byref(count))
-        is_current = count.value == self._tensors_at_search
+        is_current = count.value == self._tensors_at_search and self._key not in _replayed
+        _replayed.discard(self._key)
         self._found = weakref.WeakSet(self._own(set(self._found if is_current else _storages())))
         self._tensors_at_search = count.value
         self._set_errors(True)
@@ -54,17 +67,12 @@ class SleepGuard:
         if _sleepers.pop(self._key, None) is not None:
             self._set_errors(False)
 
-    def _own(self, storages: set[torch.UntypedStorage]) -> list[torch.UntypedStorage]:
+    def _own(self, storages: Collection[torch.UntypedStorage]) -> list[torch.UntypedStorage]:
         device, pool = self._key
-        addresses: dict[torch.UntypedStorage, int] = {}
-        for storage in storages:
-            # It raises for one that is marked already.
-            with contextlib.suppress(RuntimeError):
-                if storage.device.type == "cuda":
-                    addresses[storage] = storage.data_ptr()
-        pools = (ctypes.c_uint64 * len(addresses))(*addresses.values())
-        _library.call("find_pools", device, pools, ctypes.c_uint64(len(pools)))
-        return [storage for storage, owner in zip(addresses, pools, strict=True) if owner == pool]
+        address_of = _installation.load_layer().sluice_torch_storage_address
+        address_of.restype = ctypes.c_uint64
+        pools = _pools_at(device, [address_of(ctypes.c_void_p(each._cdata)) for each in storages])
+        return [storage for storage, owner in zip(storages, pools, strict=True) if owner == pool]
 
     def _set_errors(self, are_set: bool) -> None:
         message = f"Sluice: the tensor's pool {self._name!r} is asleep. Call its wake() first."
@@ -74,61 +82,104 @@ class SleepGuard:
             set_error(ctypes.c_void_p(storage._cdata), *arguments)
 
 
+def _pools_at(device: int, addresses: list[int]) -> list[int]:
+    pools = (ctypes.c_uint64 * len(addresses))(*addresses)
+    _library.call("find_pools", device, pools, ctypes.c_uint64(len(pools)))
+    return list(pools)
+
+
 def _storages() -> Iterator[torch.UntypedStorage]:
     """Those of all the tensors that Python's garbage collector knows, and of their gradients."""
-    kinds: set[type] = _with_subclasses(torch.Tensor) | {torch.UntypedStorage}
+    # An object refers to its class. A list of all objects would break other threads, by holding the
+    # tuples that they are still building.
+    referrers = gc.get_referrers(torch.UntypedStorage, *_with_subclasses(torch.Tensor).values())
     with torch._C.DisableTorchFunction():
-        for found in [each for each in gc.get_objects() if type(each) in kinds]:
-            if isinstance(found, torch.UntypedStorage):
+        for found in referrers:
+            if issubclass(type(found), torch.UntypedStorage):
                 yield found
-                continue
-            # A sparse or a transformed tensor has no storage of its own.
-            with contextlib.suppress(RuntimeError):
-                yield found.untyped_storage()
-                if found.is_leaf and found.grad is not None:
-                    yield found.grad.untyped_storage()
+            elif issubclass(type(found), torch.Tensor):
+                # A sparse or a transformed tensor has no storage of its own.
+                with contextlib.suppress(RuntimeError):
+                    yield found.untyped_storage()
+                    if (found.is_leaf or found.retains_grad) and found.grad is not None:
+                        yield found.grad.untyped_storage()
 
 
-def _with_subclasses(kind: type) -> set[type]:
-    return {kind}.union(*map(_with_subclasses, type.__subclasses__(kind)))
+def _with_subclasses(kind: type) -> dict[int, type]:
+    kinds = {id(kind): kind}
+    for subclass in type.__subclasses__(kind):
+        kinds |= _with_subclasses(subclass)
+    return kinds
+
+
+def _clear_autograds_stack() -> None:
+    """A backward pass that is captured runs on autograd's thread for the device."""
+    if torch.is_grad_enabled() and torch.autograd.is_multithreading_enabled():
+        nothing = torch.empty(0, dtype=torch.float32, device="cuda", requires_grad=True)
+        nothing.register_hook(lambda _: _library.call("clear_stale_addresses"))
+        nothing.backward(nothing.detach())
 
 
 def _pools_in_capture() -> set[_PoolKey]:
-    pools: set[_PoolKey] = set()
-    if (device := torch.cuda.current_device()) in _devices_with_pools:
-        add = ctypes.CFUNCTYPE(None, ctypes.c_uint64)(lambda pool: pools.add((device, pool)))
-        stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-        _library.call("find_pools_in_capture", device, stream, add)
-    return pools
+    addresses: list[int] = []
+    take = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_uint64), ctypes.c_uint64)(
+        lambda found, count: addresses.extend(found[:count])
+    )
+    stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+    _library.call("list_captured_addresses", torch.cuda.current_device(), stream, take)
+    return {
+        (device, pool)
+        for device in tuple(_devices_with_pools)
+        for pool in _pools_at(device, addresses)
+    }
 
 
-@functools.cache
-def _watch_graphs() -> None:
-    """Wraps three methods of CUDAGraph. A graph from before the first pool cannot use one."""
-    kind: Any = torch.cuda.CUDAGraph
-    begin, end, replay = kind.capture_begin, kind.capture_end, kind.replay
+def _begin_capture(begin: Callable[..., Any], graph: object, *rest: Any, **options: Any) -> None:
+    if not torch.cuda.is_current_stream_capturing():
+        _clear_autograds_stack()
+    begin(graph, *rest, **options)
+    device, pool = torch.cuda.current_device(), ctypes.c_uint64()
+    _library.call("entered_pool", device, ctypes.byref(pool))
+    home = (device, pool.value)
+    _graphs[graph] = _GraphsPools(home, {home})
+    _library.call("clear_stale_addresses")
 
-    @functools.wraps(begin)
-    def begin_cleanly(graph: object, *arguments: object, **options: object) -> None:
-        begin(graph, *arguments, **options)
-        _library.call("prepare_capture")
 
-    @functools.wraps(end)
-    def end_and_remember(graph: object) -> None:
-        try:
-            _pools_by_graph[graph] = _pools_in_capture()
-        finally:
-            end(graph)
+def _end_capture(end: Callable[..., Any], graph: object, *rest: Any, **options: Any) -> None:
+    try:
+        if (pools := _graphs.get(graph)) is not None:
+            pools.used |= _pools_in_capture()
+    finally:
+        end(graph, *rest, **options)
 
-    @functools.wraps(replay)
-    def replay_if_awake(graph: object) -> None:
-        for pool in _pools_by_graph.get(graph, ()) if _sleepers else ():
+
+def _replay(replay: Callable[..., Any], graph: object) -> None:
+    if (pools := _graphs.get(graph)) is not None:
+        for pool in pools.used if _sleepers else ():
             if (name := _sleepers.get(pool)) is not None:
                 raise RuntimeError(
                     f"Sluice: the graph uses the pool {name!r}, which is asleep. "
                     "Call its wake() first."
                 )
-        replay(graph)
+        _replayed.add(pools.home)
+    replay(graph)
 
-    kind.capture_begin, kind.capture_end = begin_cleanly, end_and_remember
-    kind.replay = replay_if_awake
+
+@functools.cache
+def _watch_graphs() -> None:
+    """Wraps the methods of CUDAGraph. A graph from before the first pool cannot use one."""
+
+    def wrap(name: str, wrapper: Callable[..., None]) -> None:
+        # Some releases lack the less common ones.
+        if (method := getattr(torch.cuda.CUDAGraph, name, None)) is not None:
+
+            @functools.wraps(method)
+            def wrapped(graph: object, /, *rest: Any, **options: Any) -> None:
+                wrapper(method, graph, *rest, **options)
+
+            setattr(torch.cuda.CUDAGraph, name, wrapped)
+
+    wrap("capture_begin", _begin_capture)
+    for name in ("capture_end", "capture_end_pre", "end_capture_to_conditional_node"):
+        wrap(name, _end_capture)
+    wrap("replay", _replay)

@@ -99,7 +99,8 @@ class Pool:
     The tensors and graphs that a thread makes in the block go to the pool, and so do those of a
     backward pass that it runs there. Blocks may nest. The memory lasts as long as they do.
 
-    Using a tensor that sleeps, or replaying a graph that uses one, raises a RuntimeError.
+    Using a tensor that sleeps, or replaying a graph that uses one, raises a RuntimeError. The
+    manual lists the few uses that Sluice cannot see.
     """
 
     def __init__(self, name: str, device: torch.device | str | int | None = None) -> None:

@@ -1,5 +1,6 @@
 """sluice.torch.Pool, under a real PyTorch on a GPU. TurnsTest needs the GPU to itself."""
 
+import concurrent.futures
 import copy
 import ctypes
 import gc
@@ -175,6 +176,47 @@ class PoolTest(unittest.TestCase):
         users["copy"].replay()
         self.assertEqual(other.unique().tolist(), [3])
 
+    def test_a_captured_backward_pass_is_not_taken_for_a_user_of_an_earlier_ones_pool(self):
+        def step(weight):
+            product = torch.cat([weight.t() * weight, weight[:7]]).cumsum(1)[::2] @ weight
+            return torch.autograd.grad(product.softmax(0).amax(1).sum(), weight)[0]
+
+        with self.pool:
+            inside = torch.ones(256, 256, device="cuda", requires_grad=True)
+        outside = torch.ones_like(inside, requires_grad=True)
+        expected = step(outside)
+        # This leaves the pool's addresses on the stack of autograd's thread.
+        trigger = outside * 1
+        trigger.register_hook(lambda _: torch._foreach_add_([inside.detach()] * 100, 0) and None)
+        torch.autograd.grad(trigger.sum(), outside)
+        del trigger
+        step(inside)
+        graph, gradient = capture(lambda: step(outside))
+        self.pool.sleep()
+        graph.replay()
+        self.assertTrue(torch.equal(gradient, expected))
+
+    def test_the_search_for_tensors_disturbs_nothing(self):
+        original, stop = filled(MIB), threading.Event()
+        clone = original._lazy_clone()
+
+        def build_tuples():
+            while not stop.is_set():
+                tuple(each for each in range(100_000))
+
+        with concurrent.futures.ThreadPoolExecutor() as threads:
+            building = threads.submit(build_tuples)
+            try:
+                for _ in range(3):
+                    with self.pool:
+                        filled(1)
+                    self.pool.sleep()
+                    self.pool.wake()
+            finally:
+                stop.set()
+            building.result()
+        self.assertTrue(torch._C._is_cow_tensor(clone))
+
     def test_the_dropout_state_that_all_rnns_share_stays_awake(self):
         def run_an_rnn():
             rnn = torch.nn.LSTM(8, 8, num_layers=2, dropout=0.5, device="cuda")
@@ -208,7 +250,11 @@ class PoolTest(unittest.TestCase):
         self.assertRaisesRegex(RuntimeError, "'weights'.* asleep", compiled, outside)
         self.assertEqual((outside @ outside).unique().tolist(), [2048])
         self.pool.wake()
-        self.assertEqual(compiled(matrix.fill_(2)).unique().tolist(), [8193])
+        output = compiled(matrix.fill_(2))
+        self.assertEqual(output.unique().tolist(), [8193])
+        self.pool.sleep()
+        self.assertRaisesRegex(RuntimeError, "asleep", output.sum)
+        self.pool.wake()
 
     def test_the_innermost_block_gets_the_threads_tensors_and_gradients(self):
         inner, others = sluice.torch.Pool("inner"), []

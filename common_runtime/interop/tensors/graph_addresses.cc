@@ -10,8 +10,12 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common_runtime/interop/capture.h"
 #include "cuda.h"
+#include "stream_executor/cuda/activation.h"
+#include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
+#include "stream_executor/executor.h"
 #include "stream_executor/status_macros.h"
 
 namespace sluice::tensors {
@@ -93,6 +97,14 @@ absl::StatusOr<Addresses> AddressesIn(const Driver& driver, CUgraph graph) {
     for (CUgraphNode node : nodes) SLUICE_RETURN_IF_ERROR(AddNode(driver, node, addresses, graphs));
   }
   return addresses;
+}
+
+absl::StatusOr<Addresses> AddressesInCapture(Executor& executor, CUstream stream) {
+  const cuda::Context& context = *cuda::ContextOwner::ContextOf(executor);
+  const cuda::ScopedActivation scope(context);
+  SLUICE_RETURN_IF_ERROR(scope.status());
+  SLUICE_ASSIGN_OR_RETURN(const auto capture, internal::CaptureOf(context.driver(), stream));
+  return capture.has_value() ? AddressesIn(context.driver(), capture->graph) : Addresses();
 }
 
 ABSL_ATTRIBUTE_NOINLINE void ClearStaleAddresses() {

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "cuda.h"
 #include "stream_executor/cuda/driver.h"
+#include "stream_executor/executor.h"
 
 namespace sluice::tensors {
 
@@ -17,6 +18,10 @@ namespace sluice::tensors {
 // capture. A driver from before CUDA 12.4 cannot say, and gives none.
 absl::StatusOr<absl::flat_hash_set<uint64_t>> AddressesIn(const cuda::Driver& driver,
                                                           CUgraph graph);
+
+// The same for the graph that a stream of `executor`'s is capturing. None if it is not.
+absl::StatusOr<absl::flat_hash_set<uint64_t>> AddressesInCapture(Executor& executor,
+                                                                 CUstream stream);
 
 // Zeroes the stack below the caller. Call it just before a capture: the unused parts of a struct
 // would otherwise carry earlier work's pointers into the graph.

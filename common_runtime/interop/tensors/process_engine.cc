@@ -42,14 +42,14 @@ using internal::SpinLockHolder;
 using EnteredPools = std::vector<std::pair<int, NamedPoolId>>;
 thread_local EnteredPools* entered_pools = nullptr;
 
-NamedPoolId EnteredPool(int device) {
+}  // namespace
+
+NamedPoolId ProcessEngine::EnteredPool(int device) {
   if (ABSL_PREDICT_TRUE(entered_pools == nullptr)) return 0;
   const auto latest = std::find_if(entered_pools->rbegin(), entered_pools->rend(),
                                    [&](const auto& entry) { return entry.first == device; });
   return latest != entered_pools->rend() ? latest->second : 0;
 }
-
-}  // namespace
 
 void ProcessEngine::Enter(int device, NamedPoolId pool) {
   if (entered_pools == nullptr) entered_pools = new EnteredPools;

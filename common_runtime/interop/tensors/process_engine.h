@@ -40,6 +40,8 @@ class ProcessEngine final : public Engine {
   // The latest that it has entered counts.
   static void Enter(int device, NamedPoolId pool);
   static absl::Status Leave(int device, NamedPoolId pool);
+  // Zero if there is none.
+  static NamedPoolId EnteredPool(int device);
 
   void Attach(Framework& framework) override { framework_ = &framework; }
   Change Allocate(int device, uint64_t bytes, uint64_t padding_bytes, NativeStream stream,

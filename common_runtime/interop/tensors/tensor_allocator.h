@@ -11,7 +11,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -119,8 +118,6 @@ class TensorAllocator {
   uint64_t CountTensorsSoFar(NamedPoolId id);
   // Zero for any other memory.
   NamedPoolId NamedPoolAt(uint64_t address);
-  // The named pools whose memory is in the graph that `stream` is capturing, if it is.
-  absl::StatusOr<std::set<NamedPoolId>> NamedPoolsInCapture(NativeStream stream);
 
  private:
   friend class Checkpoint;

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <set>
 #include <string>
 #include <utility>
 
@@ -15,16 +14,11 @@
 #include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/paged/backing.h"
 #include "common_runtime/allocator/paged/pool.h"
-#include "common_runtime/interop/capture.h"
 #include "common_runtime/interop/tensors/counters.h"
-#include "common_runtime/interop/tensors/engine.h"
-#include "common_runtime/interop/tensors/graph_addresses.h"
 #include "common_runtime/interop/tensors/named_pool.h"
 #include "common_runtime/interop/tensors/tensor_allocator.h"
 #include "stream_executor/base/messages.h"
 #include "stream_executor/base/mutex.h"
-#include "stream_executor/cuda/activation.h"
-#include "stream_executor/cuda/context.h"
 #include "stream_executor/status_macros.h"
 
 namespace sluice::tensors {
@@ -121,20 +115,6 @@ uint64_t TensorAllocator::CountTensorsSoFar(NamedPoolId id) {
 NamedPoolId TensorAllocator::NamedPoolAt(uint64_t address) {
   const MutexLock lock(mutex_);
   return segments_.NamedPoolAt(address);
-}
-
-absl::StatusOr<std::set<NamedPoolId>> TensorAllocator::NamedPoolsInCapture(NativeStream stream) {
-  const cuda::Context& context = *cuda::ContextOwner::ContextOf(executor_);
-  const cuda::ScopedActivation scope(context);
-  SLUICE_RETURN_IF_ERROR(scope.status());
-  SLUICE_ASSIGN_OR_RETURN(const auto capture, internal::CaptureOf(context.driver(), stream));
-  std::set<NamedPoolId> pools;
-  if (!capture.has_value()) return pools;
-  SLUICE_ASSIGN_OR_RETURN(const auto addresses, AddressesIn(context.driver(), capture->graph));
-  const MutexLock lock(mutex_);
-  for (const uint64_t address : addresses) pools.insert(segments_.NamedPoolAt(address));
-  pools.erase(0);
-  return pools;
 }
 
 // Programs take `reserved` less `allocated` for memory that they can still use, so a sleeping

@@ -132,16 +132,23 @@ int sluice_torch_find_pools(int device, uint64_t* addresses, uint64_t count) {
   });
 }
 
-int sluice_torch_prepare_capture() {
+int sluice_torch_clear_stale_addresses() {
   ClearStaleAddresses();
   return 0;
 }
 
-// Calls `add` with each named pool that the stream's open capture uses.
-int sluice_torch_find_pools_in_capture(int device, NativeStream stream, void (*add)(NamedPoolId)) {
+int sluice_torch_entered_pool(int device, NamedPoolId* pool) {
+  *pool = ProcessEngine::EnteredPool(device);
+  return 0;
+}
+
+// Calls `take` with all that may be an address in the stream's open capture.
+int sluice_torch_list_captured_addresses(int device, NativeStream stream,
+                                         void (*take)(const uint64_t* addresses, uint64_t count)) {
   return WithAllocator(device, [&](TensorAllocator& allocator) {
-    SLUICE_ASSIGN_OR_RETURN(const auto pools, allocator.NamedPoolsInCapture(stream));
-    for (const NamedPoolId pool : pools) add(pool);
+    SLUICE_ASSIGN_OR_RETURN(const auto found, AddressesInCapture(allocator.executor(), stream));
+    const std::vector<uint64_t> addresses(found.begin(), found.end());
+    take(addresses.data(), addresses.size());
     return absl::OkStatus();
   });
 }

@@ -83,7 +83,9 @@ TEST_F(LayerTest, AStorageRaisesItsErrorUntilThatIsTakenBack) {
   sluice_torch_set_storage_error(storage.get(), "another error", false);
   EXPECT_THAT([&] { storage->data(); }, ThrowsMessage<c10::Error>(HasSubstr("asleep")));
   EXPECT_THAT([&] { storage->mutable_data(); }, ThrowsMessage<c10::Error>(HasSubstr("asleep")));
+  EXPECT_EQ(sluice::torch::sluice_torch_storage_address(storage.get()), nullptr);
   sluice_torch_set_storage_error(storage.get(), "asleep", false);
+  EXPECT_EQ(sluice::torch::sluice_torch_storage_address(storage.get()), address);
   EXPECT_EQ(storage->mutable_data(), address);
   EXPECT_EQ(caching::getDeviceStats(0).allocated_bytes[0].current, kMiB);
 }

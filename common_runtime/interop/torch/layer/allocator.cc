@@ -597,6 +597,12 @@ const char* sluice_torch_install(tensors::Engine* engine, OwnerFinder find_owner
   return (message = error.what()).c_str();
 }
 
+const void* sluice_torch_storage_address(const c10::StorageImpl* storage) try {
+  return storage->data();
+} catch (const std::exception&) {
+  return nullptr;
+}
+
 void sluice_torch_set_storage_error(c10::StorageImpl* storage, const char* message, bool is_set) {
   SetStorageError(*storage, message, is_set);
 }

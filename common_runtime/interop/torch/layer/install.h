@@ -19,6 +19,10 @@ using OwnerFinder = void (*)(int device, void* owners, AddOwner add);
 extern "C" __attribute__((visibility("default"))) const char* sluice_torch_install(
     tensors::Engine* engine, OwnerFinder find_owners);
 
+// Null if the storage has an error. Unlike Python's data_ptr(), it never copies a lazy clone.
+extern "C" __attribute__((visibility("default"))) const void* sluice_torch_storage_address(
+    const c10::StorageImpl* storage);
+
 // Makes PyTorch raise `message` whenever the storage's memory is asked for, or takes that back. A
 // storage that has been given another error in between keeps it.
 extern "C" __attribute__((visibility("default"))) void sluice_torch_set_storage_error(
