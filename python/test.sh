@@ -14,6 +14,8 @@ compiler=$(tools/environments/install build)/bin/x86_64-conda-linux-gnu-g++
 toolkit=$(tools/bazel info output_base)/external/sluice_cuda
 CXX=$compiler CUDA_HOME=$toolkit PYTHONPATH=$scratch/site:tools "$python" -B python/tests/wheel_test.py
 PYTHONPATH=$scratch/site "$python" -B python/tests/safetensors_test.py
+tools/bazel build --//third_party/cuda:mode=on --noshow_progress --show_result=0 //tools:sluice
+SLUICE=$PWD/bazel-bin/tools/sluice PYTHONPATH=$scratch/site "$python" -B python/tests/convert_test.py
 
 python/tests/layer/build.sh "$scratch/site" "$scratch/layers"
 for test in "$scratch"/layers/*/layer_test; do

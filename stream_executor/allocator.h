@@ -260,6 +260,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
     uint64_t headroom_bytes = 0;
     // What other pools that share the limit hold, and cannot give up.
     uint64_t sibling_bytes = 0;
+    std::vector<OutOfMemoryReport::Pool> pools;
   };
 
   Allocator(Executor& executor, MemoryKind kind, std::string name);

@@ -35,6 +35,15 @@ struct OutOfMemoryReport {
     uint64_t blocks = 0;
   };
 
+  // A MemoryPool's figures, as in AllocatorStats.
+  struct Pool {
+    std::string name;
+    uint64_t pool_bytes = 0;
+    // These two do not overlap.
+    uint64_t bytes_in_use = 0;
+    uint64_t sleeping_bytes = 0;
+  };
+
   OutOfMemoryCause cause = OutOfMemoryCause::kLimit;
   uint64_t requested_bytes = 0;
   uint64_t bytes_in_use = 0;
@@ -49,6 +58,9 @@ struct OutOfMemoryReport {
   uint64_t device_total_bytes = 0;
   // At most eight, largest first.
   std::vector<Owner> top_owners;
+  // The pool that refused, and then its siblings, by what they hold: at most eight in all. Empty if
+  // it is awake and has none.
+  std::vector<Pool> pools;
 };
 
 // The report in a ResourceExhausted from an Allocator. Nothing for any other status.

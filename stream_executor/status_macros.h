@@ -10,12 +10,14 @@
   SLUICE_INTERNAL_RETURN_IF_ERROR(SLUICE_INTERNAL_JOIN(sluice_status_, __COUNTER__), __VA_ARGS__)
 
 // Moves the value of an absl::StatusOr into `target`, or returns its error. `target` may be a
-// declaration, so this expands to several statements.
+// declaration, so this expands to several statements, and needs braces under an `if` or a loop.
+// Without them, the compiler's error quotes the long name below.
 //
 //   SLUICE_ASSIGN_OR_RETURN(auto stream, executor.CreateStream());
-#define SLUICE_ASSIGN_OR_RETURN(target, ...)                                                  \
-  SLUICE_INTERNAL_ASSIGN_OR_RETURN(SLUICE_INTERNAL_JOIN(sluice_result_, __COUNTER__), target, \
-                                   __VA_ARGS__)
+#define SLUICE_ASSIGN_OR_RETURN(target, ...)                                                 \
+  SLUICE_INTERNAL_ASSIGN_OR_RETURN(                                                          \
+      SLUICE_INTERNAL_JOIN(put_braces_around_SLUICE_ASSIGN_OR_RETURN_, __COUNTER__), target, \
+      __VA_ARGS__)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and declarations.
 #define SLUICE_INTERNAL_RETURN_IF_ERROR(status, ...)     \

@@ -188,6 +188,7 @@ sluice_test(
         ":snapshot",
         ":snapshot_allocator",
         ":trace",
+        "//common_runtime/allocator:memory_pool",
         "//common_runtime/allocator:paged_allocator",
         "//stream_executor",
         "//stream_executor/host",

@@ -1,6 +1,7 @@
 #include "common_runtime/trace/replay.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -13,9 +14,11 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "common_runtime/trace/trace.h"
+#include "stream_executor/allocation_listener.h"
 #include "stream_executor/allocator.h"
 #include "stream_executor/base/messages.h"
 #include "stream_executor/buffer.h"
@@ -46,10 +49,19 @@ struct Pass {
   }
 };
 
+// An allocator's statistics take time for each stream, where a listener is told this at once.
+struct HeldBytes final : AllocationListener {
+  void OnAllocate(const AllocationEvent& event) override { latest = event.held_bytes; }
+  void OnFree(const AllocationEvent& event) override { latest = event.held_bytes; }
+
+  std::atomic<uint64_t> latest{0};
+};
+
 class Player {
  public:
   Player(const Trace& trace, Allocator& allocator, std::vector<std::unique_ptr<Stream>> streams)
-      : events_(trace.events),
+      : trace_(trace),
+        events_(trace.events),
         allocator_(allocator),
         streams_(std::move(streams)),
         blocks_(trace.block_count) {}
@@ -59,6 +71,7 @@ class Player {
   absl::StatusOr<Pass> Play(absl::Duration time_limit, const ReplayOptions& options = {}) {
     Pass pass;
     absl::Status status;
+    if (options.on_event) SLUICE_RETURN_IF_ERROR(allocator_.AddListener(held_bytes_));
     const Clock::time_point start = Clock::now();
     while (pass.calls < events_.size() && status.ok() && pass.time < time_limit) {
       const auto batch = events_.subspan(pass.calls, kCallsPerClockRead);
@@ -67,6 +80,8 @@ class Player {
       pass.time = Since(start);
       if (options.progress) options.progress(pass.calls, events_.size());
     }
+    is_first_pass_ = false;
+    if (options.on_event) SLUICE_RETURN_IF_ERROR(allocator_.RemoveListener(*held_bytes_));
     if (!status.ok() && !absl::IsResourceExhausted(status)) {
       return internal::WithContext(absl::StrCat("event ", pass.calls + 1), status);
     }
@@ -94,7 +109,8 @@ class Player {
         block.buffer.Reset();
         continue;
       }
-      auto buffer = allocator_.Allocate<std::byte>(event.bytes, *streams_[event.stream]);
+      auto buffer =
+          allocator_.Allocate<std::byte>(event.bytes, *streams_[event.stream], {.tag = NextTag()});
       if (ABSL_PREDICT_FALSE(!buffer.ok())) {
         error = buffer.status();
         return &event - events.data();
@@ -112,19 +128,32 @@ class Player {
       const Buffer<std::byte>& buffer = blocks_[event.block].buffer;
       const void* const before = buffer.data();
       if (PlayEvents({&event, 1}, error) == 0) return &event - events.data();
-      options.on_event(event, event.is_free ? before : buffer.data(),
-                       allocator_.stats().pool_bytes);
+      options.on_event(event, event.is_free ? before : buffer.data(), held_bytes_->latest);
     }
     return events.size();
   }
 
+  // Only the first pass has tags. They name the owners if it runs out of memory, and would add to
+  // the others' times.
+  absl::string_view NextTag() {
+    if (!is_first_pass_) return {};
+    const absl::string_view tag = trace_.tags.empty()
+                                      ? absl::string_view()
+                                      : trace_.tags[trace_.allocation_tags[allocations_++]];
+    return tag.empty() ? "untagged" : tag;
+  }
+
+  const Trace& trace_;
   const absl::Span<const TraceEvent> events_;
   Allocator& allocator_;
   const std::vector<std::unique_ptr<Stream>> streams_;
   std::vector<LiveBlock> blocks_;
+  const std::shared_ptr<HeldBytes> held_bytes_ = std::make_shared<HeldBytes>();
+  bool is_first_pass_ = true;
+  size_t allocations_ = 0;
 };
 
-// Checks the events' block and stream numbers once, so that the timed loop need not.
+// Checks the numbers of blocks, streams and tags once, so that the timed loop need not.
 absl::Status CheckNumbers(const Trace& trace) {
   for (const TraceEvent& event : trace.events) {
     if (event.block < trace.block_count && event.stream < trace.stream_count) continue;
@@ -132,7 +161,14 @@ absl::Status CheckNumbers(const Trace& trace) {
         absl::StrCat("event ", &event - trace.events.data() + 1,
                      " names a block or a stream beyond the trace's counts"));
   }
-  return absl::OkStatus();
+  const size_t allocations =
+      absl::c_count_if(trace.events, [](const TraceEvent& event) { return !event.is_free; });
+  auto is_known = [&](uint16_t tag) { return tag < trace.tags.size(); };
+  if (trace.tags.empty() || (trace.allocation_tags.size() == allocations &&
+                             absl::c_all_of(trace.allocation_tags, is_known))) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError("the trace has tags, but not one of them for each allocation");
 }
 
 uint64_t PeakLiveBytes(absl::Span<const TraceEvent> events) {

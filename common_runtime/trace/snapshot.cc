@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
+#include "stream_executor/out_of_memory.h"
 
 namespace sluice {
 
@@ -35,6 +36,10 @@ std::string FormatSnapshot(const Snapshot& snapshot) {
   if (const auto& refusal = snapshot.refusal) {
     line("refused", refusal->bytes, refusal->owner, refusal->held_bytes,
          absl::Utf8SafeCEscape(refusal->message));
+  }
+  for (const OutOfMemoryReport::Pool& pool : snapshot.pools) {
+    line("+pool", pool.pool_bytes, pool.bytes_in_use, pool.sleeping_bytes,
+         absl::Utf8SafeCEscape(pool.name));
   }
   return text + "end\n";
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "stream_executor/out_of_memory.h"
 
 namespace sluice {
 
@@ -39,6 +40,8 @@ struct Snapshot {
     uint16_t owner = 0;
     // The allocator's out-of-memory message.
     std::string message;
+    // How many of the events came after it. A file has none.
+    uint64_t later_events = 0;
   };
 
   // A description, such as "the paged allocator on CUDA device 0".
@@ -51,8 +54,9 @@ struct Snapshot {
   uint64_t earlier_events = 0;
   std::vector<PlacedBlock> earlier_blocks;
   std::vector<Event> events;
-  // The refusal, if there is one, came after the last event.
   std::optional<Refusal> refusal;
+  // At the refusal, as in OutOfMemoryReport. The blocks are those of the first.
+  std::vector<OutOfMemoryReport::Pool> pools;
 };
 
 // Returns the contents of a file that ReadSnapshot reads. No block of `snapshot` may be empty.

@@ -85,6 +85,7 @@ class SnapshotRecorder final : public AllocationListener {
     MutexLock lock(mutex_);
     snapshot.refusal = {refused.bytes, report.pool_bytes, OwnerOf(refused),
                         std::string(error.message())};
+    snapshot.pools = report.pools;
     snapshot.owners = owners_.names();
     snapshot.earlier_events = earlier_events_;
     for (const auto& [address, block] : earlier_blocks_) snapshot.earlier_blocks.push_back(block);

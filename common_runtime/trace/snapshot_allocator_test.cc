@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "common_runtime/allocator/memory_pool.h"
 #include "common_runtime/allocator/paged_allocator.h"
 #include "common_runtime/trace/snapshot.h"
 #include "common_runtime/trace/snapshot_reader.h"
@@ -64,7 +65,24 @@ TEST_F(SnapshotAllocatorTest, ARefusalWritesTheLiveBlocksAndTheLatestCalls) {
                   FieldsAre(_, 100, 0, 2)));
   EXPECT_THAT(snapshot.events, ElementsAre(FieldsAre(FieldsAre(_, 100, 0, 2), 6 * kMiB, true),
                                            FieldsAre(FieldsAre(_, 7, 0, 3), 6 * kMiB, false)));
-  EXPECT_THAT(snapshot.refusal, Optional(FieldsAre(6 * kMiB, _, 4, HasSubstr("verdict"))));
+  EXPECT_THAT(snapshot.refusal, Optional(FieldsAre(6 * kMiB, _, 4, HasSubstr("verdict"), 0)));
+  EXPECT_THAT(snapshot.pools, testing::IsEmpty());
+}
+
+TEST_F(SnapshotAllocatorTest, ARefusalAndItsSnapshotTellOfSiblingsAndSleep) {
+  ASSERT_OK_AND_ASSIGN(const auto first, CreateMemoryPool(executor_, {8 * kMiB}));
+  ASSERT_OK_AND_ASSIGN(const auto weights, first->CreateSibling("weights"));
+  ASSERT_OK_AND_ASSIGN(const auto cache, first->CreateSibling("a | cache"));
+  ASSERT_OK_AND_ASSIGN(const auto asleep, weights->Allocate<char>(6 * kMiB, *stream_));
+  ASSERT_OK(weights->Sleep());
+  ASSERT_OK_AND_ASSIGN(const auto awake, cache->Allocate<char>(3 * kMiB, *stream_));
+  ASSERT_OK_AND_ASSIGN(const auto allocator, CreateSnapshotAllocator(first, {.path = path_}));
+  EXPECT_ERROR(allocator->Allocate<char>(6 * kMiB, *stream_), kResourceExhausted,
+               "6.00 MiB asleep: the pool 'weights'");
+  ASSERT_OK_AND_ASSIGN(const Snapshot snapshot, ReadSnapshot(path_));
+  EXPECT_THAT(snapshot.pools, ElementsAre(FieldsAre("the paged allocator", 0, 0, 0),
+                                          FieldsAre("the pool 'a | cache'", 4 * kMiB, 3 * kMiB, 0),
+                                          FieldsAre("the pool 'weights'", 0, 0, 6 * kMiB)));
 }
 
 TEST_F(SnapshotAllocatorTest, ASnapshotIsWholeWhileOtherThreadsAllocateAndAreRefused) {

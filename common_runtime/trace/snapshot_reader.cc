@@ -22,6 +22,7 @@
 #include "common_runtime/trace/snapshot.h"
 #include "stream_executor/base/messages.h"
 #include "stream_executor/base/quote.h"
+#include "stream_executor/out_of_memory.h"
 #include "stream_executor/status_macros.h"
 
 namespace sluice {
@@ -82,6 +83,7 @@ class Builder {
     if (kind == "live") return AddEarlierBlock(words);
     if (kind == "owner") return AddOwner(words);
     if (kind == "refused") return AddRefusal(words);
+    if (kind == "+pool") return AddPool(words);
     if (kind == "allocator") {
       SLUICE_ASSIGN_OR_RETURN(snapshot_.limit_bytes, words.Number("the limit"));
       SLUICE_ASSIGN_OR_RETURN(snapshot_.allocator, words.Text());
@@ -137,6 +139,15 @@ class Builder {
     SLUICE_ASSIGN_OR_RETURN(refusal.owner, KnownOwner(words));
     SLUICE_ASSIGN_OR_RETURN(refusal.held_bytes, words.Number("the bytes held"));
     SLUICE_ASSIGN_OR_RETURN(refusal.message, words.Text());
+    return absl::OkStatus();
+  }
+
+  absl::Status AddPool(Words& words) {
+    OutOfMemoryReport::Pool& pool = snapshot_.pools.emplace_back();
+    SLUICE_ASSIGN_OR_RETURN(pool.pool_bytes, words.Number("the bytes held"));
+    SLUICE_ASSIGN_OR_RETURN(pool.bytes_in_use, words.Number("the bytes in use"));
+    SLUICE_ASSIGN_OR_RETURN(pool.sleeping_bytes, words.Number("the bytes asleep"));
+    SLUICE_ASSIGN_OR_RETURN(pool.name, words.Text());
     return absl::OkStatus();
   }
 

@@ -18,6 +18,13 @@ struct TraceEvent {
   bool is_free = false;
 };
 
+// A request that the recorded program's allocator could not serve. It is not an event.
+struct FailedRequest {
+  uint64_t bytes = 0;
+  // How many events came before it.
+  uint64_t earlier_events = 0;
+};
+
 // A program's calls to its allocator, in order. Blocks may be left live at the end.
 struct Trace {
   std::vector<TraceEvent> events;
@@ -32,6 +39,8 @@ struct Trace {
   // whose first is the empty one.
   std::vector<uint16_t> allocation_tags;
   std::vector<std::string> tags;
+  // Only RMM's log has these.
+  std::vector<FailedRequest> failed_requests;
 };
 
 }  // namespace sluice

@@ -107,6 +107,11 @@ absl::StatusOr<TraceHeader> PlaceColumns(LineReader& lines, TraceHeader header, 
   return header;
 }
 
+// Since version 2 of its protocol, a pickle starts with that number.
+bool StartsLikePickle(absl::string_view line) {
+  return line.size() >= 2 && line[0] == '\x80' && line[1] >= 2 && line[1] <= 5;
+}
+
 // Reads up to and including the header, which must be among the first `max_lines`. The lines above
 // it are titles, and are skipped.
 absl::StatusOr<TraceHeader> ReadTraceHeader(LineReader& lines, uint64_t max_lines) {
@@ -117,6 +122,11 @@ absl::StatusOr<TraceHeader> ReadTraceHeader(LineReader& lines, uint64_t max_line
   while (lines.number() < max_lines) {
     SLUICE_ASSIGN_OR_RETURN(const bool more, lines.Next());
     if (!more) break;
+    if (lines.number() == 1 && StartsLikePickle(lines.line())) {
+      return absl::InvalidArgumentError(
+          "the file is a Python pickle. If it is a PyTorch memory snapshot, turn it into a trace "
+          "with: python -m sluice.convert FILE");
+    }
     if (absl::StrContains(lines.line(), '\0')) {
       return absl::InvalidArgumentError(
           "the file is binary or UTF-16, not plain text. Save it as CSV in UTF-8");
@@ -169,6 +179,7 @@ class TraceBuilder {
   // After an error the builder is of no further use.
   absl::Status Allocate(const Call& call);
   absl::Status Free(const Call& call);
+  void Fail(uint64_t bytes) { trace_.failed_requests.push_back({bytes, trace_.events.size()}); }
 
   Trace Finish() &&;
 
@@ -315,7 +326,11 @@ absl::Status AddRmmRow(const CsvRow& row, const TraceHeader& header, uint32_t li
   const absl::string_view action = row[header.op.index];
   const bool is_free = absl::EqualsIgnoreCase(action, "free");
   if (!is_free && !absl::EqualsIgnoreCase(action, "allocate")) {
-    if (absl::EqualsIgnoreCase(action, "allocate failure")) return absl::OkStatus();
+    if (absl::EqualsIgnoreCase(action, "allocate failure")) {
+      SLUICE_ASSIGN_OR_RETURN(const uint64_t bytes, ReadDecimal(row, header, header.bytes));
+      builder.Fail(bytes);
+      return absl::OkStatus();
+    }
     return absl::InvalidArgumentError(
         absl::StrCat("Action ", Quote(action), " is not 'allocate', 'free' or 'allocate failure'"));
   }

@@ -151,6 +151,7 @@ TEST(TraceReader, ReadsRmmLogs) {
                                    "2,10:00:00.9,allocate,0x7f99,8,0\n"));
   EXPECT_EQ(Describe(trace), "+0:256@0 -0:256@1 +0:512@1 +1:8@0");
   EXPECT_EQ(trace.skipped_frees, 1);
+  EXPECT_THAT(trace.failed_requests, testing::ElementsAre(testing::FieldsAre(99999999999, 1)));
   EXPECT_EQ(trace.peak_live_bytes, 520);
   EXPECT_EQ(Describe(ReadText("Thread,Time,Action,Pointer,Size,Stream,Free Memory,Location\n"
                               "1,0,allocate,0x10,8,0,0,a.cu:3\n")),

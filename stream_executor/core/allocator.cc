@@ -484,7 +484,8 @@ absl::Status Allocator::OutOfMemory(const Request& request) {
        .pending_bytes = shortage.pending_bytes,
        .device_free_bytes = card.free_bytes,
        .device_total_bytes = card.total_bytes,
-       .top_owners = census.Largest(kReportedOwners)},
+       .top_owners = census.Largest(kReportedOwners),
+       .pools = shortage.pools},
       {absl::StrCat(name_, " on ", executor_.label()), kind_, request.options.alignment,
        shortage.headroom_bytes, shortage.sibling_bytes});
 }

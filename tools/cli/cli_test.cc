@@ -66,6 +66,7 @@ TEST(Cli, PrintsJson) {
   "events": 3,
   "streams": 2,
   "skipped_frees": 0,
+  "failed_requests": \[\],
   "platform": "host",
   "device": "Host CPU",
   "allocator": "bfc",

@@ -14,9 +14,11 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "common_runtime/trace/replay.h"
+#include "common_runtime/trace/trace.h"
 #include "nlohmann/json.hpp"
 #include "stream_executor/cuda/installation.h"
 #include "stream_executor/device_description.h"
+#include "stream_executor/out_of_memory.h"
 #include "tools/cli/comparison.h"
 #include "tools/cli/doctor/checkup.h"
 #include "tools/cli/doctor/library.h"
@@ -84,11 +86,16 @@ Json ProblemJson(const Checkup::Problem& problem) {
           {"remedy", problem.remedy}};
 }
 
+Json FailedRequestJson(const FailedRequest& request) {
+  return {{"bytes", request.bytes}, {"after_event", request.earlier_events}};
+}
+
 Json SettingJson(const ReplaySetting& setting) {
   return {{"trace", setting.path},
           {"events", setting.trace.events.size()},
           {"streams", setting.trace.stream_count},
           {"skipped_frees", setting.trace.skipped_frees},
+          {"failed_requests", ArrayOf(setting.trace.failed_requests, FailedRequestJson)},
           {"platform", setting.platform},
           {"device", setting.device}};
 }
@@ -141,11 +148,19 @@ Json MomentJson(const Summary::Moment& moment) {
           {"pieceRows", ArrayOf(moment.pieces, piece_row)}};
 }
 
+Json PoolJson(const OutOfMemoryReport::Pool& pool) {
+  return {{"name", pool.name},
+          {"held", pool.pool_bytes},
+          {"live", pool.bytes_in_use},
+          {"asleep", pool.sleeping_bytes}};
+}
+
 Json RefusalJson(const Summary::Refusal& refusal) {
   return {{"bytes", refusal.bytes},
           {"owner", refusal.owner},
           {"message", refusal.message},
-          {"moment", MomentJson(refusal.moment)}};
+          {"moment", MomentJson(refusal.moment)},
+          {"pools", ArrayOf(refusal.pools, PoolJson)}};
 }
 
 }  // namespace

@@ -54,6 +54,7 @@ TEST(JsonOutput, KeepsTheOrderOfKeysEveryDigitAndWhatIsAbsentOrEmpty) {
   "events": 0,
   "streams": 0,
   "skipped_frees": 0,
+  "failed_requests": [],
   "platform": "host",
   "device": "CPU",
   "limit_bytes": 18446744073709551615,

@@ -45,7 +45,19 @@ bool AreSameFile(const std::string& first, const std::string& second) {
          a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-// Replays `trace` once, and keeps every event. Running out of memory is the snapshot's refusal.
+Snapshot::Refusal LastFailedRequest(const Trace& trace, const Snapshot& replay) {
+  const auto [bytes, earlier_events] = trace.failed_requests.back();
+  return {
+      .bytes = bytes,
+      .held_bytes = earlier_events > 0 ? replay.events[earlier_events - 1].held_bytes : 0,
+      .message = absl::StrCat("This request failed in the recorded program, and was not replayed.\n"
+                              "Failed requests in the log: ",
+                              trace.failed_requests.size()),
+      .later_events = trace.events.size() - earlier_events};
+}
+
+// Replays `trace` once, and keeps every event. The snapshot's refusal is the replay's own, or else
+// the last that the recorded program met.
 absl::StatusOr<Snapshot> SnapshotOfReplay(const Trace& trace, const AllocatorChoice& allocator,
                                           Executor& executor, uint64_t limit_bytes,
                                           const ProgressCallback& progress) {
@@ -74,6 +86,8 @@ absl::StatusOr<Snapshot> SnapshotOfReplay(const Trace& trace, const AllocatorCho
   if (!result.completed) {
     snapshot.refusal = {trace.events[result.failed_event - 1].bytes,
                         result.reserved_at_failure_bytes, next_owner(), result.failure};
+  } else if (!trace.failed_requests.empty()) {
+    snapshot.refusal = LastFailedRequest(trace, snapshot);
   }
   return snapshot;
 }

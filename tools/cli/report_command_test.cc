@@ -50,6 +50,27 @@ TEST(Report, AReplayThatRunsOutOfMemoryStillHasAPage) {
   EXPECT_THAT(run.out, HasSubstr("at event 2, for 2.00 MiB"));
 }
 
+TEST(Report, ALogsFailedRequestShowsHereAndInAReplay) {
+  const std::string log = test::WriteScratchFile(
+      "rmm.csv",
+      "Action,Pointer,Size,Stream\nallocate,0x10,8,0\nallocate failure,(nil),3221225472,0\n");
+  EXPECT_THAT(Sluice({"report", "--output=/dev/null", log}).out,
+              HasSubstr("at event 2, for 3.00 GiB"));
+  EXPECT_THAT(Sluice({"replay", log}).out, HasSubstr("1 request: 3.00 GiB, after event 1"));
+  EXPECT_THAT(Sluice({"replay", "--json", log}).out, HasSubstr("\"bytes\": 3221225472"));
+}
+
+TEST(Report, AReplaysRefusalNamesTheTracesTags) {
+  const std::string trace =
+      test::WriteScratchFile("owners.csv",
+                             "op,id,bytes,stream,tag\nalloc,0,8,0,\nalloc,1,3000000,0,kv "
+                             "cache\nalloc,2,6000000,0,weights\n");
+  for (const char* allocator : {"paged", "bfc", "async", "passthrough"}) {
+    EXPECT_THAT(Sluice({"replay", "--limit=8MiB", "--allocator", allocator, trace}).out,
+                AllOf(HasSubstr("in 1 block: kv cache"), HasSubstr("in 1 block: untagged")));
+  }
+}
+
 TEST(Report, BadInputLeavesEveryFileAsItWas) {
   const std::string trace = SmallTrace();
   const std::string page = test::WriteScratchFile("page.html", "older");

@@ -64,7 +64,8 @@ class Pool final : private FastPath, public MemoryPool {
   Pool(std::unique_ptr<Backing> backing, PoolOptions options)
       : MemoryPool(backing->executor(), backing->kind(), std::move(options.name)),
         device_(CoreOf(executor()).device),
-        memory_(std::make_shared<PoolMemory>(std::move(backing), sink(), options.prefers_waiting)),
+        memory_(std::make_shared<PoolMemory>(name(), std::move(backing), sink(),
+                                             options.prefers_waiting)),
         lanes_(memory_->lanes()),
         backing_(memory_->backing()),
         prefers_waiting_(options.prefers_waiting) {
@@ -279,7 +280,8 @@ Allocator::Shortage Pool::GetShortage() {
   const PoolMemory::Others others = memory_->SurveySiblings();
   Shortage shortage{.pending_bytes = others.free_bytes,
                     .headroom_bytes = backing_.source().headroom_bytes(),
-                    .sibling_bytes = others.held_bytes - others.free_bytes};
+                    .sibling_bytes = others.held_bytes - others.free_bytes,
+                    .pools = memory_->DescribePools()};
   if (kind() == MemoryKind::kDevice) {
     shortage.pending_bytes += CoreOf(executor()).reclaimer.pending_bytes();
   }

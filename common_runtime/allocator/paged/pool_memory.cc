@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <iterator>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -56,9 +58,10 @@ bool HasAllPassed(const Lot& lot) {
 
 }  // namespace
 
-PoolMemory::PoolMemory(std::unique_ptr<Backing> backing, std::shared_ptr<EventSink> sink,
-                       bool prefers_waiting)
-    : backing_(std::move(backing)),
+PoolMemory::PoolMemory(std::string name, std::unique_ptr<Backing> backing,
+                       std::shared_ptr<EventSink> sink, bool prefers_waiting)
+    : name_(std::move(name)),
+      backing_(std::move(backing)),
       parts_(CoreOf(backing_->executor())),
       lanes_(parts_.slots, *backing_, std::move(sink)),
       refills_{.lanes = lanes_,
@@ -289,6 +292,25 @@ PoolMemory::Others PoolMemory::SurveySiblings() {
     if (held > 0) others.free_bytes += std::min(held, sibling->FreeUnitBytes());
   }
   return others;
+}
+
+std::vector<OutOfMemoryReport::Pool> PoolMemory::DescribePools() {
+  using Pool = OutOfMemoryReport::Pool;
+  constexpr size_t kMostPools = 8;
+  auto describe = [](PoolMemory& pool) -> Pool {
+    const uint64_t live = pool.lanes_.ReadCounters().bytes_in_use;
+    const uint64_t asleep = pool.is_asleep() ? live : 0;
+    return {pool.name_, pool.backing_->held_bytes(), live - asleep, asleep};
+  };
+  std::vector<Pool> pools;
+  for (const std::shared_ptr<PoolMemory>& sibling : Siblings()) pools.push_back(describe(*sibling));
+  if (pools.empty() && !is_asleep()) return pools;
+  absl::c_stable_sort(pools, [](const Pool& a, const Pool& b) {
+    return std::pair(a.pool_bytes, a.sleeping_bytes) > std::pair(b.pool_bytes, b.sleeping_bytes);
+  });
+  pools.insert(pools.begin(), describe(*this));
+  pools.resize(std::min(pools.size(), kMostPools));
+  return pools;
 }
 
 absl::StatusOr<bool> PoolMemory::TakeFrom(const std::vector<std::shared_ptr<PoolMemory>>& pools,

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
@@ -47,8 +48,8 @@ class PoolMemory {
     bool is_all_idle = false;
   };
 
-  // For `prefers_waiting`, see CrossStreamReuse.
-  PoolMemory(std::unique_ptr<Backing> backing, std::shared_ptr<EventSink> sink,
+  // `name` is the pool's. For `prefers_waiting`, see CrossStreamReuse.
+  PoolMemory(std::string name, std::unique_ptr<Backing> backing, std::shared_ptr<EventSink> sink,
              bool prefers_waiting);
   PoolMemory(const PoolMemory&) = delete;
   PoolMemory& operator=(const PoolMemory&) = delete;
@@ -93,6 +94,8 @@ class PoolMemory {
     uint64_t free_bytes = 0;
   };
   Others SurveySiblings();
+  // As OutOfMemoryReport::pools.
+  std::vector<OutOfMemoryReport::Pool> DescribePools();
   uint64_t largest_common_bytes() const { return commons_.largest_bytes(); }
   void ResetPeaks();
 
@@ -140,6 +143,7 @@ class PoolMemory {
   // Waits for the whole device if any free memory needs that, and moves it to the commons.
   absl::Status GatherAfterDeviceWait() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  const std::string name_;
   std::unique_ptr<Backing> backing_;
   ExecutorCore& parts_;
   Lanes lanes_;

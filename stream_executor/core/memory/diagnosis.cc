@@ -39,21 +39,30 @@ Verdict Decide(const OutOfMemoryReport& report, const OutOfMemoryContext& contex
   const uint64_t request = std::max(
       report.requested_bytes, report.requested_bytes + (context.alignment - kDefaultAlignment));
   const bool is_on_card = context.kind != MemoryKind::kPinned && report.device_total_bytes != 0;
+  // Advice is only what could still be done, and would help.
+  auto or_raise = [&](uint64_t kept_bytes) {
+    const bool is_too_much = is_on_card && request > Excess(report.device_total_bytes, kept_bytes);
+    return is_too_much ? "." : ", or raise the limit.";
+  };
   if (request > report.limit_bytes) {
-    return {Cause::kLimit,
-            "limit. The request alone is larger than the limit. Check its size and alignment."};
+    return {
+        Cause::kLimit,
+        absl::StrCat("limit. The request alone is larger than the limit. Check its size",
+                     context.alignment > kDefaultAlignment ? " and alignment" : "", or_raise(0))};
   }
   if (request > Excess(report.limit_bytes, report.bytes_in_use)) {
-    return {Cause::kLimit, is_on_card && report.limit_bytes >= report.device_total_bytes
-                               ? "limit. The card is too small for this much. Free some memory."
-                               : "limit. Free some memory, or raise the limit."};
+    return {Cause::kLimit,
+            is_on_card && request > Excess(report.device_total_bytes, report.bytes_in_use)
+                ? "limit. The card is too small for this much. Free some memory."
+                : "limit. Free some memory, or raise the limit."};
   }
 
   const uint64_t own_limit = Excess(report.limit_bytes, context.sibling_bytes);
   if (request > Excess(own_limit, report.bytes_in_use)) {
-    return {Cause::kLimit, absl::StrCat("limit. The other pools that share it hold ",
-                                        FormatBytes(context.sibling_bytes),
-                                        ". Free some memory in any of them, or raise the limit.")};
+    return {Cause::kLimit,
+            absl::StrCat("limit. The other pools that share it hold ",
+                         FormatBytes(context.sibling_bytes), ". Free some memory in any of them",
+                         or_raise(context.sibling_bytes + report.bytes_in_use))};
   }
 
   const uint64_t idle = Excess(report.pool_bytes, report.bytes_in_use);
@@ -75,9 +84,9 @@ Verdict Decide(const OutOfMemoryReport& report, const OutOfMemoryContext& contex
   }
   if (request - room <= idle) {
     return {Cause::kFragmentation,
-            "fragmentation. Enough is free, but not in one piece. Allocate long-lived blocks "
-            "first, or free the small ones between the holes. In the paged allocator, a lower "
-            "PagedOptions::largest_page_bytes helps too."};
+            absl::StrCat("fragmentation. Enough is free, but not in one piece. Allocate long-lived "
+                         "blocks first, or free the small ones between the holes",
+                         request <= card_room ? ", or raise the limit." : ".")};
   }
   const uint64_t others = Excess(Excess(report.device_total_bytes, report.device_free_bytes),
                                  report.pool_bytes + context.sibling_bytes);
@@ -123,7 +132,14 @@ absl::Status Diagnose(OutOfMemoryReport report, const OutOfMemoryContext& contex
                                 ? "unknown"
                                 : absl::StrCat(FormatBytes(report.device_free_bytes), " of ",
                                                FormatBytes(report.device_total_bytes)));
-  absl::string_view label = "top owners:";
+  absl::string_view label = "pools:";
+  for (const OutOfMemoryReport::Pool& pool : report.pools) {
+    line(std::exchange(label, ""),
+         pool.sleeping_bytes > 0
+             ? absl::StrCat(FormatBytes(pool.sleeping_bytes), " asleep: ", pool.name)
+             : absl::StrCat(FormatBytes(pool.pool_bytes), " held: ", pool.name));
+  }
+  label = "top owners:";
   for (const OutOfMemoryReport::Owner& owner : report.top_owners) {
     line(std::exchange(label, ""), absl::StrCat(FormatBytes(owner.bytes), " in ", owner.blocks,
                                                 owner.blocks == 1 ? " block: " : " blocks: ",

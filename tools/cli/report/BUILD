@@ -49,6 +49,7 @@ sluice_library(
         ":page_script",
         "//common_runtime/trace",
         "//common_runtime/trace:snapshot",
+        "//stream_executor",
         "//stream_executor/base",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/container:flat_hash_map",

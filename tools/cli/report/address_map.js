@@ -11,6 +11,7 @@ class AddressMap {
   #hovered = null;
   /** @type {Owner | null} */
   #highlightedOwner = null;
+  #isAsleep = false;
 
   /** @param {HTMLCanvasElement} canvas */
   constructor(canvas) {
@@ -27,6 +28,7 @@ class AddressMap {
   /** @param {Moment} moment */
   show(moment) {
     this.#segments = AddressMap.#layOut(moment);
+    this.#isAsleep = moment.isAsleep ?? false;
     this.#draw();
   }
 
@@ -40,19 +42,23 @@ class AddressMap {
   }
 
   /**
-   * Regions can be terabytes apart. Gaps are drawn to scale only if the memory that is held and not
-   * live could fill them all; the widest are shortened until it could.
+   * Regions can be terabytes apart. Gaps are drawn to scale if the memory that is held and not live
+   * could fill them. The widest are shortened until it could, and are then all drawn alike.
    * @param {Moment} moment
    */
   static #layOut({ pieces, live, held }) {
-    let room = clamp(held - live, live / 4, 4 * live);
     const gaps = Float64Array.from(pieces, (piece) => piece.gap).sort();
-    const firstTooWide = gaps.findIndex((gap) => {
-      room -= gap;
-      return room < 0;
-    });
-    const tooWide = firstTooWide < 0 ? Infinity : gaps[firstTooWide];
-    const shortGap = Math.min(live / 200, live / 4 / (gaps.length - firstTooWide));
+    const room = Math.max(held - live, live / 4);
+    let drawn = 0;
+    let fitting = 0;
+    while (fitting < gaps.length && drawn + gaps[fitting] <= room) drawn += gaps[fitting++];
+    const tooWide = gaps[fitting] ?? Infinity;
+    // A shortened gap is never narrower than a usual one, which would bunch its neighbours.
+    const usualGap = gaps[Math.floor(fitting / 2)];
+    const shortGap = Math.max(
+      usualGap,
+      (live + drawn) / Math.max(200, 4 * (gaps.length - fitting)),
+    );
 
     /** @type {Segment[]} */
     const segments = [];
@@ -65,7 +71,7 @@ class AddressMap {
     for (const piece of pieces) {
       if (piece.gap >= tooWide && piece.gap > shortGap) add(piece, "shortened gap", shortGap);
       else if (piece.gap > 0) add(piece, "gap", piece.gap);
-      add(piece, "piece", Math.min(piece.span, 4 * piece.bytes));
+      add(piece, "piece", Math.min(piece.span, piece.bytes + room / 100));
     }
     return segments.map((each) => ({ ...each, from: each.from / length, to: each.to / length }));
   }
@@ -135,7 +141,14 @@ class AddressMap {
     pen.fillStyle = colour("hole");
     eachRectangle({ from: 0, to: 1 }, fill);
     const hatch = AddressMap.#hatch(pen, colour("hatch"));
-    for (const segment of this.#segments) {
+    /** @type {Record<string, string | CanvasPattern>} */
+    const paints = {};
+    // A block that sleeps is hatched in its owner's colour.
+    const paintFor = (/** @type {string} */ name) => {
+      paints[name] ??= this.#isAsleep ? AddressMap.#hatch(pen, colour(name)) : colour(name);
+      return paints[name];
+    };
+    for (const [index, segment] of this.#segments.entries()) {
       const { piece, kind } = segment;
       if (kind === "gap") continue;
       const isShortened = kind === "shortened gap";
@@ -144,9 +157,17 @@ class AddressMap {
       // A run of small blocks is paler where it has holes.
       const density = isShortened ? 1 : Math.max(piece.bytes / piece.span, 0.4);
       pen.globalAlpha = isDimmed ? 0.12 : density;
-      pen.fillStyle = isShortened ? hatch : colour(piece.owner.colour);
-      // A pixel parts neighbours that are wide enough to spare it.
-      eachRectangle(segment, (x, y, w, h) => fill(x, y, w > 3 ? w - 1 : w + 0.3, h));
+      pen.fillStyle = isShortened ? hatch : paintFor(piece.owner.colour);
+      // A pixel parts neighbours that are wide enough to spare it. A small block that stands alone
+      // gets a whole pixel, so that it shows.
+      const hasRoom = (/** @type {Segment | undefined} */ next) =>
+        next?.kind !== "piece" && (next ? (next.to - next.from) * rows * width > 2 : true);
+      const standsAlone =
+        !isShortened && hasRoom(this.#segments[index - 1]) && hasRoom(this.#segments[index + 1]);
+      eachRectangle(segment, (x, y, w, h) => {
+        if (standsAlone && w < 1) fill(Math.floor(x), y, 1, h);
+        else fill(x, y, w > 3 ? w - 1 : w + 0.3, h);
+      });
     }
     if (this.#hovered === null) return;
     pen.globalAlpha = 1;

@@ -12,6 +12,7 @@ function readReport() {
   report.moments = [report.peak];
   if (report.refusal !== null) {
     report.refusal.moment.label = "at the refusal";
+    report.refusal.moment.isAsleep = report.refusal.pools[0]?.asleep > 0;
     report.moments.unshift(report.refusal.moment);
   }
 
@@ -100,6 +101,31 @@ function showTimeline(report) {
   );
 }
 
+/** @param {MemoryReport} report */
+function showPools({ refusal }) {
+  const pools = refusal?.pools ?? [];
+  byId("pools-card").hidden = pools.length === 0;
+  const largest = Math.max(...pools.map(({ held, asleep }) => held + asleep), 1);
+  for (const { name, live, held, asleep } of pools) {
+    const bars = Object.entries({ live, hole: held - live, shortened: asleep })
+      .filter(([, bytes]) => bytes > 0)
+      .map(([kind, bytes]) => {
+        const bar = element("i", `swatch ${kind}`);
+        bar.style.width = `${(99 * bytes) / largest}%`;
+        return bar;
+      });
+    byId("pools").append(
+      element(
+        "tr",
+        "",
+        element("td", "", element("bdi", "", printable(name))),
+        ...[live, held, asleep].map((bytes) => element("td", "", formatBytes(bytes))),
+        element("td", "bar", ...bars),
+      ),
+    );
+  }
+}
+
 /**
  * @param {Owner} owner
  * @param {Moment} moment
@@ -151,8 +177,9 @@ function showOwners(moment, map, count) {
 function showMoment(moment, map) {
   map.show(moment);
   const blocks = moment.owners.reduce((sum, owner) => sum + owner.blocks, 0);
+  const state = moment.isAsleep ? "asleep" : "live";
   byId("map-note").textContent =
-    `At event ${formatCount(moment.event)}: ${formatBytes(moment.live)} live in ` +
+    `At event ${formatCount(moment.event)}: ${formatBytes(moment.live)} ${state} in ` +
     `${countOf(blocks, "block")}, and ${formatBytes(moment.held)} held. Addresses run like ` +
     "text, from the first live block to the last. Colours are the owners below.";
   showOwners(moment, map, ownersAtFirst);
@@ -174,4 +201,4 @@ function showMoments({ moments }) {
 }
 
 const report = readReport();
-for (const show of [showHeader, showFigures, showTimeline, showMoments]) show(report);
+for (const show of [showHeader, showFigures, showTimeline, showPools, showMoments]) show(report);

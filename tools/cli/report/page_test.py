@@ -26,6 +26,17 @@ COUNT_COLOURS = """
     const {data} = arguments[0].getContext("2d").getImageData(0, 0, width, height);
     return new Set(new Uint32Array(data.buffer)).size;"""
 
+# For each of the map's rows, how many separate runs of pixels differ from its commonest colour.
+RUNS_BY_ROW = """
+    const {width, height} = arguments[0];
+    const {data} = arguments[0].getContext("2d").getImageData(0, 0, width, height);
+    return Array.from({length: 12}, (_, row) => {
+      const y = Math.floor((height * (row + 0.4)) / 12);
+      const pixels = new Uint32Array(data.buffer, 4 * y * width, width);
+      const hole = pixels.toSorted()[width >> 1];
+      return pixels.filter((pixel, x) => pixel !== hole && pixels[x - 1] === hole).length;
+    });"""
+
 
 class PageTest(unittest.TestCase):
     @classmethod
@@ -121,6 +132,40 @@ class PageTest(unittest.TestCase):
         self.assertIn(MARKUP[0], self.hover("map", 0.01, 0.02))
         self.assertTrue(self.browser.title.startswith("<img src=x>.csv"))
         self.assertEqual(self.browser.find_elements(By.TAG_NAME, "img"), [])
+
+    def test_scattered_blocks_are_drawn_scattered(self):
+        count = 600
+        blocks = "".join(f"live {(i + 1) * MIB:x} 4096 0 0
+" for i in range(count))
+        path = self.folder / "scattered.txt"
+        path.write_text(f"sluice-snapshot 1
+{blocks}refused {2 * MIB} 0 {count * MIB} full
+end
+")
+        self.open(path)
+        self.assertIn(f"in {count} blocks", self.find("map-note").text)
+        lines = self.browser.execute_script(RUNS_BY_ROW, self.find("map"))
+        self.assertGreater(min(lines), count / 12 * 0.8, lines)
+        self.assertLess(max(lines), count / 12 * 1.2, lines)
+
+    def test_a_logs_failed_request_is_shown_at_its_moment(self):
+        log = self.folder / "rmm.csv"
+        rows = ["allocate,0x10,8", "allocate failure,(nil),30000000000", "allocate,0x20,8"]
+        log.write_text("Action,Pointer,Size,Stream\n" + "".join(f"{row},0\n" for row in rows))
+        self.assertTrue(self.open(log)["out_of_memory"])
+        self.assertRegex(self.find("request").text, "^Event 2 asked for 27.9")
+        self.assertIn("in 1 block,", self.find("map-note").text)
+
+    def test_pools_and_sleeping_memory_are_shown_as_such(self):
+        pools = f"+pool 0 0 {4 * MIB} the pool 'weights'\n+pool {8 * MIB} {MIB} 0 {MARKUP[1]}\n"
+        path = self.folder / "asleep.txt"
+        path.write_text((DATA / "snapshot_v1.txt").read_text().replace("\nend", f"\n{pools}end"))
+        self.open(path)
+        self.assertEqual(
+            self.find("pools").text.splitlines(),
+            ["the pool 'weights' 0 B 0 B 4.00 MiB", f"{MARKUP[1]} 1.00 MiB 8.00 MiB 0 B"],
+        )
+        self.assertIn("4.00 MiB asleep in 2 blocks", self.find("map-note").text)
 
     def test_an_empty_trace_has_a_page(self):
         self.open(self.write_trace([]))

@@ -175,8 +175,7 @@ Summary::Moment MomentAfter(const Snapshot& snapshot, size_t count, const Summar
   return moment;
 }
 
-// Cuts the list of owners from an allocator's message. The page has a fuller list, and in a replay
-// the message would name only the replay's own code.
+// Cuts the list of owners from an allocator's message. The page has a fuller list.
 std::string WithoutOwners(absl::string_view message) {
   const size_t start = message.find("\n  top owners:");
   const size_t end = message.find("\n  verdict:", start);
@@ -196,12 +195,13 @@ Summary Summarize(const Snapshot& snapshot, const SummaryLimits& limits,
   summary.peak =
       MomentAfter(snapshot, summary.peak.event - snapshot.earlier_events, limits, progress);
   if (const auto& refusal = snapshot.refusal) {
-    Summary::Moment moment = MomentAfter(snapshot, snapshot.events.size(), limits, progress);
+    Summary::Moment moment =
+        MomentAfter(snapshot, snapshot.events.size() - refusal->later_events, limits, progress);
     ++moment.event;
     moment.held_bytes = refusal->held_bytes;
     summary.peak_held_bytes = std::max(summary.peak_held_bytes, refusal->held_bytes);
     summary.refusal = {refusal->bytes, snapshot.owners[refusal->owner],
-                       WithoutOwners(refusal->message), std::move(moment)};
+                       WithoutOwners(refusal->message), std::move(moment), snapshot.pools};
   }
   return summary;
 }

@@ -11,6 +11,7 @@
 
 #include "common_runtime/trace/progress_callback.h"
 #include "common_runtime/trace/snapshot.h"
+#include "stream_executor/out_of_memory.h"
 
 namespace sluice::cli {
 
@@ -62,6 +63,8 @@ struct Summary {
     // The allocator's message, without its list of owners.
     std::string message;
     Moment moment;
+    // As in Snapshot.
+    std::vector<OutOfMemoryReport::Pool> pools;
   };
 
   std::string allocator;

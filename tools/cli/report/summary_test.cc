@@ -29,9 +29,10 @@ TEST(Summary, HasTheBlocksAndOwnersOfThePeakAndOfTheRefusal) {
                 ElementsAre(FieldsAre(0x1000, 100, 100, 1, 1, 0, 0),
                             FieldsAre(0x3000, 500, 500, 1, 0, 1, 11))));
   EXPECT_THAT(summary.refusal,
-              testing::Optional(FieldsAre(
-                  900, "batch", "full",
-                  FieldsAre(14, 120, 800, ElementsAre(FieldsAre("weights", 120, 2)), _))));
+              testing::Optional(
+                  FieldsAre(900, "batch", "full",
+                            FieldsAre(14, 120, 800, ElementsAre(FieldsAre("weights", 120, 2)), _),
+                            testing::IsEmpty())));
   EXPECT_EQ(summary.peak_held_bytes, 800);
 }
 

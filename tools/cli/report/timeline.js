@@ -157,17 +157,21 @@ class Timeline {
       pen.textAlign = "left";
       pen.fillText("limit", left + 4, plot.y(limit) - 8);
     }
-    const showsRefusal = refusal !== null && this.#end === this.#report.samples.length;
+    // A refusal lies between two events.
+    const refusedAt = refusal === null ? -1 : refusal.moment.event - 0.5;
+    const showsRefusal = refusedAt > before && refusedAt < last + 1;
+    const refusalX = last > before ? plot.x(refusedAt) : right;
+    const labelSide = refusalX > left + 110 ? -1 : 1;
     if (showsRefusal) {
-      Timeline.#drawRule(plot, "alarm", right, top - 18, right, bottom);
-      pen.textAlign = "right";
-      pen.fillText("out of memory", right - 6, top - 12);
+      Timeline.#drawRule(plot, "alarm", refusalX, top - 18, refusalX, bottom);
+      pen.textAlign = labelSide < 0 ? "right" : "left";
+      pen.fillText("out of memory", refusalX + 6 * labelSide, top - 12);
     }
     if (peak.event > before && peak.event <= last) {
       const x = plot.x(peak.event);
       Timeline.#drawRule(plot, "text", x, top - 4, x, bottom);
       pen.textAlign = "center";
-      const isCrowded = showsRefusal && x > right - 110;
+      const isCrowded = showsRefusal && Math.abs(x - (refusalX + 45 * labelSide)) < 65;
       if (!isCrowded) pen.fillText("peak", Math.min(x, right - 10), top - 12);
     }
     this.#drawSelection(plot);

@@ -31,6 +31,15 @@ interface Moment {
   owners: Owner[];
   pieceRows: PieceRow[];
   pieces: Piece[];
+  // The blocks keep their addresses, and have no memory.
+  isAsleep?: boolean;
+}
+
+interface Pool {
+  name: string;
+  held: number;
+  live: number;
+  asleep: number;
 }
 
 interface Sample {
@@ -50,7 +59,7 @@ interface MemoryReport {
   sampleRows: [number, number, number][];
   samples: Sample[];
   peak: Moment;
-  refusal: { bytes: number; owner: string; message: string; moment: Moment } | null;
+  refusal: { bytes: number; owner: string; message: string; moment: Moment; pools: Pool[] } | null;
   moments: Moment[];
 }
 
