@@ -135,13 +135,9 @@ class PageTest(unittest.TestCase):
 
     def test_scattered_blocks_are_drawn_scattered(self):
         count = 600
-        blocks = "".join(f"live {(i + 1) * MIB:x} 4096 0 0
-" for i in range(count))
+        blocks = "".join(f"live {(i + 1) * MIB:x} 4096 0 0\n" for i in range(count))
         path = self.folder / "scattered.txt"
-        path.write_text(f"sluice-snapshot 1
-{blocks}refused {2 * MIB} 0 {count * MIB} full
-end
-")
+        path.write_text(f"sluice-snapshot 1\n{blocks}refused {2 * MIB} 0 {count * MIB} full\nend\n")
         self.open(path)
         self.assertIn(f"in {count} blocks", self.find("map-note").text)
         lines = self.browser.execute_script(RUNS_BY_ROW, self.find("map"))
