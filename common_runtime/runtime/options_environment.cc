@@ -1,6 +1,8 @@
 #include "common_runtime/runtime/options_environment.h"
 
 #include <cstdlib>
+#include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -32,23 +34,22 @@ absl::StatusOr<bool> ParseBool(absl::string_view value) {
 // Each of the next five functions returns the settings that a variable's value changes in
 // `present`.
 
-absl::StatusOr<OptionsProto> ForceGrowth(absl::string_view value, const OptionsProto& /*present*/) {
+absl::StatusOr<OptionsProto> ForceGrowth(absl::string_view value, AnnotatedOptions& /*present*/) {
   SLUICE_ASSIGN_OR_RETURN(const bool grow, ParseBool(value));
   OptionsProto layer;
   layer.set_allow_growth(grow);
   return layer;
 }
 
-absl::StatusOr<OptionsProto> GarbageCollection(absl::string_view value,
-                                               const OptionsProto& present) {
+absl::StatusOr<OptionsProto> GarbageCollection(absl::string_view value, AnnotatedOptions& present) {
   SLUICE_ASSIGN_OR_RETURN(const bool collect, ParseBool(value));
   OptionsProto layer;
-  if (!present.has_garbage_collection()) layer.set_garbage_collection(collect);
+  if (!present.proto().has_garbage_collection()) layer.set_garbage_collection(collect);
   return layer;
 }
 
 absl::StatusOr<OptionsProto> ChooseAllocator(absl::string_view value,
-                                             const OptionsProto& /*present*/) {
+                                             AnnotatedOptions& /*present*/) {
   OptionsProto layer;
   if (absl::EqualsIgnoreCase(value, "memory_guard")) {
     layer.set_allocator(OptionsProto::BFC);
@@ -64,23 +65,26 @@ absl::StatusOr<OptionsProto> ChooseAllocator(absl::string_view value,
   return layer;
 }
 
-absl::StatusOr<OptionsProto> HostLimit(absl::string_view value, const OptionsProto& present) {
+absl::StatusOr<OptionsProto> HostLimit(absl::string_view value, AnnotatedOptions& present) {
   float limit = 0;
   if (!absl::SimpleAtof(value, &limit)) return Expected("a number of MiB", value);
   OptionsProto layer;
-  if (present.experimental().gpu_host_mem_limit_in_mb() == 0) {
+  if (present.proto().experimental().gpu_host_mem_limit_in_mb() == 0) {
     layer.mutable_experimental()->set_gpu_host_mem_limit_in_mb(limit);
   }
   return layer;
 }
 
-absl::StatusOr<OptionsProto> AnyOptions(absl::string_view value, const OptionsProto& /*present*/) {
-  return ParseOptions(value);
+absl::StatusOr<OptionsProto> AnyOptions(absl::string_view value, AnnotatedOptions& present) {
+  std::vector<std::string> warnings;
+  absl::StatusOr<OptionsProto> layer = ParseOptions(value, &warnings);
+  for (const std::string& warning : warnings) present.Warn("SLUICE_OPTIONS: " + warning);
+  return layer;
 }
 
 struct Variable {
   const char* name;
-  absl::StatusOr<OptionsProto> (*read)(absl::string_view value, const OptionsProto& present);
+  absl::StatusOr<OptionsProto> (*read)(absl::string_view value, AnnotatedOptions& present);
   // As in TensorFlow, a bad value is reported and the option stands.
   bool only_warns = false;
 };
@@ -126,7 +130,7 @@ absl::Status ApplyEnvironment(AnnotatedOptions& options) {
     const absl::string_view value =
         absl::StripAsciiWhitespace(absl::NullSafeStringView(std::getenv(name)));
     if (value.empty()) continue;
-    const absl::StatusOr<OptionsProto> layer = read(value, options.proto());
+    const absl::StatusOr<OptionsProto> layer = read(value, options);
     if (layer.ok()) {
       YieldAllocatorChoice(*layer, options.proto());
       YieldLimits(*layer, options.proto());

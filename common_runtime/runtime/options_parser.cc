@@ -42,7 +42,7 @@ namespace {
 
 namespace pb = ::google::protobuf;
 
-constexpr int kDeepestBlocks = 8;
+constexpr int kDeepestBlocks = 16;
 
 absl::Status LargerThan(size_t limit_bytes) {
   return absl::InvalidArgumentError(
@@ -89,6 +89,9 @@ std::string Printable(absl::string_view message) {
     text =
         absl::StrCat(Utf8Prefix(text, kShownAtEachEnd), "...", Utf8Suffix(text, kShownAtEachEnd));
   }
+  // The types that stand for a whole file are not the user's concern.
+  text = absl::StrReplaceAll(text, {{"sluice.TextFile", "sluice.OptionsProto"},
+                                    {"sluice.JsonFile", "sluice.OptionsProto"}});
   return absl::StrReplaceAll(absl::CHexEscape(text), {{"\\\"", "\""}, {"\\'", "'"}});
 }
 
@@ -161,7 +164,7 @@ void NormalizeBooleans(const pb::Descriptor& options, std::string& json) {
 }
 
 absl::Status ParseJson(std::string json, pb::Message& message) {
-  NormalizeBooleans(*message.GetDescriptor(), json);
+  NormalizeBooleans(*NewReflectedOptions()->GetDescriptor(), json);
   pb::util::JsonParseOptions strict;
   // Otherwise the last of two values for one key would win silently.
   strict.allow_legacy_nonconformant_behavior = false;
@@ -175,20 +178,46 @@ absl::Status ParseJson(std::string json, pb::Message& message) {
                                          : absl::InvalidArgumentError("unknown enum value");
 }
 
-// Moves the fields in the wrapper up beside the others.
-absl::StatusOr<OptionsProto> Unwrap(pb::Message& message) {
+// The paths of the keys that only TensorFlow has, in a file of either syntax that has parsed.
+std::vector<std::string> ListIgnoredKeys(absl::string_view text) {
+  static const LazyRE2 kCapital = {"[A-Z]"};
+  pb::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
+  FirstError ignored;
+  pb::io::Tokenizer tokens(&input, &ignored);
+  tokens.set_comment_style(pb::io::Tokenizer::SH_COMMENT_STYLE);
+  // Each open block's path and a dot, and then the latest key's path.
+  std::vector<std::string> prefixes = {""};
+  std::string path;
+  std::vector<std::string> found;
+  while (tokens.Next()) {
+    const std::string& token = tokens.current().text;
+    const bool opens = token == "{" || token == "<";
+    const auto before = tokens.previous().type;
+    if ((opens || token == ":" || token == "[") && (before == pb::io::Tokenizer::TYPE_IDENTIFIER ||
+                                                    before == pb::io::Tokenizer::TYPE_STRING)) {
+      std::string key = absl::StrReplaceAll(tokens.previous().text, {{"\"", ""}});
+      RE2::GlobalReplace(&key, *kCapital, "_\\0");
+      path = prefixes.back() + absl::AsciiStrToLower(key);
+      if (IsOnlyTensorFlows(path) && !absl::c_linear_search(found, path)) found.push_back(path);
+    }
+    if (opens) prefixes.push_back(path.empty() ? "" : path + ".");
+    if ((token == "}" || token == ">") && prefixes.size() > 1) prefixes.pop_back();
+  }
+  return found;
+}
+
+// Moves the fields in the wrapper up beside the others, and drops those that are TensorFlow's.
+absl::StatusOr<OptionsProto> Unwrap(const pb::Message& message) {
   const pb::Reflection& reflection = *message.GetReflection();
   const pb::FieldDescriptor* wrapper = message.GetDescriptor()->FindFieldByName(kWrapperField);
   const pb::Message& wrapped = reflection.GetMessage(message, wrapper);
-  if (reflection.HasField(wrapped, wrapper)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(kWrapperField, " is inside another ", kWrapperField));
-  }
   OptionsProto inner;
   OptionsProto outer;
   ABSL_CHECK(inner.ParseFromString(wrapped.SerializeAsString()));
-  reflection.ClearField(&message, wrapper);
-  ABSL_CHECK(outer.ParseFromString(message.SerializeAsString()));
+  const std::unique_ptr<pb::Message> own_fields = NewReflectedOptions();
+  ABSL_CHECK(own_fields->ParseFromString(message.SerializeAsString()));
+  own_fields->DiscardUnknownFields();
+  ABSL_CHECK(outer.ParseFromString(own_fields->SerializeAsString()));
 
   const std::vector<Setting> outside = SettingsOf(outer);
   for (const Setting& setting : SettingsOf(inner)) {
@@ -215,18 +244,26 @@ absl::StatusOr<std::string> ReadTextFile(const std::string& path, size_t limit_b
   return is_utf16 ? FromUtf16(std::move(bytes)) : bytes;
 }
 
-absl::StatusOr<OptionsProto> ParseOptions(absl::string_view text) {
+absl::StatusOr<OptionsProto> ParseOptions(absl::string_view text,
+                                          std::vector<std::string>* warnings) {
   if (text.size() > kLargestOptionsBytes) return LargerThan(kLargestOptionsBytes);
   absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
   // In text format only a line feed ends a comment, so every line must end in one.
   const std::string lines = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
-  const std::unique_ptr<pb::Message> message = NewReflectedOptions();
   const bool is_json = absl::StartsWith(absl::StripLeadingAsciiWhitespace(lines), "{");
+  const std::unique_ptr<pb::Message> message = NewOptionsFile(is_json);
   absl::Status status = is_json ? ParseJson(lines, *message) : ParseText(lines, *message);
-  if (status.ok()) return Unwrap(*message);
+  if (status.ok()) {
+    if (const auto keys = ListIgnoredKeys(lines); warnings != nullptr && !keys.empty()) {
+      warnings->push_back(
+          absl::StrCat("Sluice reads only the GPU options of a TensorFlow config, and ignores ",
+                       absl::StrJoin(keys, ", ")));
+    }
+    return Unwrap(*message);
+  }
   if (!absl::StrContains(status.message(), " enum")) return status;
   return absl::InvalidArgumentError(
-      absl::StrCat(status.message(), EnumChoices(*message->GetDescriptor())));
+      absl::StrCat(status.message(), EnumChoices(*NewReflectedOptions()->GetDescriptor())));
 }
 
 }  // namespace sluice::internal

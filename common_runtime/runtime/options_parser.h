@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -17,7 +18,9 @@ inline constexpr size_t kLargestOptionsBytes = size_t{256} << 10;
 // more than `limit_bytes` is InvalidArgument, and the rest of it is not read.
 absl::StatusOr<std::string> ReadTextFile(const std::string& path, size_t limit_bytes);
 
-// Reads text format or JSON, as RuntimeOptions::Parse describes.
-absl::StatusOr<OptionsProto> ParseOptions(absl::string_view text);
+// Reads text format or JSON, as RuntimeOptions::Parse describes. What it ignores goes in
+// `warnings`.
+absl::StatusOr<OptionsProto> ParseOptions(absl::string_view text,
+                                          std::vector<std::string>* warnings = nullptr);
 
 }  // namespace sluice::internal

@@ -13,9 +13,17 @@
 
 namespace sluice::internal {
 
-// An empty message with OptionsProto's fields, and one more of its own type, named kWrapperField.
+// An empty message with OptionsProto's fields.
 std::unique_ptr<google::protobuf::Message> NewReflectedOptions();
+
+// An empty message for a file in one syntax, which may be TensorFlow's ConfigProto. It has
+// OptionsProto's fields, and a whole OptionsProto named kWrapperField. It also takes any value for
+// the rest of a ConfigProto's fields, which are unknown ones to an OptionsProto.
+std::unique_ptr<google::protobuf::Message> NewOptionsFile(bool is_json);
 inline constexpr absl::string_view kWrapperField = "gpu_options";
+
+// Whether a path, such as "experimental.use_tfrt", is one of that rest.
+bool IsOnlyTensorFlows(absl::string_view path);
 
 // A field that holds a value or a list, not a block of other settings.
 struct Setting {

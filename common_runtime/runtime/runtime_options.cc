@@ -2,9 +2,11 @@
 
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "common_runtime/runtime/annotated_options.h"
 #include "common_runtime/runtime/options.pb.h"
@@ -19,10 +21,13 @@ namespace sluice {
 absl::StatusOr<RuntimeOptions> RuntimeOptions::Parse(absl::string_view text,
                                                      absl::string_view origin) {
   const std::string shown = internal::ShowPath(origin);
-  const absl::StatusOr<OptionsProto> proto = internal::ParseOptions(text);
+  std::vector<std::string> warnings;
+  const absl::StatusOr<OptionsProto> proto = internal::ParseOptions(text, &warnings);
   if (!proto.ok()) return internal::WithContext(shown, proto.status());
   RuntimeOptions options;
   options.state_.Override(*proto, shown);
+  for (const std::string& warning : warnings)
+    options.state_.Warn(absl::StrCat(shown, ": ", warning));
   return options;
 }
 

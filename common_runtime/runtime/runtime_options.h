@@ -26,9 +26,9 @@ class RuntimeOptions {
   RuntimeOptions(OptionsProto proto)  // NOLINT(google-explicit-constructor)
       : state_(std::move(proto)) {}
 
-  // Reads protobuf text format or JSON, of at most 256 KiB. The fields may be inside a
-  // `gpu_options` block, as in a TensorFlow config. An unknown key or a bad value is
-  // InvalidArgument, naming the setting. `origin` names the text in errors and in ToString.
+  // Reads protobuf text format or JSON, of at most 256 KiB. It may be TensorFlow's
+  // ConfigProto, of which all but `gpu_options` only gets a warning. An unknown key or a bad value
+  // is InvalidArgument, naming the setting. `origin` names the text in errors and in ToString.
   static absl::StatusOr<RuntimeOptions> Parse(absl::string_view text,
                                               absl::string_view origin = "the options text");
   // Parses a file, which is in UTF-8 or, with a byte-order mark, UTF-16.

@@ -91,6 +91,29 @@ TEST(OptionsTest, TakesABlockPastedFromATensorFlowConfig) {
   EXPECT_EQ(mixed.allocator(), OptionsProto::BFC);
 }
 
+TEST(OptionsTest, TakesAWholeTensorFlowConfigAndWarnsOfTheRest) {
+  for (const absl::string_view text : {
+           R"(device_count { key: "CPU" value: 4 }
+              device_count { key: "GPU" value: 1 }
+              gpu_options { allow_growth: true experimental { use_unified_memory: true } }
+              allow_soft_placement: true  # log_device_placement: true
+              graph_options { optimizer_options { global_jit_level: ON_1 } placement_period: 2 }
+              experimental { session_metadata { name: "use_tfrt: {" } })",
+           R"({"deviceCount": {"CPU": 4, "GPU": 1},
+               "gpuOptions": {"allowGrowth": true, "experimental": {"useUnifiedMemory": true}},
+               "allow_soft_placement": true,
+               "graphOptions": {"optimizerOptions": {"globalJitLevel": "ON_1"}, "a": [{}, null]},
+               "experimental": {"sessionMetadata": {"name": "use_tfrt: {"}}})"}) {
+    ASSERT_OK_AND_ASSIGN(const RuntimeOptions options, RuntimeOptions::Parse(text, "config"));
+    EXPECT_EQ(
+        options.proto().SerializeAsString(),
+        Parsed("allow_growth: true experimental { use_unified_memory: true }").SerializeAsString());
+    EXPECT_THAT(options.warnings(), testing::ElementsAre(testing::EndsWith(
+                                        "ignores device_count, allow_soft_placement, "
+                                        "graph_options, experimental.session_metadata")));
+  }
+}
+
 TEST(OptionsTest, SpellingsOfABooleanAgree) {
   for (const auto& [words, expected] :
        {std::pair("true True 1", true), std::pair("false False 0", false)}) {
@@ -120,7 +143,13 @@ TEST(OptionsTest, AnErrorNamesTheSetting) {
       {"scratch { scalar_bytes: -1 }", "at scalar_bytes"},
       {"visible_device_list: 0,1", "at visible_device_list"},
       {"allow_growth: true gpu_options { allow_growth: true }", "allow_growth is set both"},
-      {"gpu_options { gpu_options { allow_growth: true } }", "inside another gpu_options"},
+      {"gpu_options { gpu_options { allow_growth: true } }", "no field named \"gpu_options\""},
+      {"gpu_options { allow_grwth: true } allow_soft_placement: true", "allow_grwth"},
+      {"gpu_options { allow_soft_placement: true }", "allow_soft_placement"},
+      {"gpu_option { allow_growth: true } log_device_placement: true",
+       "\"sluice.OptionsProto\" has no field named \"gpu_option\""},
+      {"experimental { use_tfrt: true use_unified_memry: true }", "use_unified_memry"},
+      {R"({"gpuOptions": {"allowGrwth": true}, "allowSoftPlacement": true})", "allowGrwth"},
       {R"({"allow_grwth": true})", "allow_grwth"},
       {R"({"allow_growth": 10})", "allow_growth"},
       {R"({"allow_growth": true, "allowGrowth": false})", "allowGrowth"},
@@ -141,8 +170,8 @@ TEST(OptionsTest, RefusesWhatIsNotAnOptionsFile) {
   auto repeat = [](absl::string_view text) {
     return absl::StrJoin(std::vector<absl::string_view>(15'000, text), "");
   };
-  EXPECT_ERROR(RuntimeOptions::Parse(repeat("gpu_options {")), kInvalidArgument, "deep");
-  EXPECT_ERROR(RuntimeOptions::Parse(repeat(R"({"gpu_options":)")), kInvalidArgument, "deep");
+  EXPECT_ERROR(RuntimeOptions::Parse("graph_options {" + repeat("a {")), kInvalidArgument, "deep");
+  EXPECT_ERROR(RuntimeOptions::Parse(repeat(R"({"graph_options":)")), kInvalidArgument, "deep");
   EXPECT_ERROR(RuntimeOptions::Parse("{\"debug\":" + repeat("[")), kInvalidArgument, "debug");
   EXPECT_OK(RuntimeOptions::Parse(std::string(256 << 10, ' ')));
   EXPECT_ERROR(RuntimeOptions::Parse(std::string((256 << 10) + 1, ' ')), kInvalidArgument,
