@@ -1,3 +1,4 @@
+load("//stream_executor/testing:defs.bzl", "backend_tests")
 load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA", "cuda_library", "gpu_test")
 load("//tools:cc_rules.bzl", "sluice_library", "sluice_test")
 load(":c_shared_library.bzl", "c_shared_library")
@@ -297,4 +298,51 @@ sluice_test(
         "//stream_executor/testing",
         "@abseil-cpp//absl/status",
     ],
+)
+
+# It needs no CUDA.
+sluice_library(
+    name = "dlpack",
+    srcs = ["dlpack.cc"],
+    hdrs = ["dlpack.h"],
+    implementation_deps = [
+        ":dlpack_abi",
+        "//stream_executor/library/memory",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//stream_executor",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+sluice_library(
+    name = "dlpack_abi",
+    hdrs = ["dlpack_abi.h"],
+)
+
+sluice_library(
+    name = "dlpack_cases",
+    testonly = True,
+    srcs = ["dlpack_test.cc"],
+    deps = [
+        ":dlpack",
+        "//common_runtime/allocator:paged_allocator",
+        "//common_runtime/interop:dlpack_abi",
+        "//stream_executor",
+        "//stream_executor/conformance:device_fixture",
+        "//stream_executor/testing",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/types:span",
+        "@googletest//:gtest",
+    ],
+    alwayslink = True,
+)
+
+backend_tests(
+    name = "dlpack_tests",
+    cases = ":dlpack_cases",
 )

@@ -3,18 +3,24 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <utility>
 
+#include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/device/device_link.h"
+#include "stream_executor/core/executor_core.h"
 #include "stream_executor/core/graph/capture.h"
 #include "stream_executor/core/memory/slot_table.h"
 #include "stream_executor/core/stream_core.h"
 #include "stream_executor/device_memory.h"
+#include "stream_executor/memory_kind.h"
 #include "stream_executor/source_location.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
+#include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
 
@@ -36,6 +42,19 @@ std::optional<absl::string_view> OtherDeviceOf(const DeviceMemory<std::byte>& vi
   const DeviceLink& device = slot->issuer().table().device();
   if (&device == &CoreOf(stream).device()) return std::nullopt;
   return device.label();
+}
+
+Buffer<std::byte> TrackForeignMemory(Stream& stream, absl::Span<std::byte> memory, MemoryKind kind,
+                                     absl::AnyInvocable<void() &&> release) {
+  ExecutorCore& parts = CoreOf(stream.executor());
+  auto release_later = [&parts, release = std::move(release)](
+                           void* /*address*/, const StreamPoints& last_uses) mutable {
+    parts.reclaimer.RunAfter(last_uses, /*bytes=*/0, std::move(release));
+  };
+  return parts.slots.NewBuffer({.description = {memory.data(), memory.size(), kind},
+                                .release = std::move(release_later),
+                                .is_observed = false},
+                               &CoreOf(stream).timeline());
 }
 
 }  // namespace sluice::internal

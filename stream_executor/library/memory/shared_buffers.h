@@ -1,14 +1,18 @@
 // For code that keeps a Buffer and hands its memory to one operator after another, as the Runtime
-// does with a LaunchContext's scratch.
+// does with a LaunchContext's scratch, or that shares memory with another library.
 #pragma once
 
 #include <cstddef>
 #include <memory>
 #include <optional>
 
+#include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "stream_executor/buffer.h"
 #include "stream_executor/device_memory.h"
+#include "stream_executor/memory_kind.h"
 #include "stream_executor/source_location.h"
 #include "stream_executor/stream.h"
 
@@ -25,5 +29,11 @@ absl::StatusOr<std::shared_ptr<void>*> StateInCapture(Stream& stream, const void
 // The label of the device that has the view's memory, unless that is the stream's own device or the
 // memory was adopted. `view` is not stale.
 std::optional<absl::string_view> OtherDeviceOf(const DeviceMemory<std::byte>& view, Stream& stream);
+
+// A Buffer over memory that another library has allocated, of which `stream` counts as a user.
+// `release` runs within some later call on the device, once the Buffer is gone and its uses have
+// passed.
+Buffer<std::byte> TrackForeignMemory(Stream& stream, absl::Span<std::byte> memory, MemoryKind kind,
+                                     absl::AnyInvocable<void() &&> release);
 
 }  // namespace sluice::internal
