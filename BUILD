@@ -2,7 +2,9 @@ load("//tools:layering.bzl", "layering_test")
 
 exports_files([
     "LICENSE",
+    "MODULE.bazel",
     "README.md",
+    "python/pyproject.toml",
 ])
 
 # Targets that Sluice's own packages share. They are not for users, and may change.

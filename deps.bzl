@@ -1,6 +1,6 @@
 """What a WORKSPACE that depends on Sluice loads. See docs/depending.md."""
 
-load("//third_party/cuda:toolkit.bzl", "cuda_toolkit")
+load("//third_party/cuda:installation.bzl", "cuda_installation")
 load("//third_party/prefix:missing.bzl", "define_missing_repositories")
 
 # buildifier: disable=unnamed-macro
@@ -12,4 +12,4 @@ def sluice_deps():
     """
     define_missing_repositories()
     if not native.existing_rule("sluice_cuda"):
-        cuda_toolkit(name = "sluice_cuda")
+        cuda_installation(name = "sluice_cuda")

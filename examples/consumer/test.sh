@@ -6,9 +6,10 @@
 #   archive   Sluice is an archive from tools/release
 #   git       Sluice is a commit at a file:// URL
 #   monorepo  Sluice has another name, and must use the workspace's own Abseil, protobuf and RE2
+#   hermetic  CUDA is a repository of the workspace's, and no toolkit is installed
 set -euo pipefail
 
-usage() { sed -n '2,8s/^# //p' "$0"; }
+usage() { sed -n '2,9s/^# //p' "$0"; }
 
 die() {
   echo "test.sh: $1" >&2
@@ -16,7 +17,7 @@ die() {
 }
 
 modes=()
-while [[ ${1:-} =~ ^(vendored|archive|git|monorepo)$ ]]; do modes+=("$1") && shift; done
+while [[ ${1:-} =~ ^(vendored|archive|git|monorepo|hermetic)$ ]]; do modes+=("$1") && shift; done
 case ${#modes[@]}:${1:-} in
   *:-h | *:--help) usage && exit ;;
   0:* | *:[!-]*) usage >&2 && exit 2 ;;
@@ -99,6 +100,29 @@ load("@bazel_tools//tools/build_defs/repo:git.bzl", "git_repository")
 git_repository(name = "sluice", remote = "file://$snapshot", commit = "$(git -C "$snapshot" rev-parse HEAD)")
 EOF
   check_program
+}
+
+# Another toolkit changes every command line that has its headers, so this mode builds only a kernel
+# and the code that includes them.
+test_hermetic() {
+  vendor
+  cat >>WORKSPACE <<EOF
+new_local_repository(
+    name = "conda_cuda",
+    build_file = "//hermetic:toolkit.BUILD",
+    path = "$("$checkout/tools/environments/install" oldest)",
+)
+EOF
+  local -x CUDA_HOME=$scratch
+  local choice=(--@sluice//third_party/cuda:toolkit=@conda_cuda//:toolkit --@sluice//third_party/cuda:archs=75)
+  bazel build "${choice[@]}" //:kernels_fatbin @sluice//stream_executor/cuda/backend \
+    @sluice//stream_executor/cuda/blas:kernels_fatbin
+  [[ -s bazel-bin/kernels_fatbin_image.fatbin ]] || die "the kernel was not compiled for the GPU"
+  bazel aquery "${choice[@]}" 'mnemonic(Nvcc, //:kernels_fatbin_image)' >"$scratch/action"
+  grep -q 'PATH=[^ ]*conda_cuda/nvvm/bin' "$scratch/action" || die "another nvcc compiled the kernel"
+  bazel cquery "${choice[@]}" 'deps(//:layer)' >"$scratch/dependencies"
+  grep -q '^@sluice//stream_executor/cuda/backend' "$scratch/dependencies" || die "CUDA is off"
+  ! grep '^@sluice_cuda' "$scratch/dependencies" || die "these are the machine's"
 }
 
 # Expects that building a target fails with a message.

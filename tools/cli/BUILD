@@ -78,6 +78,8 @@ sluice_test(
         "report_command_test.cc",
     ],
     data = [
+        "//:MODULE.bazel",
+        "//:python/pyproject.toml",
         "//common_runtime/trace:format_samples",
         "//common_runtime/trace:traces",
     ],

@@ -10,6 +10,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "stream_executor/base/quote.h"
+#include "stream_executor/version.h"
 #include "tools/cli/command.h"
 #include "tools/cli/command_line.h"
 #include "tools/cli/progress.h"
@@ -22,7 +23,8 @@ void PrintUsage(std::ostream& out) {
   for (const Command& command : Commands()) {
     out << absl::StreamFormat("  %-8s %s\n", command.name, command.summary);
   }
-  out << "\nEach takes --json. 'sluice COMMAND --help' describes a command.\n";
+  out << "\nEach takes --json. 'sluice COMMAND --help' describes a command, and\n'sluice "
+         "--version' prints the version.\n";
 }
 
 Outcome Invoke(const Command& command, absl::Span<const std::string> arguments,
@@ -48,6 +50,10 @@ int Dispatch(absl::Span<const std::string> arguments, const Environment& environ
   const std::string& name = arguments.front();
   if (name == "--help" || name == "-h" || name == "help") {
     PrintUsage(environment.out);
+    return kExitSuccess;
+  }
+  if (name == "--version") {
+    environment.out << "sluice " << kVersion << "\n";
     return kExitSuccess;
   }
   for (const Command& command : Commands()) {

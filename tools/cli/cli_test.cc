@@ -17,6 +17,7 @@
 #include "gtest/gtest.h"
 #include "stream_executor/testing/scratch_file.h"
 #include "stream_executor/testing/status_matchers.h"
+#include "stream_executor/version.h"
 #include "tools/cli/in_process.h"
 #include "tools/cli/testbed.h"
 
@@ -226,6 +227,15 @@ TEST(Cli, BadInputExitsWithTwo) {
     EXPECT_EQ(run.out, "");
     EXPECT_THAT(run.err, HasSubstr(message));
   }
+}
+
+TEST(Cli, HasTheVersionOfTheHeaderTheModuleAndTheWheel) {
+  const std::string version =
+      absl::StrCat(SLUICE_VERSION_MAJOR, ".", SLUICE_VERSION_MINOR, ".", SLUICE_VERSION_PATCH);
+  EXPECT_EQ(Sluice({"--version"}).out, "sluice " + version + "\n");
+  EXPECT_THAT(test::ReadFile("MODULE.bazel"),
+              HasSubstr("\"sluice\",\n    version = \"" + version + '"'));
+  EXPECT_THAT(test::ReadFile("python/pyproject.toml"), HasSubstr("\nversion = \"" + version + '"'));
 }
 
 TEST(Cli, HelpSucceeds) {

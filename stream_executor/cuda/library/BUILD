@@ -6,7 +6,10 @@ sluice_library(
     name = "library",
     srcs = ["toolkit.cc"],
     hdrs = ["toolkit.h"],
-    local_defines = ["SLUICE_CUDA_LIBRARY_DIR='\"{}\"'".format(LIBRARY_DIR)],
+    local_defines = select({
+        "//third_party/cuda:has_installation": ["SLUICE_CUDA_LIBRARY_DIR='\"{}\"'".format(LIBRARY_DIR)],
+        "//conditions:default": ["SLUICE_CUDA_LIBRARY_DIR='\"\"'"],
+    }),
     target_compatible_with = REQUIRES_CUDA,
     visibility = ["//visibility:public"],
     deps = [
