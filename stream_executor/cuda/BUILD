@@ -2,7 +2,7 @@
 # folders below build on these.
 
 load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
-load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA", "cuda_fatbin", "gpu_test")
+load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA", "cuda_fatbin")
 load("//third_party/cuda:nvcc.bzl", "nvcc_compile")
 load("//tools:cc_rules.bzl", "sluice_library", "sluice_test")
 load("//tools:embed.bzl", "cc_embed")
@@ -80,19 +80,21 @@ cuda_fatbin(
     deps = [":native_floats"],
 )
 
-gpu_test(
-    name = "native_floats_gpu_test",
+# It is part of backend:cuda_gpu_test.
+sluice_library(
+    name = "native_floats_gpu_cases",
+    testonly = True,
     srcs = ["native_floats_gpu_test.cc"],
+    target_compatible_with = REQUIRES_CUDA,
     deps = [
         ":native_floats_test_fatbin",
         "//stream_executor",
         "//stream_executor/conformance:device_fixture",
-        "//stream_executor/conformance:on_gpu",
         "//stream_executor/testing",
         "//third_party/cuda:headers",
         "@googletest//:gtest",
-        "@googletest//:gtest_main",
     ],
+    alwayslink = True,
 )
 
 sluice_library(

@@ -82,6 +82,7 @@ gpu_test(
         "//stream_executor/cuda:activation",
         "//stream_executor/cuda:call",
         "//stream_executor/cuda:driver",
+        "//stream_executor/cuda:native_floats_gpu_cases",
         "//stream_executor/cuda:test_cubin",
         "//stream_executor/cuda:test_fatbin",
         "//stream_executor/cuda:test_ptx",
