@@ -70,12 +70,10 @@ sluice_test(
     srcs = [
         "digits_test.cc",
         "npu_demo_test.cc",
-        "server_test.cc",
     ],
     data = [
         ":digits",
         "//examples/pluggable_device:npu_demo",
-        "//examples/server",
     ],
     deps = [
         ":run_command",
@@ -103,10 +101,6 @@ cc_test(
         ":digits_without_wait",
         "//examples/pluggable_device:npu_demo",
         "//examples/pluggable_device:npu_demo.cc",
-        "//examples/server",
-        "//examples/server:model.cc",
-        "//examples/server:server.cc",
-        "//examples/server:server_without_wait",
     ],
     tags = [
         "noasan",

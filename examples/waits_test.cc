@@ -1,4 +1,5 @@
-// Takes each wait out of the examples in turn, and runs them under the race checker.
+// Takes each wait out of the examples in turn, and runs them under the race checker. The
+// server needs a model, so its own tests do the same for it.
 
 #include <string>
 
@@ -18,8 +19,7 @@ examples::Outcome RunChecked(const std::string& command) {
 }
 
 TEST(Waits, TheExamplesHaveNoFindings) {
-  for (const char* command : {"examples/digits", "examples/server/server --requests=100",
-                              "examples/pluggable_device/npu_demo"}) {
+  for (const char* command : {"examples/digits", "examples/pluggable_device/npu_demo"}) {
     const examples::Outcome run = RunChecked(command);
     EXPECT_EQ(run.exit_code, 0);
     EXPECT_THAT(run.output, Not(HasSubstr("race checker")));
@@ -27,27 +27,15 @@ TEST(Waits, TheExamplesHaveNoFindings) {
 }
 
 TEST(Waits, TheCasesBelowCoverThemAll) {
-  EXPECT_EQ(examples::RunCommand(
-                "grep -cE '(WaitFor|Synchronize)[(]' examples/digits.cc examples/server/model.cc "
-                "examples/server/server.cc examples/pluggable_device/npu_demo.cc")
+  EXPECT_EQ(examples::RunCommand("grep -cE '(WaitFor|Synchronize)[(]' examples/digits.cc "
+                                 "examples/pluggable_device/npu_demo.cc")
                 .output,
-            "examples/digits.cc:1\nexamples/server/model.cc:2\nexamples/server/"
-            "server.cc:0\nexamples/pluggable_device/npu_demo.cc:0\n");
+            "examples/digits.cc:1\nexamples/pluggable_device/npu_demo.cc:0\n");
 }
 
 TEST(Waits, DigitsWaitsForEachUpload) {
   EXPECT_THAT(RunChecked("SKIPPED_WAIT=1 examples/digits_without_wait").output,
               ContainsRegex("add a wait .*: make 'compute' \\(stream [0-9]+\\) WaitFor 'copy'"));
-}
-
-TEST(Waits, TheServerWaitsForItsWeights) {
-  EXPECT_THAT(RunChecked("SKIPPED_WAIT=1 examples/server/server_without_wait --requests=2").output,
-              ContainsRegex("add a wait after .*: call Synchronize on 'loader'"));
-}
-
-TEST(Waits, TheServerWaitsForEachAnswer) {
-  EXPECT_THAT(RunChecked("SKIPPED_WAIT=2 examples/server/server_without_wait --requests=2").output,
-              ContainsRegex("add a wait .*: call Synchronize on 'requests'"));
 }
 
 }  // namespace

@@ -27,6 +27,10 @@ jobs:
         with:
           path: ~/.cache/sluice/torch-*
           key: torch-${{ hashFiles('tools/torch_releases.py') }}
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/sluice/models
+          key: models-${{ hashFiles('examples/server/test/reference.json') }}
       - run: .ci/run
 
   gpu:

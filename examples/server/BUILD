@@ -1,34 +1,24 @@
 load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("//examples:without_wait.bzl", "without_wait")
+load("//third_party/cuda:defs.bzl", "cuda_fatbin")
 
-MODEL_DEPS = [
-    "//stream_executor",
-    "@abseil-cpp//absl/numeric:bits",
-    "@abseil-cpp//absl/status",
-    "@abseil-cpp//absl/status:statusor",
-    "@abseil-cpp//absl/types:span",
-]
+package(default_visibility = [":__subpackages__"])
 
 cc_binary(
     name = "server",
-    tags = ["example"],
-    visibility = ["//examples:__pkg__"],
-    deps = [
-        ":main",
-        ":model",
-    ],
+    deps = [":main"],
 )
 
-# It is a library so that the test below can link it with another model.
+# It is a library so that a test can link it with another model.cc.
 cc_library(
     name = "main",
-    srcs = [
-        "model.h",
-        "server.cc",
-    ],
+    srcs = ["server.cc"],
     deps = [
-        "//common_runtime/allocator:budget_allocator",
+        ":json",
+        ":model",
+        ":scheduler",
+        ":tokenizer",
         "//common_runtime/runtime",
         "//stream_executor",
         "@abseil-cpp//absl/flags:flag",
@@ -38,29 +28,143 @@ cc_library(
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:str_format",
-        "@abseil-cpp//absl/synchronization",
+        "@abseil-cpp//absl/strings:string_view",
         "@abseil-cpp//absl/types:span",
     ],
     alwayslink = True,
 )
 
 cc_library(
+    name = "scheduler",
+    srcs = ["scheduler.cc"],
+    hdrs = ["scheduler.h"],
+    deps = [
+        ":config",
+        ":kernels",
+        ":model",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings:str_format",
+    ],
+)
+
+MODEL_DEPS = [
+    "//common_runtime/allocator:memory_pool",
+    "//common_runtime/runtime",
+    "//common_runtime/sharing",
+    "//stream_executor",
+    ":config",
+    ":kernels",
+    ":kernels_fatbin",
+    ":weights",
+    "@abseil-cpp//absl/numeric:bits",
+    "@abseil-cpp//absl/status",
+    "@abseil-cpp//absl/status:statusor",
+    "@abseil-cpp//absl/strings",
+    "@abseil-cpp//absl/types:span",
+]
+
+cc_library(
     name = "model",
     srcs = ["model.cc"],
     hdrs = ["model.h"],
     deps = MODEL_DEPS,
-    alwayslink = True,
 )
 
-# The rest is for //examples:waits_test.
-exports_files(
-    [
-        "model.cc",
-        "server.cc",
+cc_library(
+    name = "kernels",
+    hdrs = [
+        "host_kernels.h",
+        "kernels.h",
     ],
-    visibility = ["//examples:__pkg__"],
+    deps = ["//stream_executor"],
 )
 
+cuda_fatbin(
+    name = "kernels_fatbin",
+    srcs = ["kernels.cu"],
+    function = "server::KernelsFatbin",
+    deps = [
+        ":kernels",
+        "//stream_executor",
+    ],
+)
+
+cc_library(
+    name = "weights",
+    srcs = ["weights.cc"],
+    hdrs = ["weights.h"],
+    deps = [
+        ":config",
+        ":json",
+        ":kernels",
+        ":safetensors",
+        "//common_runtime/allocator:memory_pool",
+        "//common_runtime/sharing",
+        "//stream_executor",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+cc_library(
+    name = "config",
+    srcs = ["config.cc"],
+    hdrs = ["config.h"],
+    deps = [
+        ":json",
+        ":kernels",
+        "//stream_executor",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+cc_library(
+    name = "safetensors",
+    srcs = ["safetensors.cc"],
+    hdrs = ["safetensors.h"],
+    deps = [
+        ":json",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+cc_library(
+    name = "tokenizer",
+    srcs = ["tokenizer.cc"],
+    hdrs = ["tokenizer.h"],
+    deps = [
+        ":json",
+        "//stream_executor",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@abseil-cpp//absl/types:span",
+        "@re2",
+    ],
+)
+
+cc_library(
+    name = "json",
+    hdrs = ["json.h"],
+    deps = [
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+        "@nlohmann_json//:json",
+    ],
+)
+
+# The rest is for the test that the race checker notices a missing wait.
 without_wait(
     name = "model_without_wait_source",
     src = "model.cc",
@@ -69,10 +173,9 @@ without_wait(
 cc_binary(
     name = "server_without_wait",
     testonly = True,
-    srcs = [
-        "model.h",
-        "model_without_wait.cc",
+    srcs = ["model_without_wait.cc"],
+    deps = MODEL_DEPS + [
+        ":main",
+        ":model",
     ],
-    visibility = ["//examples:__pkg__"],
-    deps = MODEL_DEPS + [":main"],
 )

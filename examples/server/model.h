@@ -1,71 +1,61 @@
+// GPT-2 on a device: its weights, its cache of keys and values, and the step that uses them.
+
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
-#include <mutex>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "stream_executor/allocator.h"
-#include "stream_executor/blas.h"
-#include "stream_executor/buffer.h"
-#include "stream_executor/device_memory.h"
-#include "stream_executor/graph.h"
-#include "stream_executor/stream.h"
+#include "common_runtime/runtime/device.h"
+#include "examples/server/config.h"
+#include "examples/server/kernels.h"
+#include "stream_executor/data_type.h"
 
 namespace server {
 
-// Of a request's rows, and of its answer's.
-inline constexpr int64_t kFeatures = 64;
-// For 1, 2, 4 ... rows.
-inline constexpr int kBuckets = 6;
-inline constexpr int64_t kMostRows = 1 << (kBuckets - 1);
-
-enum class Mode : uint8_t { kEager, kGraph };
-
-struct ModelShape {
-  int layers;
-  int64_t width;
+struct ModelOptions {
+  // It has config.json and model.safetensors.
+  std::string folder;
+  // f32 or bf16, whatever the file has.
+  sluice::DataType type = sluice::DataType::kF32;
+  // From another process's Share, whose weights this one then uses.
+  std::string ticket;
 };
 
-// A perceptron with random weights. All of its device memory comes from one allocator, and goes
-// back when it is destroyed. Thread-safe.
+// It is for one thread at a time, and must not outlive its device.
 class Model {
  public:
-  static absl::StatusOr<std::unique_ptr<Model>> Load(ModelShape shape, Mode mode,
-                                                     std::shared_ptr<sluice::Allocator> memory,
-                                                     sluice::Allocator& pinned,
-                                                     sluice::Stream& stream);
+  // A step is padded to its bucket's size with default Rows, which write the cache's first entry.
+  static constexpr int32_t kReservedEntries = 1;
 
-  // `input` has from 1 to kMostRows rows. Blocks until the answer is there.
-  absl::StatusOr<std::vector<float>> Infer(sluice::Stream& stream, absl::Span<const float> input);
+  static absl::StatusOr<std::unique_ptr<Model>> Load(sluice::Device& device,
+                                                     const ModelOptions& options);
+  virtual ~Model() = default;
 
- private:
-  struct Layer {
-    int64_t inputs = 0;
-    int64_t outputs = 0;
-    sluice::Buffer<float> weights;
-    sluice::Buffer<float> bias;
-  };
+  virtual const Config& config() const = 0;
 
-  // A graph's addresses and shapes are fixed, so requests take turns with its pinned rows.
-  struct Bucket {
-    std::mutex mutex;
-    sluice::Buffer<float> rows;
-    std::unique_ptr<sluice::Graph> graph;
-  };
+  // Grows the cache in place to at least this many entries, each of which is for one token.
+  virtual absl::Status ReserveCache(int64_t entries) = 0;
 
-  absl::Status MakeWeights(ModelShape shape, sluice::Stream& stream);
-  // Replaces pinned rows with their answers. The same code runs eagerly and is captured.
-  absl::Status Forward(sluice::Stream& stream, sluice::DeviceMemory<float> rows);
+  // Runs from 1 to kMaxRows rows, whose entries are reserved, and returns a token for each draw.
+  // There are at most kMaxSequences draws, and no more than rows.
+  virtual absl::StatusOr<std::vector<int32_t>> Step(absl::Span<const Row> rows,
+                                                    absl::Span<const Draw> draws) = 0;
 
-  std::shared_ptr<sluice::Allocator> memory_;
-  std::unique_ptr<sluice::Blas> blas_;
-  std::vector<Layer> layers_;
-  std::array<Bucket, kBuckets> buckets_;
+  // Gives the device's memory back, and empties the cache. The graphs serve again after Wake.
+  // FailedPrecondition, with nothing changed, while two processes share the weights.
+  virtual absl::Status Sleep() = 0;
+  virtual absl::Status Wake() = 0;
+
+  // Returns a ticket for the weights, which is good while this model lives and is awake.
+  virtual absl::StatusOr<std::string> Share() = 0;
+
+  // What the weights, the cache and the graphs hold of the device.
+  virtual uint64_t held_bytes() const = 0;
 };
 
 }  // namespace server

@@ -1,17 +1,18 @@
-// An inference server's loop: two models under their own budgets, and request threads with batches
-// of any size. Half-way, one model is unloaded. It runs eagerly and then with graphs, and compares.
+// A GPT-2 server, on a GPU or on the CPU. It continues the prompts on its command line or, if there
+// are none, each line of its input. docs/server.md is the guide.
 
-#include <algorithm>
-#include <chrono>
-#include <cmath>
+#include <poll.h>
+#include <unistd.h>
+
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
+#include <future>
 #include <iostream>
 #include <memory>
-#include <mutex>
-#include <random>
+#include <optional>
 #include <string>
-#include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/flags/flag.h"
@@ -21,220 +22,192 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/synchronization/mutex.h"
-#include "absl/synchronization/notification.h"
-#include "common_runtime/allocator/budget_allocator.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "common_runtime/runtime/runtime.h"
+#include "examples/server/json.h"
 #include "examples/server/model.h"
-#include "stream_executor/allocator.h"
+#include "examples/server/scheduler.h"
+#include "examples/server/tokenizer.h"
+#include "stream_executor/data_type.h"
 #include "stream_executor/status_macros.h"
 
+ABSL_FLAG(std::string, model, "",
+          "A folder with config.json, model.safetensors and tokenizer.json.");
 ABSL_FLAG(std::string, platform, "", "cuda or host. The default is CUDA if there is a GPU.");
-ABSL_FLAG(int, requests, 2000, "How many requests to serve in each mode, from 2 to 100,000.");
+ABSL_FLAG(bool, bf16, false, "Whether to compute in bf16, and not in f32.");
+ABSL_FLAG(uint32_t, max_tokens, 32, "The most tokens in an answer.");
+ABSL_FLAG(float, temperature, 0, "From 0, which always takes the likeliest token, to 100.");
+ABSL_FLAG(uint32_t, seed, 0, "For sampling, at a temperature above 0.");
+ABSL_FLAG(uint32_t, cache_tokens, 65536,
+          "The most that the cache may grow to. More requests wait.");
+ABSL_FLAG(std::string, ticket, "", "Another server's answer to /share, to use its weights.");
+ABSL_FLAG(bool, json, false, "Whether requests and answers are JSON objects, one on each line.");
 
 namespace server {
 namespace {
 
-constexpr int kThreads = 4;
-constexpr uint64_t kBudgetBytes = 64 << 20;
-// The second is the one that is unloaded.
-constexpr ModelShape kShapes[] = {{12, 128}, {12, 512}};
-
-struct Request {
-  int model = 0;
-  std::vector<float> input;
-};
-
-struct Report {
-  std::vector<std::vector<float>> answers;
-  std::vector<double> microseconds;
-  uint64_t peak_bytes[2] = {};
-  // The device's pool before the unloading and after it, and what is left in that model's budget.
-  uint64_t pool_bytes[2] = {};
-  uint64_t left_bytes = 0;
-};
-
-std::vector<Request> MakeRequests(int count) {
-  std::mt19937 random(1);
-  std::normal_distribution<float> normal;
-  std::vector<Request> requests(count);
-  for (int i = 0; i < count; ++i) {
-    requests[i].model = i < count / 2 ? static_cast<int>(random() % 2) : 0;
-    requests[i].input.resize((1 + random() % kMostRows) * kFeatures);
-    for (float& value : requests[i].input) value = normal(random);
-  }
-  return requests;
-}
-
-class Server {
+// Reads the standard input, without blocking a server that has work to do.
+class LineReader {
  public:
-  Server(sluice::Device& device, const std::vector<Request>& requests)
-      : device_(device), requests_(requests) {
-    report_.answers.resize(requests.size());
-    report_.microseconds.resize(requests.size());
-  }
+  bool is_at_end() const { return is_at_end_; }
 
-  absl::StatusOr<Report> Run(Mode mode) {
-    SLUICE_RETURN_IF_ERROR(Load(mode));
-    std::vector<std::unique_ptr<sluice::Stream>> streams(kThreads);
-    for (auto& stream : streams) {
-      SLUICE_ASSIGN_OR_RETURN(stream, device_.CreateStream({.name = "requests"}));
-      SLUICE_RETURN_IF_ERROR(WarmUp(*stream));
-    }
-    std::vector<absl::Status> statuses(kThreads);
-    std::vector<std::thread> threads;
-    threads.reserve(kThreads);
-    for (int i = 0; i < kThreads; ++i) {
-      threads.emplace_back([&, i] {
-        statuses[i] = Serve(*streams[i]);
-        if (!statuses[i].ok()) Unload();
-      });
-    }
-    // The other model is still serving.
-    unloaded_.WaitForNotification();
-    report_.left_bytes = budgets_[1]->stats().bytes_in_use;
-    absl::Status status = Trim();
-
-    for (std::thread& thread : threads) thread.join();
-    for (const absl::Status& served : statuses) status.Update(served);
-    SLUICE_RETURN_IF_ERROR(status);
-    for (int i = 0; i < 2; ++i) report_.peak_bytes[i] = budgets_[i]->stats().peak_bytes_in_use;
-    return report_;
+  // Returns the whole lines that have come. It blocks only if it `may_wait`.
+  absl::StatusOr<std::vector<std::string>> Read(bool may_wait) {
+    pollfd input{STDIN_FILENO, POLLIN, 0};
+    if (is_at_end_ || poll(&input, 1, may_wait ? -1 : 0) <= 0) return std::vector<std::string>();
+    char bytes[1 << 16];
+    const ssize_t count = read(STDIN_FILENO, bytes, sizeof(bytes));
+    if (count < 0) return absl::ErrnoToStatus(errno, "cannot read the input");
+    is_at_end_ = count == 0;
+    std::vector<std::string> lines = absl::StrSplit(absl::string_view(bytes, count), '\n');
+    lines.front() = std::move(partial_) + lines.front();
+    partial_ = std::move(lines.back());
+    lines.pop_back();
+    if (is_at_end_ && !partial_.empty()) lines.push_back(partial_);
+    return lines;
   }
 
  private:
-  absl::Status Load(Mode mode) {
-    SLUICE_ASSIGN_OR_RETURN(pool_, device_.GetAllocator());
-    SLUICE_ASSIGN_OR_RETURN(const auto pinned, device_.GetPinnedAllocator());
-    SLUICE_ASSIGN_OR_RETURN(const auto stream, device_.CreateStream({.name = "loader"}));
-    for (int i = 0; i < 2; ++i) {
-      SLUICE_ASSIGN_OR_RETURN(budgets_[i], sluice::CreateBudgetAllocator(
-                                               pool_, {absl::StrCat("model ", i), kBudgetBytes}));
-      SLUICE_ASSIGN_OR_RETURN(auto model,
-                              Model::Load(kShapes[i], mode, budgets_[i], *pinned, *stream));
-      models_[i] = {model.release(), [this, i](Model* unloaded) {
-                      // Between requests, so that Trim finds its memory finished with.
-                      const absl::WriterMutexLock pause(serving_);
-                      delete unloaded;
-                      if (i == 1) unloaded_.Notify();
-                    }};
-    }
-    return absl::OkStatus();
-  }
-
-  // The last request that is using the model destroys it.
-  void Unload() {
-    std::shared_ptr<Model> model;
-    const std::lock_guard<std::mutex> lock(mutex_);
-    model.swap(models_[1]);
-    if (model != nullptr) report_.pool_bytes[0] = pool_->stats().pool_bytes;
-  }
-
-  // Between requests: one that borrowed the freed pages meanwhile would keep them in the pool.
-  absl::Status Trim() {
-    const absl::WriterMutexLock pause(serving_);
-    SLUICE_RETURN_IF_ERROR(pool_->Trim());
-    report_.pool_bytes[1] = pool_->stats().pool_bytes;
-    return absl::OkStatus();
-  }
-
-  // So that neither mode's latency includes loading kernels and planning.
-  absl::Status WarmUp(sluice::Stream& stream) {
-    for (const std::shared_ptr<Model>& model : models_) {
-      for (int64_t rows = 1; rows <= kMostRows; ++rows) {
-        SLUICE_RETURN_IF_ERROR(model->Infer(stream, std::vector<float>(rows * kFeatures)).status());
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Serve(sluice::Stream& stream) {
-    while (true) {
-      std::unique_lock<std::mutex> lock(mutex_);
-      const size_t i = next_++;
-      if (i >= requests_.size()) return absl::OkStatus();
-      const std::shared_ptr<Model> model = models_[requests_[i].model];
-      lock.unlock();
-      if (model == nullptr) return absl::OkStatus();  // Another thread has failed.
-      if (i == requests_.size() / 2) Unload();
-
-      const absl::ReaderMutexLock in_flight(serving_);
-      const auto start = std::chrono::steady_clock::now();
-      SLUICE_ASSIGN_OR_RETURN(report_.answers[i], model->Infer(stream, requests_[i].input));
-      report_.microseconds[i] =
-          std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
-              .count();
-    }
-  }
-
-  sluice::Device& device_;
-  const std::vector<Request>& requests_;
-  Report report_;
-  absl::Notification unloaded_;
-  std::shared_ptr<sluice::Allocator> pool_;
-  std::shared_ptr<sluice::Allocator> budgets_[2];
-  // Shared by the requests in flight.
-  absl::Mutex serving_;
-  // Guards the two below.
-  std::mutex mutex_;
-  std::shared_ptr<Model> models_[2];
-  size_t next_ = 0;
+  std::string partial_;
+  bool is_at_end_ = false;
 };
 
-absl::StatusOr<Report> RunMode(const sluice::RuntimeOptions& options,
-                               const std::vector<Request>& requests, Mode mode) {
-  SLUICE_ASSIGN_OR_RETURN(const auto runtime, sluice::Runtime::Create(options));
-  sluice::Device& device = runtime->default_device();
-  if (mode == Mode::kEager) {
-    absl::PrintF("platform: %s (%s)\n", runtime->platform().name(), device.description().name);
-    absl::PrintF("%-6s %9s %9s %17s %17s %24s\n", "mode", "median us", "p99 us", "model 0 peak MiB",
-                 "model 1 peak MiB", "pool MiB, at unloading");
+// Each line gets one reply, whose id is the line's number. A bad one does not stop the others.
+class Server {
+ public:
+  Server(Model& model, const Tokenizer& tokenizer)
+      : model_(model),
+        tokenizer_(tokenizer),
+        scheduler_(model, absl::GetFlag(FLAGS_cache_tokens)) {}
+
+  absl::Status Serve(absl::Span<char* const> arguments) {
+    for (const char* line : arguments) Accept(line);
+    for (LineReader input; arguments.empty() && !input.is_at_end(); Step()) {
+      SLUICE_ASSIGN_OR_RETURN(const auto lines, input.Read(/*may_wait=*/scheduler_.is_idle()));
+      for (const std::string& line : lines) Accept(line);
+    }
+    Drain();
+    if (failures_ == 0) return absl::OkStatus();
+    return absl::UnknownError(absl::StrCat(failures_, " of ", next_id_ - 1, " requests failed"));
   }
-  SLUICE_ASSIGN_OR_RETURN(Report report, Server(device, requests).Run(mode));
-  std::vector<double>& times = report.microseconds;
-  std::sort(times.begin(), times.end());
-  auto mib = [](uint64_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
-  absl::PrintF("%-6s %9.0f %9.0f %17.1f %17.1f %16.0f -> %4.0f\n",
-               mode == Mode::kEager ? "eager" : "graph", times[times.size() / 2],
-               times[times.size() * 99 / 100], mib(report.peak_bytes[0]), mib(report.peak_bytes[1]),
-               mib(report.pool_bytes[0]), mib(report.pool_bytes[1]));
-  if (report.left_bytes != 0) return absl::InternalError("the unloaded model kept memory");
-  return report;
-}
 
-absl::Status Run(const std::string& platform, int count) {
-  sluice::RuntimeOptions options;
-  if (!platform.empty()) options.proto().set_platform(platform);
-  SLUICE_RETURN_IF_ERROR(options.ApplyEnvironment());
-  const std::vector<Request> requests = MakeRequests(count);
-  SLUICE_ASSIGN_OR_RETURN(const Report eager, RunMode(options, requests, Mode::kEager));
-  SLUICE_ASSIGN_OR_RETURN(const Report graph, RunMode(options, requests, Mode::kGraph));
+ private:
+  void Accept(absl::string_view line) {
+    const int64_t id = next_id_++;
+    const bool is_command = line == "/sleep" || line == "/wake" || line == "/share";
+    const absl::Status status = is_command ? Obey(id, line) : Submit(id, line);
+    if (!status.ok()) Fail(id, status);
+  }
 
-  // A padded batch may take another kernel, which rounds differently.
-  float largest = 0;
-  for (int i = 0; i < count; ++i) {
-    for (size_t j = 0; j < eager.answers[i].size(); ++j) {
-      largest = std::max(largest, eager.answers[i][j]);
-      if (std::abs(eager.answers[i][j] - graph.answers[i][j]) <= 1e-4F) continue;
-      return absl::InternalError(absl::StrCat("the modes disagree on request ", i));
+  absl::Status Obey(int64_t id, absl::string_view command) {
+    if (command == "/share") {
+      SLUICE_ASSIGN_OR_RETURN(const std::string ticket, model_.Share());
+      Reply(ticket, {{"id", id}, {"ticket", ticket}});
+      return absl::OkStatus();
+    }
+    Drain();
+    SLUICE_RETURN_IF_ERROR(command == "/sleep" ? model_.Sleep() : model_.Wake());
+    is_asleep_ = command == "/sleep";
+    const uint64_t bytes = model_.held_bytes();
+    Reply(absl::StrFormat("%s, holding %d MiB", is_asleep_ ? "asleep" : "awake", bytes >> 20),
+          {{"id", id}, {"held_bytes", bytes}});
+    return absl::OkStatus();
+  }
+
+  absl::Status Submit(int64_t id, absl::string_view line) {
+    if (is_asleep_) return absl::FailedPreconditionError("the server is asleep: send /wake");
+    Json json = {{"prompt", line}};
+    if (is_json_) json = Json::parse(line, /*cb=*/nullptr, /*allow_exceptions=*/false);
+    if (!Field(json, "prompt").is_string()) {
+      return absl::InvalidArgumentError("it is not a JSON object with a prompt");
+    }
+    json.emplace("max_tokens", absl::GetFlag(FLAGS_max_tokens));
+    json.emplace("temperature", absl::GetFlag(FLAGS_temperature));
+    json.emplace("seed", absl::GetFlag(FLAGS_seed));
+    const std::optional<int64_t> max_tokens = IntegerIn(json["max_tokens"], 0, UINT32_MAX);
+    const std::optional<int64_t> seed = IntegerIn(json["seed"], 0, UINT32_MAX);
+    const double temperature =
+        json["temperature"].is_number() ? json["temperature"].get<double>() : -1;
+    if (json.size() != 4 || !max_tokens || !seed || !(temperature >= 0 && temperature <= 100)) {
+      return absl::InvalidArgumentError(
+          "its settings can be max_tokens and seed, which are unsigned 32-bit integers, and a "
+          "temperature from 0 to 100");
+    }
+    SLUICE_ASSIGN_OR_RETURN(auto prompt, tokenizer_.Encode(json["prompt"].get<std::string>()));
+    return scheduler_.Submit({id, std::move(prompt), *max_tokens, static_cast<float>(temperature),
+                              static_cast<uint32_t>(*seed)});
+  }
+
+  void Step() {
+    for (const auto& [request, status, tokens] : scheduler_.Step()) {
+      if (!status.ok()) {
+        Fail(request.id, status);
+        continue;
+      }
+      const std::string text = tokenizer_.Decode(tokens);
+      Reply(tokenizer_.Decode(request.prompt) + text, {{"id", request.id},
+                                                       {"prompt_tokens", request.prompt},
+                                                       {"tokens", tokens},
+                                                       {"text", text}});
     }
   }
-  absl::PrintF("the modes agree on %d answers, with values up to %.1f\n", count, largest);
-  return absl::OkStatus();
+
+  void Drain() {
+    while (!scheduler_.is_idle()) Step();
+  }
+
+  void Reply(const std::string& text, const Json& json) const {
+    // Bytes that are not UTF-8 become U+FFFD in JSON, as they do in `transformers`.
+    std::cout << (is_json_ ? json.dump(-1, ' ', false, Json::error_handler_t::replace) : text)
+              << '\n'
+              << std::flush;
+  }
+
+  void Fail(int64_t id, const absl::Status& status) {
+    ++failures_;
+    if (is_json_) return Reply("", {{"id", id}, {"error", status.message()}});
+    std::cerr << "server: request " << id << ": " << status.message() << "\n";
+  }
+
+  Model& model_;
+  const Tokenizer& tokenizer_;
+  Scheduler scheduler_;
+  const bool is_json_ = absl::GetFlag(FLAGS_json);
+  bool is_asleep_ = false;
+  int64_t next_id_ = 1;
+  int64_t failures_ = 0;
+};
+
+absl::Status Run(const std::string& folder, absl::Span<char* const> arguments) {
+  // The tokenizer loads while the device starts.
+  auto loading = std::async(std::launch::async, Tokenizer::Read, folder + "/tokenizer.json");
+  sluice::RuntimeOptions options;
+  const std::string platform = absl::GetFlag(FLAGS_platform);
+  if (!platform.empty()) options.proto().set_platform(platform);
+  SLUICE_RETURN_IF_ERROR(options.ApplyEnvironment());
+  SLUICE_ASSIGN_OR_RETURN(const auto runtime, sluice::Runtime::Create(options));
+  const auto type = absl::GetFlag(FLAGS_bf16) ? sluice::DataType::kBF16 : sluice::DataType::kF32;
+  SLUICE_ASSIGN_OR_RETURN(
+      const auto model,
+      Model::Load(runtime->default_device(), {folder, type, absl::GetFlag(FLAGS_ticket)}));
+  SLUICE_ASSIGN_OR_RETURN(const Tokenizer tokenizer, loading.get());
+  return Server(*model, tokenizer).Serve(arguments);
 }
 
 }  // namespace
 }  // namespace server
 
 int main(int argc, char** argv) {
-  absl::SetProgramUsageMessage("Serves two models, eagerly and then with graphs.");
-  const std::vector<char*> positional = absl::ParseCommandLine(argc, argv);
-  const int requests = absl::GetFlag(FLAGS_requests);
-  if (positional.size() > 1 || requests < 2 || requests > 100'000) {
-    std::cerr << "server: it takes only flags, and from 2 to 100,000 requests. Try --helpfull.\n";
+  absl::SetProgramUsageMessage("Continues text with GPT-2: server --model=FOLDER [PROMPT...]");
+  const std::vector<char*> arguments = absl::ParseCommandLine(argc, argv);
+  const std::string folder = absl::GetFlag(FLAGS_model);
+  if (folder.empty()) {
+    std::cerr << "server: name a folder with --model. examples/server/download fetches one.\n";
     return 2;
   }
-  const absl::Status status = server::Run(absl::GetFlag(FLAGS_platform), requests);
+  const absl::Status status = server::Run(folder, absl::MakeSpan(arguments).subspan(1));
   if (!status.ok()) std::cerr << "server: " << status.message() << "\n";
   return status.ok() ? 0 : 1;
 }
