@@ -1,0 +1,4 @@
+exports_files(
+    ["tutorial.md"],
+    visibility = ["//examples/tutorial:__pkg__"],
+)

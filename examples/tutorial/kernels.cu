@@ -1,0 +1,1 @@
+#include "examples/tutorial/kernels.h"
