@@ -18,6 +18,7 @@
 #include <string>
 
 #include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -123,9 +124,46 @@ class StreamBackend {
                                          uint64_t bytes) {
     return Copy(destination, source, bytes);
   }
+
+  struct CopyPiece {
+    void* destination = nullptr;
+    const void* source = nullptr;
+    uint64_t bytes = 0;
+  };
+  struct StridedCopy {
+    // `count` repeats, each some bytes on from the last.
+    struct Axis {
+      CopyPiece Step(const CopyPiece& first, uint64_t index) const {
+        return {static_cast<std::byte*>(first.destination) + index * destination_stride,
+                static_cast<const std::byte*>(first.source) + index * source_stride, first.bytes};
+      }
+
+      uint64_t count = 1;
+      uint64_t destination_stride = 0;
+      uint64_t source_stride = 0;
+    };
+
+    // Stops at the first error.
+    absl::Status ForEachRow(absl::FunctionRef<absl::Status(const CopyPiece&)> visit) const;
+
+    CopyPiece first_row;
+    // The strides of the rows are at least a row's bytes. Those of the planes may be anything.
+    Axis rows;
+    Axis planes;
+  };
+  // These two call Copy for each row or piece, unless they are overridden. The order is free, since
+  // no byte that they write is read or written again. This device's kernels can address the memory.
+  virtual absl::Status CopyStrided(const StridedCopy& copy);
+  virtual absl::Status CopyBatch(absl::Span<const CopyPiece> pieces);
+
   // Writes `count` copies of `pattern`, which has at most 16 bytes.
   virtual absl::Status Fill(void* destination, MemoryKind kind, absl::Span<const std::byte> pattern,
                             uint64_t count) = 0;
+  // In place of Fill, for a Buffer. Unlike adopted memory, that is known to be there.
+  virtual absl::Status FillBuffer(void* destination, MemoryKind kind,
+                                  absl::Span<const std::byte> pattern, uint64_t count) {
+    return Fill(destination, kind, pattern, count);
+  }
   // `arguments` holds a pointer to each argument's value and then a null, valid until this returns.
   // `config` is within the limits of the device's description, and so has a cluster or is
   // cooperative only if that allows it. Running a dependent launch as an ordinary one is correct.
@@ -163,6 +201,11 @@ class StreamBackend {
   // While capturing: each launch of the graph calls `function(data)`, as it would a callback.
   virtual absl::Status CaptureHostCall(void (* /*function*/)(void*), void* /*data*/) {
     return absl::UnimplementedError("the device's graphs cannot call the host");
+  }
+  // While capturing: each launch of the graph records `event` here. It has timing, it outlives the
+  // graph's launches, and nothing else records it.
+  virtual absl::Status CaptureTimestamp(EventBackend& /*event*/) {
+    return absl::UnimplementedError("the device's graphs cannot hold a Timer");
   }
 };
 

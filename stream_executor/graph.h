@@ -59,9 +59,9 @@ struct CaptureOptions {
 class Graph {
  public:
   // Calls `body`, and captures in place of running the work that it gives `stream`: copies between
-  // views, fills, launches, BLAS calls, host tasks, and other libraries' work on the native handle.
-  // A stream of the same device that waits for a capturing one is forked into the capture, and
-  // `stream` must wait for its work before `body` returns.
+  // views, fills, launches, BLAS calls, host tasks, timers, and other libraries' work on the native
+  // handle. A stream of the same device that waits for a capturing one is forked into the capture,
+  // and `stream` must wait for its work before `body` returns.
   //
   // Meanwhile those streams refuse other threads, and all that cannot be replayed: waiting or
   // asking on the host, copies with ordinary memory, callbacks, collectives, other graphs, and

@@ -82,6 +82,8 @@ enum class OperationKind : uint8_t {
   kDestroy,
   // A pool has slept, or a buffer has grown: later uses of `accesses` follow all the earlier ones.
   kRenew,
+  // An end of a Timer is captured: each launch of `graph` records `event` at this place.
+  kTimestamp,
 };
 
 // Its views are valid only during the call to the observer.

@@ -13,6 +13,7 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/copy_shapes.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/event.h"
 #include "stream_executor/kernel.h"
@@ -82,6 +83,24 @@ class Stream {
                        internal::Operand::Of(destination, Access::kWrite, "destination"), location);
   }
 
+  // Copies `extent`, a block in two or three dimensions. It is OutOfRange if that passes the end of
+  // either view. The two may interleave, but not overlap, and neither may the destination's planes.
+  template <typename From, typename To>
+  absl::Status CopyStrided(const StridedView<From>& source, const StridedView<To>& destination,
+                           CopyExtent extent, SourceLocation location = SourceLocation::Current()) {
+    static_assert(std::is_same_v<Element<From>, To>,
+                  "a copy needs one element type and a destination that is not const");
+    return CopyStridedUntyped(
+        internal::StridedOperand::Of(source, Access::kRead, "source"),
+        internal::StridedOperand::Of(destination, Access::kWrite, "destination"), extent,
+        sizeof(To), location);
+  }
+
+  // Makes many copies, in no particular order, so none may write what another reads or writes. A
+  // kernel may make them: an adopted view must be memory that the device can address.
+  absl::Status CopyBatch(absl::Span<const CopyPart> parts,
+                         SourceLocation location = SourceLocation::Current());
+
   // From ordinary host memory. Runs after the stream's earlier work, and returns once `source` may
   // be reused. To overlap a copy with the host's own work, use Copy with pinned memory.
   template <typename T>
@@ -100,6 +119,14 @@ class Stream {
     return CopyToPageable(internal::Operand::Of(source, Access::kRead, "source"),
                           {destination.data(), destination.size() * sizeof(T), Access::kWrite},
                           location);
+  }
+  // The same, to a vector or another such container. It is not resized.
+  template <typename T, typename Container, typename Span = absl::Span<Element<T>>,
+            typename = std::enable_if_t<std::is_constructible_v<Span, Container&> &&
+                                        !std::is_convertible_v<Container&, Span>>>
+  absl::Status CopyToHost(const DeviceMemory<T>& source, Container& destination,
+                          SourceLocation location = SourceLocation::Current()) {
+    return CopyToHost(source, Span(destination), location);
   }
 
   // Fills `destination` from a regular file, with no copy of it on the host. Runs after the
@@ -203,6 +230,9 @@ class Stream {
   // The bodies of the templates above.
   absl::Status CopyUntyped(const internal::Operand& source, const internal::Operand& destination,
                            SourceLocation location);
+  absl::Status CopyStridedUntyped(const internal::StridedOperand& source,
+                                  const internal::StridedOperand& destination, CopyExtent extent,
+                                  uint64_t element_bytes, SourceLocation location);
   absl::Status CopyFromPageable(MemoryAccess source, const internal::Operand& destination,
                                 SourceLocation location);
   absl::Status CopyToPageable(const internal::Operand& source, MemoryAccess destination,

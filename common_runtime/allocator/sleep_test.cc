@@ -146,6 +146,9 @@ TEST_F(SleepTest, UsingASleepingBlockIsAStatus) {
   EXPECT_ERROR(stream_->Fill(block, 2), kFailedPrecondition, kAsleep);
   EXPECT_ERROR(other_stream_->Copy(block, witness_), kFailedPrecondition, kAsleep);
   EXPECT_ERROR(stream_->CopyToDevice(host, block), kFailedPrecondition, kAsleep);
+  EXPECT_ERROR(stream_->CopyStrided(StridedView(block, 2), StridedView(witness_, 1), {1, 2}),
+               kFailedPrecondition, kAsleep);
+  EXPECT_ERROR(stream_->CopyBatch({{witness_, block}}), kFailedPrecondition, kAsleep);
   EXPECT_ERROR(stream_->Fill(DeviceMemory<uint8_t>::Adopt(static_cast<uint8_t*>(raw), kKiB), 2),
                kFailedPrecondition, kAsleep);
   EXPECT_ERROR(pool_->Allocate<uint8_t>(1, *stream_), kFailedPrecondition, "asleep");

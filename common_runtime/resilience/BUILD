@@ -136,6 +136,7 @@ sluice_test(
         "//stream_executor/cuda:activation",
         "//stream_executor/cuda:driver",
         "//stream_executor/cuda:test_fatbin",
+        "//stream_executor/cuda/backend",
         "//stream_executor/cuda/fake",
         "//stream_executor/testing",
         "//third_party/cuda:headers",

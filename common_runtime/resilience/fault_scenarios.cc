@@ -27,6 +27,8 @@
 #include "stream_executor/base/messages.h"
 #include "stream_executor/blas.h"
 #include "stream_executor/conformance/kernels.h"
+#include "stream_executor/cuda/backend/cuda_stream.h"
+#include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/test_fatbin.h"
 #include "stream_executor/graph.h"
 #include "stream_executor/status_macros.h"
@@ -219,11 +221,39 @@ absl::Status CopyRequest(Session& s) {
   SLUICE_RETURN_IF_ERROR(FillAs<uint16_t>(stream, bytes, 0x0102));
   SLUICE_RETURN_IF_ERROR(FillAs<uint64_t>(stream, bytes, 0x0102030405060708));
   SLUICE_RETURN_IF_ERROR((FillAs<std::array<char, 3>>(stream, bytes, {1, 2, 3})));
+  // The C interface's streams lack the back end's kernels.
+  SLUICE_ASSIGN_OR_RETURN(const auto bare,
+                          cuda::BorrowStream(*cuda::ContextOwner::ContextOf(stream.executor()),
+                                             static_cast<CUstream>(stream.native_handle())));
+  for (const size_t size : {3, 8}) {
+    constexpr std::byte kPattern[8] = {std::byte{1}};
+    SLUICE_RETURN_IF_ERROR(bare->Fill(bytes.data(), bytes.kind(), {kPattern, size}, 2));
+  }
   SLUICE_RETURN_IF_ERROR(stream.CopyToDevice(large, bytes));
   SLUICE_ASSIGN_OR_RETURN(const auto pinned,
                           stream.executor().Allocate<std::byte>(8, MemoryKind::kPinned));
   SLUICE_RETURN_IF_ERROR(stream.Copy(*bytes.Slice(0, 8), pinned));
   return ExpectEnds(stream, pinned, std::byte{5});
+}
+
+absl::Status BulkCopyRequest(Session& s) {
+  Stream& stream = *s.stream;
+  SLUICE_ASSIGN_OR_RETURN(const auto ones, Filled(s, 16, 1));
+  SLUICE_ASSIGN_OR_RETURN(const auto out, Filled(s, 8, 0));
+  SLUICE_ASSIGN_OR_RETURN(const auto timer, stream.executor().CreateTimer());
+  auto body = [&] {
+    SLUICE_RETURN_IF_ERROR(timer->Start(stream));
+    SLUICE_RETURN_IF_ERROR(stream.CopyStrided(StridedView(ones, 2), StridedView(out, 1), {1, 2}));
+    SLUICE_RETURN_IF_ERROR(
+        stream.CopyStrided(StridedView(ones, 2, 6), StridedView(*out.Slice(2, 4), 1), {1, 2, 2}));
+    SLUICE_RETURN_IF_ERROR(stream.CopyBatch(
+        {{*out.Slice(1, 1), *out.Slice(6, 1)}, {*out.Slice(5, 1), *out.Slice(7, 1)}}));
+    return timer->Stop(stream);
+  };
+  SLUICE_ASSIGN_OR_RETURN(const auto graph, Graph::Capture(stream, body));
+  SLUICE_RETURN_IF_ERROR(graph->Launch(stream));
+  SLUICE_RETURN_IF_ERROR(timer->Elapsed().status());
+  return ExpectEnds(stream, out, 1.0F);
 }
 
 absl::Status PeerRequest(Session& s) {
@@ -382,6 +412,7 @@ absl::Span<const Scenario> FaultScenarios() {
       {"NanReset", "debug { nan_reset: true }", DeviceMemoryRequest},
       {"ForeignStreams", "", ForeignStreamRequest},
       {"Copies", "", CopyRequest},
+      {"BulkCopies", "", BulkCopyRequest},
       {"PeerPages", "", PeerRequest},
       {"PeerPools", "allocator: ASYNC", PeerRequest},
       {"Kernels", "", KernelRequest},

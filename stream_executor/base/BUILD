@@ -17,6 +17,7 @@ sluice_library(
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:core_headers",
         "@abseil-cpp//absl/container:btree",
+        "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/functional:any_invocable",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/log:absl_log",
@@ -28,6 +29,7 @@ sluice_library(
         "@abseil-cpp//absl/strings:str_format",
         "@abseil-cpp//absl/strings:string_view",
         "@abseil-cpp//absl/time",
+        "@abseil-cpp//absl/types:span",
     ],
 )
 
@@ -36,5 +38,6 @@ sluice_test(
     srcs = glob(["*_test.cc"]),
     deps = [
         ":base",
+        "@abseil-cpp//absl/algorithm:container",
     ],
 )

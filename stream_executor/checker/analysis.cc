@@ -56,6 +56,7 @@ void Analysis::ApplyNow(const Operation& operation, const void* device) {
       return;
 
     case OperationKind::kRecordEvent:
+    case OperationKind::kTimestamp:
       return ordering_.Record(strand(), operation.event);
     case OperationKind::kWaitForEvent:
       return ordering_.Wait(strand(), ordering_.ClockOf(operation.event));

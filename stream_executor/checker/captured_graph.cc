@@ -55,19 +55,30 @@ void CapturedGraph::Replay(Strand strand, const std::shared_ptr<const Site>& lau
   for (const Strand branch : strands_) ordering_.Wait(branch, ordering_.clock(strand));
 
   // A captured record leaves the event as it was outside the graph.
-  absl::flat_hash_map<EventId, Clock> events;
+  struct Place {
+    Clock clock;
+    Clock drained;
+  };
+  absl::flat_hash_map<EventId, Place> events;
   for (const Node& node : nodes_) {
     const Strand own = strand_of(node.branch);
     switch (node.kind) {
       case OperationKind::kRecordEvent:
-        events[node.event] = ordering_.clock(own);
+        events[node.event] = {ordering_.clock(own), ordering_.drained(own)};
         break;
-      case OperationKind::kWaitForEvent:
-        ordering_.Wait(own, events[node.event]);
+      case OperationKind::kTimestamp:
+        ordering_.Record(own, node.event);
         break;
-      case OperationKind::kWaitForStream:
-        ordering_.Wait(own, ordering_.clock(strand_of(node.other_branch)));
+      case OperationKind::kWaitForEvent: {
+        const Place& place = events[node.event];
+        ordering_.WaitInGraph(own, place.clock, place.drained);
         break;
+      }
+      case OperationKind::kWaitForStream: {
+        const Strand other = strand_of(node.other_branch);
+        ordering_.WaitInGraph(own, ordering_.clock(other), ordering_.drained(other));
+        break;
+      }
       case OperationKind::kReuse:
         for (const MemoryAccess& block : node.accesses)
           memory.Reuse(block, node.tag, site_of(node), own);

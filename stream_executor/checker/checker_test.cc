@@ -153,6 +153,18 @@ TEST_F(CheckerTest, AnEarlyReadRacesWithAllThatADependentLaunchMayOverlap) {
   Run(Capture(read)->Launch(*stream_));
   Run(Capture(write)->Launch(*stream_));
   Run(read());
+
+  // So does a wait for another stream, but not in a graph.
+  auto read_on_a_fork = [&] {
+    EXPECT_OK(write());
+    EXPECT_OK(other_stream_->WaitFor(*stream_));
+    EXPECT_OK(other_stream_->Launch(axpy, dependent, 0, ReadEarly(x_), y_, 0));
+    return stream_->WaitFor(*other_stream_);
+  };
+  Run(read_on_a_fork());
+  EXPECT_THAT(Take(), IsEmpty());
+  Run(Capture(read_on_a_fork)->Launch(*stream_));
+  EXPECT_THAT(Take(), ElementsAre(Found(Kind::kRace, "before it waits")));
 }
 
 TEST_F(CheckerTest, SeesAStructsViewsAndAModulesVariables) {
@@ -170,6 +182,39 @@ TEST_F(CheckerTest, SeesAStructsViewsAndAModulesVariables) {
   Run(stream_->Fill(module.GetGlobal("total", conformance::total).value(), 1));
   Run(other_stream_->Fill(module.GetGlobal("total", conformance::total).value(), 2));
   EXPECT_THAT(Take(), ElementsAre(Found(Kind::kRace, "the 8 bytes at")));
+}
+
+TEST_F(CheckerTest, SeesEachRowOfABlockAndEachPartOfABatch) {
+  auto from = [](const Buffer<float>& buffer, uint64_t first) {
+    return *buffer.Slice(first, 64 - first);
+  };
+  auto copy_columns = [&](Stream& stream, uint64_t first) {
+    Run(stream.CopyStrided(StridedView(x_, 8), StridedView(from(y_, first), 8), {2, 8}));
+  };
+  copy_columns(*stream_, 0);
+  copy_columns(*other_stream_, 2);
+  Run(other_stream_->CopyBatch({{*x_.Slice(0, 4), from(y_, 4)}, {*x_.Slice(0, 4), from(y_, 12)}}));
+  EXPECT_THAT(Take(), IsEmpty());
+  Run(stream_->Fill(*y_.Slice(15, 1), 0));
+  EXPECT_THAT(Take(), ElementsAre(Found(Kind::kRace, "written by CopyBatch")));
+  Run(other_stream_->Fill(*x_.Slice(57, 1), 0));
+  EXPECT_THAT(Take(), ElementsAre(Found(Kind::kRace, "read by CopyStrided")));
+}
+
+TEST_F(CheckerTest, ACapturedTimerOrdersOnlyTheWorkBeforeItsStop) {
+  ASSERT_OK_AND_ASSIGN(const auto timer, executor_->CreateTimer());
+  const auto graph = Capture([&] {
+    EXPECT_OK(timer->Start(*stream_));
+    EXPECT_OK(stream_->Fill(x_, 1));
+    EXPECT_OK(timer->Stop(*stream_));
+    return stream_->Fill(y_, 1);
+  });
+  Run(graph->Launch(*stream_));
+  ASSERT_OK(timer->Elapsed());
+  Run(other_stream_->Fill(x_, 2));
+  EXPECT_THAT(Take(), IsEmpty());
+  Run(other_stream_->Fill(y_, 2));
+  EXPECT_THAT(Take(), ElementsAre(Found(Kind::kRace, "'y'")));
 }
 
 TEST_F(CheckerTest, EveryKindOfWaitOrders) {

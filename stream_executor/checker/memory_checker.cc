@@ -170,7 +170,8 @@ void MemoryChecker::CheckRaces(const LiveBlock* block, Range range, const Use& u
 
 void MemoryChecker::CheckEarlyRead(const LiveBlock* block, Range range, const Use& use,
                                    const Clock& before) {
-  const Clock start = ordering_.ClockAtStart(use.step.strand);
+  Clock start = ordering_.drained(use.step.strand);
+  start.Join(ordering_.host());
   history_.ForEach(range, [&](const Use& earlier, Range overlap) {
     if (!earlier.writes() || !before.Covers(earlier.step) || start.Covers(earlier.step)) return;
     reports_.EarlyRead(block != nullptr ? &block->name : nullptr, overlap, earlier, use);

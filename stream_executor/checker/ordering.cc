@@ -64,17 +64,12 @@ Step Ordering::Advance(Strand strand) {
   return step;
 }
 
-void Ordering::Wait(Strand strand, const Clock& clock) {
-  StrandState& own = strands_[strand];
-  own.drained = std::max(own.drained, clock[strand]);
-  own.clock.Join(clock);
-  Advance(strand);
-}
+void Ordering::Wait(Strand strand, const Clock& clock) { WaitInGraph(strand, clock, clock); }
 
-Clock Ordering::ClockAtStart(Strand strand) const {
-  Clock start = clock(strand);
-  start.Set({strand, std::max(strands_[strand].drained, host_[strand])});
-  return start;
+void Ordering::WaitInGraph(Strand strand, const Clock& clock, const Clock& drained) {
+  strands_[strand].drained.Join(drained);
+  strands_[strand].clock.Join(clock);
+  Advance(strand);
 }
 
 void Ordering::Record(Strand strand, EventId event) { events_[event] = clock(strand); }

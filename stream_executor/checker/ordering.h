@@ -72,12 +72,13 @@ class Ordering {
   // Adds an operation that waits for all that `clock` covers.
   void Wait(Strand strand, const Clock& clock);
 
-  // A dependent launch may start while the operation before it runs, and while those run that
-  // that one may overlap. After Drain, no later one overlaps the operations that the strand has
-  // now.
-  void Drain(Strand strand) { strands_[strand].drained = clock(strand)[strand]; }
-  // What comes before the very start of the strand's latest operation.
-  Clock ClockAtStart(Strand strand) const;
+  // A dependent launch may start while the operation before it runs, and so while all that is
+  // running when that one starts. This covers what it cannot overlap, besides what the host knows.
+  const Clock& drained(Strand strand) const { return strands_[strand].drained; }
+  // No later launch overlaps the operations that the strand has now.
+  void Drain(Strand strand) { strands_[strand].drained = clock(strand); }
+  // As Wait, but a dependent launch overlaps what `drained` does not cover, as it does in a graph.
+  void WaitInGraph(Strand strand, const Clock& clock, const Clock& drained);
 
   void Record(Strand strand, EventId event);
   // The clock is empty for an event that was never recorded.
@@ -93,8 +94,7 @@ class Ordering {
     const void* device = nullptr;
     Clock clock;
     uint64_t opened_after = 0;
-    // The last of its own steps that a dependent launch cannot overlap.
-    uint64_t drained = 0;
+    Clock drained;
   };
 
   Clock host_;

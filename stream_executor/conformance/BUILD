@@ -36,6 +36,7 @@ sluice_library(
     srcs = [
         "blas_routine_test.cc",
         "blas_test.cc",
+        "bulk_copy_test.cc",
         "executor_test.cc",
         "gemm_test.cc",
         "graph_test.cc",

@@ -5,7 +5,6 @@
 #include <type_traits>
 #include <vector>
 
-#include "absl/types/span.h"
 #include "gtest/gtest.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/checker/race_checker.h"
@@ -56,7 +55,7 @@ class DeviceTest : public testing::Test {
   template <typename T>
   std::vector<std::remove_const_t<T>> Download(const DeviceMemory<T>& view, Stream* on = nullptr) {
     std::vector<std::remove_const_t<T>> values(view.size());
-    EXPECT_OK((on != nullptr ? *on : *stream_).CopyToHost(view, absl::MakeSpan(values)));
+    EXPECT_OK((on != nullptr ? *on : *stream_).CopyToHost(view, values));
     return values;
   }
 

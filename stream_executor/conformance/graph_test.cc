@@ -1,6 +1,7 @@
 #include "stream_executor/graph.h"
 
 #include <atomic>
+#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <memory>
@@ -11,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/allocator.h"
@@ -145,6 +147,44 @@ TEST_F(GraphConformance, FillsOfAnyWidthAndKind) {
     ASSERT_OK(graph->Launch(*stream_));
     EXPECT_THAT(Download(values), Each(0.1));
   }
+}
+
+TEST_F(GraphConformance, ATimerMeasuresItsPartOfTheLatestLaunch) {
+  ASSERT_OK_AND_ASSIGN(auto timer, executor_->CreateTimer());
+  std::atomic<int> milliseconds = 0;
+  auto body = [&] {
+    SLUICE_RETURN_IF_ERROR(timer->Start(*stream_));
+    SLUICE_RETURN_IF_ERROR(stream_->AddHostTask(
+        [&] { std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds)); }));
+    SLUICE_RETURN_IF_ERROR(timer->Stop(*stream_));
+    EXPECT_ERROR(timer->Elapsed(), kFailedPrecondition, "has not been launched");
+    return stream_->Fill(y_, 1);
+  };
+  const auto graph = Graph::Capture(*stream_, body);
+  if (absl::IsUnimplemented(graph.status()) && MayLackParts()) GTEST_SKIP() << graph.status();
+  ASSERT_OK(graph);
+  auto expect_launch_takes = [&](int least, Stream& stream) {
+    milliseconds = least + 1;
+    ASSERT_OK((*graph)->Launch(stream));
+    ASSERT_OK_AND_ASSIGN(const absl::Duration elapsed, timer->Elapsed());
+    EXPECT_GE(elapsed, absl::Milliseconds(least));
+    EXPECT_LT(elapsed, absl::Seconds(15));
+  };
+  EXPECT_ERROR(timer->Elapsed(), kFailedPrecondition, "has not been launched");
+  expect_launch_takes(5, *stream_);
+  expect_launch_takes(20, *other_stream_);
+  ASSERT_OK((*graph)->Recapture(*stream_, body));
+  expect_launch_takes(30, *stream_);
+
+  // Once it is started again, the graph no longer affects it, and may outlive it.
+  ASSERT_OK(timer->Start(*stream_));
+  ASSERT_OK(timer->Stop(*stream_));
+  ASSERT_OK_AND_ASSIGN(const absl::Duration outside, timer->Elapsed());
+  ASSERT_OK((*graph)->Launch(*stream_));
+  EXPECT_EQ(timer->Elapsed().value(), outside);
+  timer.reset();
+  ASSERT_OK((*graph)->Launch(*stream_));
+  EXPECT_THAT(Download(y_), Each(1));
 }
 
 TEST_F(GraphConformance, CapturesBlasFromColdAndOutlivesIt) {

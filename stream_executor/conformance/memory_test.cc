@@ -30,16 +30,15 @@ class MemoryConformance : public test::DeviceTest {
  protected:
   // Fills the middle of a buffer, at every offset that the type allows.
   template <typename T>
-  void ExpectFillWorks(T value) {
+  void ExpectFillWorks(T value, uint64_t count = 10'001) {
     for (const MemoryKind kind : kKinds) {
-      for (uint64_t offset = alignof(T); offset <= 8; offset += alignof(T)) {
-        constexpr uint64_t kCount = 10'001;
-        std::vector<uint8_t> expected(kCount * sizeof(T) + 16, 0xee);
+      for (uint64_t offset = alignof(T); offset <= 16; offset += alignof(T)) {
+        std::vector<uint8_t> expected(count * sizeof(T) + 32, 0xee);
         auto bytes = Upload(expected, kind);
-        ASSERT_OK_AND_ASSIGN(const auto middle, bytes.Slice(offset, kCount * sizeof(T)));
+        ASSERT_OK_AND_ASSIGN(const auto middle, bytes.Slice(offset, count * sizeof(T)));
         ASSERT_OK_AND_ASSIGN(const auto elements, middle.template As<T>());
         ASSERT_OK(stream_->Fill(elements, value));
-        for (uint64_t i = 0; i < kCount; ++i) {
+        for (uint64_t i = 0; i < count; ++i) {
           std::memcpy(&expected[offset + i * sizeof(T)], &value, sizeof(T));
         }
         EXPECT_EQ(Download(bytes), expected) << sizeof(T) << " bytes at offset " << offset;
@@ -82,6 +81,23 @@ TEST_F(MemoryConformance, FillsElementsOfEverySize) {
   ExpectFillWorks<std::array<uint8_t, 3>>({1, 2, 3});
   ExpectFillWorks<std::array<uint8_t, 4>>({1, 2, 3, 4});
   ExpectFillWorks<std::array<float, 4>>({1, 2, 3, 4});
+  ExpectFillWorks<std::array<float, 3>>({1, 2, 3});
+  ExpectFillWorks<std::array<uint8_t, 15>>({1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15},
+                                           1500);
+  for (const uint64_t count : {1, 6})
+    ExpectFillWorks<std::array<uint8_t, 5>>({1, 2, 3, 4, 5}, count);
+}
+
+TEST_F(MemoryConformance, CopiesToAContainerThatHasRoom) {
+  const auto buffer = Upload<int32_t>({1, 2});
+  std::vector<int32_t> vector = {0, 0, 9};
+  std::array<int32_t, 2> array{};
+  ASSERT_OK(stream_->CopyToHost(buffer, vector));
+  ASSERT_OK(stream_->CopyToHost(DeviceMemory<const int32_t>(buffer), array));
+  EXPECT_THAT(vector, ElementsAre(1, 2, 9));
+  EXPECT_THAT(array, ElementsAre(1, 2));
+  vector.clear();
+  EXPECT_ERROR(stream_->CopyToHost(buffer, vector), kOutOfRange, "the destination only 0");
 }
 
 TEST_F(MemoryConformance, ACopyPastTheEndIsRefusedAndWritesNothing) {
@@ -179,6 +195,9 @@ TEST_F(MemoryConformance, AdoptsANativePointerWithoutOwningIt) {
   auto owner = Upload<int32_t>({1, 2, 3});
   {
     const auto adopted = DeviceMemory<int32_t>::Adopt(owner.data() + 1, 2);
+    ASSERT_OK(stream_->Fill(
+        DeviceMemory<int64_t>::Adopt(reinterpret_cast<int64_t*>(owner.data()), 1), 1));
+    EXPECT_THAT(Download(owner), ElementsAre(1, 0, 3));
     ASSERT_OK(stream_->Fill(adopted, 8));
     EXPECT_ERROR(stream_->CopyToDevice({1, 2, 3}, adopted), kOutOfRange, "only 8");
   }

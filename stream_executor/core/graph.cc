@@ -22,6 +22,7 @@
 #include "stream_executor/base/unique_id.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/device/device_link.h"
+#include "stream_executor/core/event_core.h"
 #include "stream_executor/core/executor_core.h"
 #include "stream_executor/core/graph/capture.h"
 #include "stream_executor/core/graph/graph_memory.h"
@@ -300,6 +301,9 @@ absl::Status Graph::Launch(Stream& stream, SourceLocation location) {
     const GraphPool* const pool = state_->pool.get();
     SLUICE_RETURN_IF_ERROR(
         core.Explain(kName, pool == nullptr ? launch() : pool->state_->LaunchInTurn(core, launch)));
+    for (internal::EventCore* timestamp : version.contents().timestamps) {
+      timestamp->NoteRecord(core.prerequisites(), GraphId{});
+    }
     if (core.device().observers().active()) observed = state_->version;
   }
   if (observed != nullptr) {

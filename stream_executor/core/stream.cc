@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <utility>
@@ -19,20 +18,17 @@
 #include "stream_executor/backend.h"
 #include "stream_executor/base/deadline.h"
 #include "stream_executor/base/messages.h"
-#include "stream_executor/buffer.h"
 #include "stream_executor/core/device/device_link.h"
 #include "stream_executor/core/event_core.h"
 #include "stream_executor/core/executor_core.h"
 #include "stream_executor/core/graph/capture.h"
 #include "stream_executor/core/loaded_kernel.h"
-#include "stream_executor/core/memory/slot_table.h"
 #include "stream_executor/core/order/stream_errors.h"
 #include "stream_executor/core/order/timeline.h"
 #include "stream_executor/core/stream_core.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/event.h"
 #include "stream_executor/launch_config.h"
-#include "stream_executor/memory_kind.h"
 #include "stream_executor/observer.h"
 #include "stream_executor/source_location.h"
 #include "stream_executor/status_macros.h"
@@ -44,7 +40,6 @@ namespace {
 using internal::Capture;
 using internal::CoreOf;
 using internal::Coverage;
-using internal::DeviceLink;
 using internal::Operand;
 using internal::OperandSpan;
 using internal::Prerequisites;
@@ -52,7 +47,6 @@ using internal::Reach;
 using internal::StreamCore;
 using internal::Timeline;
 using SharedKernel = std::shared_ptr<const internal::LoadedKernel>;
-using PageableCopy = decltype(&ExecutorBackend::CopyToPageable);
 
 absl::Status OutsideCaptureError() {
   return absl::FailedPreconditionError(
@@ -75,72 +69,19 @@ absl::AnyInvocable<void()> SkipAfterFailure(StreamCore& core, absl::AnyInvocable
   };
 }
 
-// Blocks until the stream's work has finished, whatever the outcomes of its collectives.
-absl::Status Drain(StreamCore& core, SourceLocation location) {
-  core.Notify(OperationKind::kBeginSynchronize, "Synchronize", location);
-  SLUICE_RETURN_IF_ERROR(core.Explain("Synchronize", core.timeline().Synchronize(core.backend())));
-  core.Notify(OperationKind::kSynchronizeStream, "Synchronize", location);
-  core.parts().reclaimer.Poll();
-  return absl::OkStatus();
-}
-
-// Ends a wait for `awaited`. The stream goes on carrying `outcome` if that is an error.
-absl::Status Settle(StreamCore& core, absl::string_view name, const Prerequisites& awaited,
-                    const absl::Status& outcome) {
-  if (outcome.ok()) core.RemovePrerequisites(awaited);
-  return core.Explain(name, outcome);
-}
-
-// Ordinary host memory as an operand. It is copied as pinned memory is, and the caller waits.
-Operand Pageable(MemoryAccess range, const char* name) {
-  range.custody = Custody::kCall;
-  return {range, {nullptr, 0, MemoryKind::kPinned}, name};
-}
-
-absl::Status EnqueueCopy(StreamCore& core, const Operand& source, const Operand& destination) {
-  void* address = const_cast<void*>(destination.range.address);
-  DeviceLink& own = core.device();
-  // Adopted memory counts as being on the stream's own device.
-  auto device_of = [&](const Operand& operand) -> DeviceLink& {
-    const internal::Slot* slot = operand.origin.slot;
-    return slot != nullptr ? slot->issuer().table().device() : own;
-  };
-  DeviceLink& from = device_of(source);
-  DeviceLink& to = device_of(destination);
-  auto can_address = [&](const DeviceLink& other) { return &other == &own || own.HasPeer(other); };
-  if (source.origin.kind != MemoryKind::kDevice || destination.origin.kind != MemoryKind::kDevice ||
-      (can_address(from) && can_address(to))) {
-    return core.backend().Copy(address, source.range.address, source.range.bytes);
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline bool IsRoutineLaunch(const StreamCore& core,
+                                                         const internal::LoadedKernel* kernel,
+                                                         const LaunchConfig& config,
+                                                         OperandSpan operands) {
+  if (ABSL_PREDICT_FALSE(kernel == nullptr || &kernel->executor != &core.parts() ||
+                         !core.device().IsRoutine() || !kernel->IsRoutine(config) ||
+                         core.is_capturing() || core.parts().slots.territories().has_sleepers())) {
+    return false;
   }
-  return core.backend().CopyAcrossDevices(address, to.backend(), source.range.address,
-                                          from.backend(), source.range.bytes);
-}
-
-absl::Status CopyBytes(StreamCore& core, absl::string_view name, const Operand& source,
-                       Operand destination, SourceLocation location,
-                       PageableCopy pageable_copy = nullptr) {
-  const uint64_t bytes = source.range.bytes;
-  if (bytes > destination.range.bytes) {
-    return core.Explain(name, absl::OutOfRangeError(absl::StrCat(
-                                  "the source has ", bytes, " bytes, but the destination only ",
-                                  destination.range.bytes)));
+  for (const Operand& operand : operands) {
+    if (ABSL_PREDICT_FALSE(!core.IsPrepared(operand))) return false;
   }
-  destination.range.bytes = bytes;
-  const Operand operands[] = {source, destination};
-  const Timeline::Call call(core.timeline());
-  SLUICE_RETURN_IF_ERROR(core.Prepare(name, location, operands, Reach::kAnyDevice));
-  if (bytes == 0) return absl::OkStatus();
-  if (internal::Overlap(source.range, destination.range)) {
-    return core.Explain(name, absl::InvalidArgumentError("the source and the destination overlap"));
-  }
-  const absl::Status enqueued =
-      pageable_copy == nullptr ? EnqueueCopy(core, source, destination)
-                               : (core.device().backend().*pageable_copy)(
-                                     core.backend(), const_cast<void*>(destination.range.address),
-                                     source.range.address, bytes);
-  SLUICE_RETURN_IF_ERROR(core.Explain(name, enqueued));
-  core.Notify(OperationKind::kCopy, name, location, operands);
-  return absl::OkStatus();
+  return true;
 }
 
 ABSL_ATTRIBUTE_NOINLINE absl::Status LaunchWithChecks(StreamCore& core, const SharedKernel& kernel,
@@ -184,44 +125,12 @@ absl::Status Stream::LaunchUntyped(const SharedKernel& kernel, const LaunchConfi
                                    void** arguments, OperandSpan operands) {
   StreamCore& core = CoreOf(*this);
   const Timeline::Call call(core.timeline());
-  bool routine = kernel != nullptr && &kernel->executor == &core.parts() &&
-                 core.device().IsRoutine() && kernel->IsRoutine(config) && !is_capturing() &&
-                 !core.parts().slots.territories().has_sleepers();
-  for (const Operand& operand : operands) routine = routine && core.IsPrepared(operand);
-  if (ABSL_PREDICT_FALSE(!routine))
+  if (ABSL_PREDICT_FALSE(!IsRoutineLaunch(core, kernel.get(), config, operands))) {
     return LaunchWithChecks(core, kernel, config, arguments, operands);
-
+  }
   absl::Status status = backend_.Launch(*kernel->backend, config, arguments);
   if (ABSL_PREDICT_FALSE(!status.ok())) status = core.Explain(kernel->name, status);
   return status;
-}
-
-absl::Status Stream::CopyUntyped(const Operand& source, const Operand& destination,
-                                 SourceLocation location) {
-  return CopyBytes(CoreOf(*this), "Copy", source, destination, location);
-}
-
-absl::Status Stream::CopyFromPageable(MemoryAccess source, const Operand& destination,
-                                      SourceLocation location) {
-  StreamCore& core = CoreOf(*this);
-  SLUICE_RETURN_IF_ERROR(core.RefuseInCapture("CopyToDevice"));
-  SLUICE_RETURN_IF_ERROR(CopyBytes(core, "CopyToDevice", Pageable(source, "source"), destination,
-                                   location, &ExecutorBackend::CopyFromPageable));
-  if (source.bytes == 0) return absl::OkStatus();
-  // A driver may read the source after its call has returned. Observers do not hear of this wait,
-  // because callers are not promised it.
-  return core.Explain("CopyToDevice", core.timeline().Synchronize(backend_));
-}
-
-absl::Status Stream::CopyToPageable(const Operand& source, MemoryAccess destination,
-                                    SourceLocation location) {
-  StreamCore& core = CoreOf(*this);
-  SLUICE_RETURN_IF_ERROR(core.RefuseInCapture("CopyToHost"));
-  const Prerequisites awaited = core.prerequisites();
-  SLUICE_RETURN_IF_ERROR(CopyBytes(core, "CopyToHost", source, Pageable(destination, "destination"),
-                                   location, &ExecutorBackend::CopyToPageable));
-  SLUICE_RETURN_IF_ERROR(Drain(core, location));
-  return Settle(core, "CopyToHost", awaited, awaited.Check());
 }
 
 absl::Status Stream::FillUntyped(const Operand& destination, absl::Span<const std::byte> pattern,
@@ -230,9 +139,12 @@ absl::Status Stream::FillUntyped(const Operand& destination, absl::Span<const st
   const Timeline::Call call(core.timeline());
   SLUICE_RETURN_IF_ERROR(core.Prepare("Fill", location, {&destination, 1}, Reach::kPeers));
   if (destination.range.bytes == 0) return absl::OkStatus();
+  const auto fill =
+      destination.origin.slot != nullptr ? &StreamBackend::FillBuffer : &StreamBackend::Fill;
   SLUICE_RETURN_IF_ERROR(core.Explain(
-      "Fill", backend_.Fill(const_cast<void*>(destination.range.address), destination.origin.kind,
-                            pattern, destination.range.bytes / pattern.size())));
+      "Fill",
+      (backend_.*fill)(const_cast<void*>(destination.range.address), destination.origin.kind,
+                       pattern, destination.range.bytes / pattern.size())));
   core.Notify(OperationKind::kFill, "Fill", location, {&destination, 1});
   return absl::OkStatus();
 }
@@ -341,15 +253,15 @@ absl::Status Stream::Synchronize(SourceLocation location) {
   StreamCore& core = CoreOf(*this);
   SLUICE_RETURN_IF_ERROR(core.RefuseInCapture("Synchronize"));
   const Prerequisites awaited = core.prerequisites();
-  SLUICE_RETURN_IF_ERROR(Drain(core, location));
-  return Settle(core, "Synchronize", awaited, awaited.Check());
+  SLUICE_RETURN_IF_ERROR(core.Drain(location));
+  return core.Settle("Synchronize", awaited, awaited.Check());
 }
 
 absl::Status Stream::SynchronizeAndClearError(SourceLocation location) {
   StreamCore& core = CoreOf(*this);
   SLUICE_RETURN_IF_ERROR(core.RefuseInCapture("Synchronize"));
   const Prerequisites awaited = core.prerequisites();
-  SLUICE_RETURN_IF_ERROR(Drain(core, location));
+  SLUICE_RETURN_IF_ERROR(core.Drain(location));
   core.RemovePrerequisites(awaited);
   return core.Explain("Synchronize", awaited.Check());
 }
@@ -365,7 +277,7 @@ absl::Status Stream::Synchronize(absl::Time deadline, SourceLocation location) {
       core.Explain("Synchronize", timeline.Wait(timeline.Now(), internal::Deadline(deadline))));
   core.Notify(OperationKind::kSynchronizeStream, "Synchronize", location);
   // The reclaimer is not polled, because a free can wait for other libraries' work without limit.
-  return Settle(core, "Synchronize", awaited, awaited.CheckAfterTimedWait());
+  return core.Settle("Synchronize", awaited, awaited.CheckAfterTimedWait());
 }
 
 absl::StatusOr<bool> Stream::IsIdle(SourceLocation location) {
@@ -377,7 +289,7 @@ absl::StatusOr<bool> Stream::IsIdle(SourceLocation location) {
   if (!idle.ok()) return core.Explain("IsIdle", idle.status());
   if (!*idle) return false;
   core.Notify(OperationKind::kSynchronizeStream, "IsIdle", location);
-  SLUICE_RETURN_IF_ERROR(Settle(core, "IsIdle", awaited, awaited.Check()));
+  SLUICE_RETURN_IF_ERROR(core.Settle("IsIdle", awaited, awaited.Check()));
   return true;
 }
 

@@ -210,6 +210,20 @@ absl::Status StreamCore::EnqueueHostTask(absl::AnyInvocable<void()> task) {
   });
 }
 
+absl::Status StreamCore::Drain(SourceLocation location) {
+  Notify(OperationKind::kBeginSynchronize, "Synchronize", location);
+  SLUICE_RETURN_IF_ERROR(Explain("Synchronize", timeline_.Synchronize(backend())));
+  Notify(OperationKind::kSynchronizeStream, "Synchronize", location);
+  parts_.reclaimer.Poll();
+  return absl::OkStatus();
+}
+
+absl::Status StreamCore::Settle(absl::string_view name, const Prerequisites& awaited,
+                                const absl::Status& outcome) {
+  if (outcome.ok()) RemovePrerequisites(awaited);
+  return Explain(name, outcome);
+}
+
 absl::StatusOr<Capture*> StreamCore::capture() const {
   const Capture* const any =
       role_ == Role::kStandIn ? nullptr : timeline_.capture().load(std::memory_order_relaxed);

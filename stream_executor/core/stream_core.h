@@ -107,6 +107,12 @@ class alignas(ABSL_CACHELINE_SIZE) StreamCore final : public Stream {
     parts_.stream_errors.Remove(observed_id_, removed);
   }
 
+  // Blocks until the work has finished, whatever the outcomes of its collectives.
+  absl::Status Drain(SourceLocation location);
+  // Ends a wait for `awaited`. The stream goes on carrying `outcome` if that is an error.
+  absl::Status Settle(absl::string_view name, const Prerequisites& awaited,
+                      const absl::Status& outcome);
+
   // Null if the stream is in no capture. FailedPrecondition if it is in another thread's.
   absl::StatusOr<Capture*> capture() const;
   Capture::Participant AsParticipant() const { return {device(), timeline_, backend(), name_}; }

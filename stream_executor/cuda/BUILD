@@ -146,6 +146,7 @@ cuda_fatbin(
     testonly = True,
     srcs = ["test_kernels.cu"],
     function = "sluice::cuda::TestFatbin",
+    deps = ["//stream_executor"],
 )
 
 nvcc_compile(
@@ -153,6 +154,7 @@ nvcc_compile(
     testonly = True,
     srcs = ["test_kernels.cu"],
     format = "cubin",
+    deps = ["//stream_executor"],
 )
 
 cc_embed(
@@ -167,6 +169,7 @@ nvcc_compile(
     testonly = True,
     srcs = ["test_kernels.cu"],
     format = "ptx",
+    deps = ["//stream_executor"],
 )
 
 cc_embed(

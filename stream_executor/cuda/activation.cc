@@ -65,18 +65,19 @@ ActivationPolicy GetThreadActivationPolicy() { return this_thread.policy; }
 
 bool NeedsNoScope(const Context& context) {
   const ThreadRecord& thread = this_thread;
-  if (thread.policy == ActivationPolicy::kVerify || context.is_verified()) return false;
-  if (thread.context_id != context.id()) {
+  if (ABSL_PREDICT_FALSE(thread.policy == ActivationPolicy::kVerify || context.is_verified()))
+    return false;
+  if (ABSL_PREDICT_TRUE(thread.context_id != context.id())) {
     CUcontext current = nullptr;
-    if (thread.policy != ActivationPolicy::kShared || thread.innermost != nullptr ||
-        context.driver().CtxGetCurrent.call(&current) != CUDA_SUCCESS ||
-        current != context.handle()) {
+    if (ABSL_PREDICT_FALSE(thread.policy != ActivationPolicy::kShared ||
+                           thread.innermost != nullptr ||
+                           context.driver().CtxGetCurrent.call(&current) != CUDA_SUCCESS ||
+                           current != context.handle())) {
       return false;
     }
   }
   // The scope finds any error again, and reports it.
-  absl::Status error;
-  return context.IsIntact(error);
+  return context.IsIntact();
 }
 
 // The common cases, with the context current already, stay inline and touch no status.

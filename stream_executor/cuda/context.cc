@@ -25,7 +25,7 @@ absl::StatusOr<std::unique_ptr<Context>> Context::Retain(const Driver& driver, C
 }
 
 Context::Context(const Driver& driver, CUdevice device, CUcontext handle)
-    : driver_(driver), device_(device), handle_(handle), id_(internal::NextId<Context>()) {}
+    : handle_(handle), id_(internal::NextId<Context>()), device_(device), driver_(driver) {}
 
 Context::~Context() { LogCleanupError(driver_.Call(&Driver::DevicePrimaryCtxRelease, device_)); }
 

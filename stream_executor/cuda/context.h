@@ -56,6 +56,11 @@ class Context {
     Diagnose(result, status);
     return false;
   }
+  // The same, for a caller that will ask again to learn what is wrong.
+  bool IsIntact() const {
+    auto id = driver_id_;
+    return driver_.CtxGetId.call(handle_, &id) == CUDA_SUCCESS && id == driver_id_;
+  }
 
  private:
   friend class ContextOwner;
@@ -65,12 +70,13 @@ class Context {
   // Sets `status` after a cuCtxGetId that has failed, or has given another id.
   ABSL_ATTRIBUTE_COLD void Diagnose(CUresult result, absl::Status& status) const;
 
-  Driver driver_;
-  const CUdevice device_;
+  // A launch reads these, and the first functions of the table.
   CUctx_st* const handle_;
   const uint64_t id_;
   unsigned long long driver_id_ = 0;  // NOLINT(google-runtime-int): the driver's type.
   mutable std::atomic<int> verifiers_{0};
+  const CUdevice device_;
+  Driver driver_;
 };
 
 // The part of CUDA's ExecutorBackend that leads from an Executor to its context.

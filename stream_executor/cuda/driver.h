@@ -38,6 +38,7 @@
   X(EventElapsedTime, 2000)                          \
   X(EventQuery, 2000)                                \
   X(EventRecord, 2000)                               \
+  X(EventRecordWithFlags, 11010)                     \
   X(EventSynchronize, 2000)                          \
   X(FuncGetAttribute, 2020)                          \
   X(FuncSetAttribute, 9000)                          \
@@ -79,6 +80,8 @@
   X(MemRelease, 10020)                               \
   X(MemSetAccess, 10020)                             \
   X(MemUnmap, 10020)                                 \
+  X(Memcpy2DAsync, 3020)                             \
+  X(Memcpy3DAsync, 3020)                             \
   X(MemcpyAsync, 4000)                               \
   X(MemcpyPeerAsync, 4000)                           \
   X(MemsetD16Async, 3020)                            \

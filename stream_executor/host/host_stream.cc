@@ -34,53 +34,34 @@
 namespace sluice::host {
 namespace {
 
-// The work of one capture, in the order that it was given: one of the orders that its waits allow.
-using CapturedTasks = std::vector<absl::AnyInvocable<void()>>;
+class HostEvent;
 
-class HostGraph final : public GraphBackend {
- public:
-  void SetTasks(CapturedTasks tasks) { tasks_ = std::make_shared<CapturedTasks>(std::move(tasks)); }
-
-  void* native_handle() override { return this; }
-
-  absl::Status Launch(StreamBackend& stream) override {
-    auto& queue = *static_cast<WorkQueue*>(stream.native_handle());
-    queue.EnqueueWait(last_launch_);
-    queue.Enqueue([tasks = tasks_] {
-      for (auto& task : *tasks) task();
-    });
-    last_launch_ = queue.Tail();
-    return absl::OkStatus();
-  }
-
- private:
-  std::shared_ptr<CapturedTasks> tasks_;
-  WorkQueue::Fence last_launch_;
+// The work of one capture.
+struct CapturedWork {
+  // In the order that they were given: one of the orders that its waits allow.
+  std::vector<absl::AnyInvocable<void()>> tasks;
+  // The events that a launch records, each with the time that one of the tasks sets.
+  std::vector<std::pair<HostEvent*, std::shared_ptr<const EventRecord::Clock::time_point>>>
+      timestamps;
 };
-
-// Gives what StreamBackend::EndCapture returns. A graph can always be updated in place.
-std::unique_ptr<GraphBackend> NewOrUpdatedGraph(CapturedTasks tasks, GraphBackend* to_update) {
-  if (to_update != nullptr) {
-    static_cast<HostGraph&>(*to_update).SetTasks(std::move(tasks));
-    return nullptr;
-  }
-  auto graph = std::make_unique<HostGraph>();
-  graph->SetTasks(std::move(tasks));
-  return graph;
-}
 
 class HostEvent final : public EventBackend {
  public:
   explicit HostEvent(bool timing) : timing_(timing) {}
 
   // `capture` is null unless the stream is capturing.
-  void Record(WorkQueue& queue, const std::shared_ptr<CapturedTasks>& capture) {
+  void Record(WorkQueue& queue, const std::shared_ptr<CapturedWork>& capture) {
     internal::MutexLock lock(mutex_);
     record_ = capture != nullptr ? EventRecord{} : EventRecord::Make(queue, timing_);
     capture_ = capture;
   }
 
-  std::shared_ptr<CapturedTasks> capture() {
+  void SetRecord(EventRecord record) {
+    internal::MutexLock lock(mutex_);
+    record_ = std::move(record);
+  }
+
+  std::shared_ptr<CapturedWork> capture() {
     internal::MutexLock lock(mutex_);
     return capture_.lock();
   }
@@ -105,8 +86,42 @@ class HostEvent final : public EventBackend {
   const bool timing_;
   internal::Mutex mutex_;
   EventRecord record_ ABSL_GUARDED_BY(mutex_);
-  std::weak_ptr<CapturedTasks> capture_ ABSL_GUARDED_BY(mutex_);
+  std::weak_ptr<CapturedWork> capture_ ABSL_GUARDED_BY(mutex_);
 };
+
+class HostGraph final : public GraphBackend {
+ public:
+  void SetWork(std::shared_ptr<CapturedWork> work) { work_ = std::move(work); }
+
+  void* native_handle() override { return this; }
+
+  absl::Status Launch(StreamBackend& stream) override {
+    auto& queue = *static_cast<WorkQueue*>(stream.native_handle());
+    queue.EnqueueWait(last_launch_);
+    queue.Enqueue([work = work_] {
+      for (auto& task : work->tasks) task();
+    });
+    last_launch_ = queue.Tail();
+    for (const auto& [event, time] : work_->timestamps) event->SetRecord({last_launch_, time});
+    return absl::OkStatus();
+  }
+
+ private:
+  std::shared_ptr<CapturedWork> work_;
+  WorkQueue::Fence last_launch_;
+};
+
+// Gives what StreamBackend::EndCapture returns. A graph can always be updated in place.
+std::unique_ptr<GraphBackend> NewOrUpdatedGraph(CapturedWork captured, GraphBackend* to_update) {
+  auto work = std::make_shared<CapturedWork>(std::move(captured));
+  if (to_update != nullptr) {
+    static_cast<HostGraph&>(*to_update).SetWork(std::move(work));
+    return nullptr;
+  }
+  auto graph = std::make_unique<HostGraph>();
+  graph->SetWork(std::move(work));
+  return graph;
+}
 
 class HostKernel final : public KernelBackend {
  public:
@@ -164,6 +179,22 @@ class HostStream final : public StreamBackend {
     return Enqueue([=] { std::memcpy(destination, source, bytes); });
   }
 
+  absl::Status CopyStrided(const StridedCopy& copy) override {
+    return Enqueue([copy] {
+      const auto copy_row = [](const CopyPiece& row) {
+        std::memcpy(row.destination, row.source, row.bytes);
+        return absl::OkStatus();
+      };
+      copy.ForEachRow(copy_row).IgnoreError();
+    });
+  }
+
+  absl::Status CopyBatch(absl::Span<const CopyPiece> pieces) override {
+    return Enqueue([kept = std::vector(pieces.begin(), pieces.end())] {
+      for (const CopyPiece& piece : kept) std::memcpy(piece.destination, piece.source, piece.bytes);
+    });
+  }
+
   absl::Status Fill(void* destination, MemoryKind /*kind*/, absl::Span<const std::byte> pattern,
                     uint64_t count) override {
     const absl::InlinedVector<std::byte, 16> value(pattern.begin(), pattern.end());
@@ -188,7 +219,7 @@ class HostStream final : public StreamBackend {
 
   absl::Status WaitFor(EventBackend& event) override {
     auto& host_event = static_cast<HostEvent&>(event);
-    if (const std::shared_ptr<CapturedTasks> forked = host_event.capture()) {
+    if (const std::shared_ptr<CapturedWork> forked = host_event.capture()) {
       Join(forked);
     } else {
       queue_->EnqueueWait(host_event.latest().fence);
@@ -201,7 +232,7 @@ class HostStream final : public StreamBackend {
   }
 
   absl::Status BeginCapture() override {
-    begun_ = std::make_shared<CapturedTasks>();
+    begun_ = std::make_shared<CapturedWork>();
     Join(begun_);
     return absl::OkStatus();
   }
@@ -214,6 +245,12 @@ class HostStream final : public StreamBackend {
     return Enqueue([=] { function(data); });
   }
 
+  absl::Status CaptureTimestamp(EventBackend& event) override {
+    auto time = std::make_shared<EventRecord::Clock::time_point>();
+    capture()->timestamps.emplace_back(&static_cast<HostEvent&>(event), time);
+    return Enqueue([time] { *time = EventRecord::Clock::now(); });
+  }
+
   absl::StatusOr<bool> IsIdle() override { return queue_->Tail().IsComplete(); }
 
   absl::Status Synchronize() override {
@@ -224,20 +261,20 @@ class HostStream final : public StreamBackend {
  private:
   template <typename Task>
   absl::Status Enqueue(Task task) {
-    if (const std::shared_ptr<CapturedTasks> tasks = capture()) {
-      tasks->emplace_back(std::move(task));
+    if (const std::shared_ptr<CapturedWork> work = capture()) {
+      work->tasks.emplace_back(std::move(task));
     } else {
       queue_->Enqueue(std::move(task));
     }
     return absl::OkStatus();
   }
 
-  void Join(const std::shared_ptr<CapturedTasks>& capture) {
+  void Join(const std::shared_ptr<CapturedWork>& capture) {
     internal::MutexLock lock(mutex_);
     capture_ = capture;
   }
 
-  std::shared_ptr<CapturedTasks> capture() {
+  std::shared_ptr<CapturedWork> capture() {
     internal::MutexLock lock(mutex_);
     return capture_.lock();
   }
@@ -245,9 +282,9 @@ class HostStream final : public StreamBackend {
   const std::shared_ptr<WorkQueue> queue_;
   const int priority_;
   // The capture that began here. Dropping it ends the capture for every stream in it.
-  std::shared_ptr<CapturedTasks> begun_;
+  std::shared_ptr<CapturedWork> begun_;
   internal::Mutex mutex_;
-  std::weak_ptr<CapturedTasks> capture_ ABSL_GUARDED_BY(mutex_);
+  std::weak_ptr<CapturedWork> capture_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

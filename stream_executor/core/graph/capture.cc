@@ -19,6 +19,7 @@
 #include "stream_executor/base/unique_id.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/device/device_link.h"
+#include "stream_executor/core/event_core.h"
 #include "stream_executor/core/graph/graph_memory.h"
 #include "stream_executor/core/graph/hold.h"
 #include "stream_executor/core/memory/slot_table.h"
@@ -248,6 +249,16 @@ absl::Status Capture::AddHostTask(const Timeline& stream, HostTask task) {
   auto kept = std::make_unique<HostTask>(std::move(task));
   SLUICE_RETURN_IF_ERROR(members_[index].backend->CaptureHostCall(RunHostTask, kept.get()));
   contents_.host_tasks.push_back(std::move(kept));
+  members_[index].last_work = Step(index);
+  return absl::OkStatus();
+}
+
+absl::Status Capture::AddTimestamp(const Timeline& stream, std::shared_ptr<EventCore> event) {
+  const size_t index = IndexOf(stream);
+  SLUICE_RETURN_IF_ERROR(members_[index].backend->CaptureTimestamp(event->backend()));
+  event->NoteRecord({}, id());
+  contents_.timestamps.push_back(event.get());
+  Keep(std::move(event));
   members_[index].last_work = Step(index);
   return absl::OkStatus();
 }

@@ -21,6 +21,7 @@
 #include "stream_executor/backend.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/device/device_link.h"
+#include "stream_executor/core/event_core.h"
 #include "stream_executor/core/graph/arena.h"
 #include "stream_executor/core/graph/graph_memory.h"
 #include "stream_executor/core/memory/slot_table.h"
@@ -53,6 +54,8 @@ struct GraphContents {
   // True during a launch that follows a failed collective. Null unless a task came from
   // Stream::AddHostTask.
   std::shared_ptr<std::atomic<bool>> skips_tasks;
+  // The ends of Timers, which each launch records. They are among the objects.
+  std::vector<EventCore*> timestamps;
   // Until these have passed, the blocks' previous users may be running.
   StreamPoints ready;
   uint64_t allocated_bytes = 0;
@@ -107,6 +110,8 @@ class Capture final : private GraphMemory::Order {
   // is a loan, all the work that its users have now counts as using it.
   void ExtendUses(const Slot& slot);
   absl::Status AddHostTask(const Timeline& stream, HostTask task);
+  // Has each launch record `event` at this place.
+  absl::Status AddTimestamp(const Timeline& stream, std::shared_ptr<EventCore> event);
   // A block from the graph's pool, which `source` adds to as need be.
   absl::StatusOr<Buffer<std::byte>> Lend(Timeline& stream, const GraphMemory::Request& request,
                                          Arena::Source source);

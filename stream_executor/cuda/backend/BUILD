@@ -1,8 +1,10 @@
 # The CUDA back end: backend.h's interfaces, over the driver layer in the folder above.
 
 load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
-load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA", "gpu_test")
+load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA", "cuda_fatbin", "gpu_test")
+load("//third_party/cuda:nvcc.bzl", "nvcc_compile")
 load("//tools:cc_rules.bzl", "sluice_library", "sluice_test")
+load("//tools:embed.bzl", "cc_embed")
 
 package(default_visibility = ["//:internal"])
 
@@ -16,11 +18,11 @@ sluice_library(
         "cuda_stream.cc",
         "cuda_virtual_memory.cc",
         "executor_backend.cc",
-        "fill.cc",
         "image.cc",
         "nvtx.cc",
         "pinned_memory.cc",
         "platform_backend.cc",
+        "transfers.cc",
     ],
     hdrs = [
         "cuda_graph.h",
@@ -30,15 +32,17 @@ sluice_library(
         "cuda_stream.h",
         "cuda_virtual_memory.h",
         "executor_backend.h",
-        "fill.h",
         "image.h",
         "memory_request.h",
         "nvtx.h",
         "pinned_memory.h",
         "platform_backend.h",
+        "transfers.h",
     ],
     target_compatible_with = REQUIRES_CUDA,
     deps = [
+        ":transfer_arguments",
+        ":transfer_fatbin",
         "//stream_executor",
         "//stream_executor/base",
         "//stream_executor/cuda:activation",
@@ -68,14 +72,66 @@ sluice_library(
     ],
 )
 
+sluice_library(
+    name = "transfer_arguments",
+    hdrs = ["transfer_arguments.h"],
+)
+
+cuda_fatbin(
+    name = "transfer_fatbin",
+    srcs = ["transfer_kernels.cu"],
+    function = "sluice::cuda::TransferFatbin",
+    deps = [":transfer_arguments"],
+)
+
+sluice_library(
+    name = "feature_kernels",
+    testonly = True,
+    hdrs = ["feature_kernels.h"],
+    target_compatible_with = REQUIRES_CUDA,
+    deps = [
+        "//stream_executor",
+        "//third_party/cuda:headers",
+    ],
+)
+
+cuda_fatbin(
+    name = "feature_fatbin",
+    testonly = True,
+    srcs = ["feature_kernels.cu"],
+    function = "sluice::cuda::FeatureFatbin",
+    deps = [":feature_kernels"],
+)
+
+nvcc_compile(
+    name = "feature_ptx_image",
+    testonly = True,
+    srcs = ["feature_kernels.cu"],
+    format = "ptx",
+    deps = [":feature_kernels"],
+)
+
+cc_embed(
+    name = "feature_ptx",
+    testonly = True,
+    src = ":feature_ptx_image",
+    function = "sluice::cuda::FeaturePtx",
+)
+
 gpu_test(
     name = "cuda_gpu_test",
     srcs = [
         "cuda_gpu_test.cc",
         "cuda_graph_test.cc",
+        "kernel_gpu_test.cc",
         "test_support.h",
+        "transfers_test.cc",
     ],
     deps = [
+        ":backend",
+        ":feature_fatbin",
+        ":feature_kernels",
+        ":feature_ptx",
         "//stream_executor",
         "//stream_executor/conformance:device_fixture",
         "//stream_executor/conformance:on_gpu",
@@ -86,6 +142,7 @@ gpu_test(
         "//stream_executor/cuda:test_cubin",
         "//stream_executor/cuda:test_fatbin",
         "//stream_executor/cuda:test_ptx",
+        "//stream_executor/library",
         "//stream_executor/testing",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/status",
@@ -137,6 +194,7 @@ sluice_test(
         "graph_failure_test.cc",
         "image_test.cc",
         "test_support.h",
+        "transfers_test.cc",
     ],
     tags = [
         "fake",

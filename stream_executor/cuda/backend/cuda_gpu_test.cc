@@ -6,6 +6,7 @@
 #include <iostream>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
@@ -154,6 +155,40 @@ TEST_F(CudaGpuTest, FillsAndCopiesMoreThanFourGibibytes) {
   for (uint64_t offset = 0; offset < kCount; offset = 2 * offset + 1) {
     EXPECT_THAT(Download(*destination.Slice(kCount - 1 - offset, 1)), ElementsAre(0.1)) << offset;
   }
+}
+
+TEST_F(CudaGpuTest, AFillOfAnAddressWithNoMemoryIsRefusedAndDoesNoHarm) {
+  ASSERT_OK_AND_ASSIGN(VirtualMemory* const memory, executor_->GetVirtualMemory());
+  const uint64_t bytes = memory->granularity();
+  ASSERT_OK_AND_ASSIGN(void* const reserved, memory->Reserve(bytes));
+  std::vector<double> pageable(8);
+  for (double* address : {static_cast<double*>(reserved), pageable.data()}) {
+    EXPECT_ERROR(stream_->Fill(DeviceMemory<double>::Adopt(address, 8), 0.1), kInvalidArgument,
+                 "cuMemset");
+  }
+  EXPECT_OK(stream_->Synchronize());
+  EXPECT_OK(memory->Unreserve(reserved, bytes));
+}
+
+TEST_F(CudaGpuTest, AStridedCopyAndAWideFillMayCrossPages) {
+  ASSERT_OK_AND_ASSIGN(VirtualMemory* const memory, executor_->GetVirtualMemory());
+  const uint64_t page_bytes = memory->granularity();
+  const uint64_t per_page = page_bytes / sizeof(double);
+  std::vector<PhysicalPage> pages(4);
+  for (PhysicalPage& page : pages) page = memory->CreatePage(page_bytes).value();
+  ASSERT_OK_AND_ASSIGN(void* const address, memory->Reserve(4 * page_bytes));
+  ASSERT_OK(memory->Map(address, pages));
+  const auto mapped = DeviceMemory<double>::Adopt(static_cast<double*>(address), 4 * per_page);
+  const auto packed = Upload<double>({1, 2, 3, 4});
+  const auto back = Upload<double>({0, 0, 0, 0, 0, 0});
+  ASSERT_OK(stream_->Fill(mapped, 0.1));
+  ASSERT_OK(stream_->CopyStrided(StridedView(packed, 1), StridedView(mapped, per_page), {1, 4}));
+  ASSERT_OK(stream_->CopyStrided(StridedView(mapped, per_page / 2, 2 * per_page),
+                                 StridedView(back, 1), {1, 3, 2}));
+  EXPECT_THAT(Download(back), ElementsAre(1, 0.1, 2, 3, 0.1, 4));
+  EXPECT_OK(memory->Unmap(address, 4 * page_bytes));
+  for (const PhysicalPage page : pages) EXPECT_OK(memory->ReleasePage(page));
+  EXPECT_OK(memory->Unreserve(address, 4 * page_bytes));
 }
 
 TEST_F(CudaGpuTest, LeavesAnotherLibrarysCaptureIntact) {

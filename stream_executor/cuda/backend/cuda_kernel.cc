@@ -12,7 +12,6 @@
 #include "absl/strings/str_format.h"
 #include "cuda.h"
 #include "stream_executor/backend.h"
-#include "stream_executor/cuda/activation.h"
 #include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
@@ -154,18 +153,9 @@ absl::StatusOr<uint32_t> CudaKernel::MaxBlocksPerCluster(const LaunchConfig& con
   return blocks;
 }
 
-absl::Status CudaKernel::Launch(CUstream stream, const LaunchConfig& config,
-                                void** arguments) const {
-  if (config.has_options() || !NeedsNoScope(context_)) {
-    return LaunchInScope(stream, config, arguments);
-  }
-  const Dim3& grid = config.grid;
-  const Dim3& block = config.block;
-  absl::Status status =
-      context_.driver().Call(&Driver::LaunchKernel, function_, grid.x, grid.y, grid.z, block.x,
-                             block.y, block.z, config.shared_bytes, stream, arguments, nullptr);
-  if (ABSL_PREDICT_FALSE(!status.ok())) status = WithLaunchAdvice(config, status);
-  return status;
+absl::Status CudaKernel::Refusal(const LaunchConfig& config, CUresult result) const {
+  const Driver& driver = context_.driver();
+  return WithLaunchAdvice(config, driver.ToStatus(result, driver.LaunchKernel.name));
 }
 
 ABSL_ATTRIBUTE_NOINLINE absl::Status CudaKernel::LaunchInScope(CUstream stream,

@@ -5,10 +5,13 @@
 #include <cstdint>
 #include <memory>
 
+#include "absl/base/attributes.h"
+#include "absl/base/optimization.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "cuda.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/cuda/activation.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/kernel_properties.h"
 #include "stream_executor/launch_config.h"
@@ -28,7 +31,17 @@ class CudaKernel final : public KernelBackend {
   absl::StatusOr<Occupancy> GetOccupancy(const LaunchConfig& config) override;
   absl::StatusOr<uint32_t> MaxBlocksPerCluster(const LaunchConfig& config) override;
 
-  absl::Status Launch(CUstream stream, const LaunchConfig& config, void** arguments) const;
+  // The driver's launch evicts this code from the cache each time, so the common case is kept
+  // short.
+  absl::Status Launch(CUstream stream, const LaunchConfig& config, void** arguments) const {
+    if (ABSL_PREDICT_FALSE(config.has_options() || !NeedsNoScope(context_))) {
+      return LaunchInScope(stream, config, arguments);
+    }
+    const CUresult result = context_.driver().LaunchKernel.call(
+        function_, config.grid.x, config.grid.y, config.grid.z, config.block.x, config.block.y,
+        config.block.z, config.shared_bytes, stream, arguments, nullptr);
+    return ABSL_PREDICT_TRUE(result == CUDA_SUCCESS) ? absl::OkStatus() : Refusal(config, result);
+  }
 
  private:
   CudaKernel(const Context& context, CUfunction function)
@@ -37,6 +50,7 @@ class CudaKernel final : public KernelBackend {
   absl::Status Initialize();
   absl::StatusOr<uint32_t> GetAttribute(CUfunction_attribute attribute) const;
   absl::Status LaunchInScope(CUstream stream, const LaunchConfig& config, void** arguments) const;
+  ABSL_ATTRIBUTE_COLD absl::Status Refusal(const LaunchConfig& config, CUresult result) const;
 
   const Context& context_;
   CUfunc_st* const function_;

@@ -6,7 +6,6 @@
 #include <memory>
 #include <utility>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
@@ -19,13 +18,12 @@
 #include "stream_executor/base/health.h"
 #include "stream_executor/cuda/backend/cuda_graph.h"
 #include "stream_executor/cuda/backend/cuda_kernel.h"
-#include "stream_executor/cuda/backend/fill.h"
+#include "stream_executor/cuda/backend/transfers.h"
 #include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/cleanup.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/cuda/fatal_errors.h"
-#include "stream_executor/host/host_memory.h"
 #include "stream_executor/launch_config.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/status_macros.h"
@@ -86,8 +84,9 @@ struct PendingCallback {
 class CudaStream final : public StreamBackend {
  public:
   static absl::StatusOr<std::unique_ptr<StreamBackend>> Wrap(const Context& context,
-                                                             CUstream handle, bool owned) {
-    auto stream = absl::WrapUnique(new CudaStream(context, handle, owned));
+                                                             CUstream handle, bool owned,
+                                                             const TransferKernels* kernels) {
+    auto stream = absl::WrapUnique(new CudaStream(context, handle, owned, kernels));
     SLUICE_RETURN_IF_ERROR(Call(context, &Driver::StreamGetPriority, handle, &stream->priority_));
     return stream;
   }
@@ -100,8 +99,13 @@ class CudaStream final : public StreamBackend {
   int priority() const override { return priority_; }
 
   absl::Status Copy(void* destination, const void* source, uint64_t bytes) override {
-    return Call(context_, &Driver::MemcpyAsync, reinterpret_cast<CUdeviceptr>(destination),
-                reinterpret_cast<CUdeviceptr>(source), bytes, stream_);
+    return transfers().Copy({destination, source, bytes});
+  }
+  absl::Status CopyStrided(const StridedCopy& copy) override {
+    return transfers().CopyStrided(copy);
+  }
+  absl::Status CopyBatch(absl::Span<const CopyPiece> pieces) override {
+    return transfers().CopyBatch(pieces);
   }
 
   // cuMemcpyAsync cannot reach mapped pages or a pool's blocks that have not been shared.
@@ -120,18 +124,13 @@ class CudaStream final : public StreamBackend {
                 to.handle(), reinterpret_cast<CUdeviceptr>(source), from.handle(), bytes, stream_);
   }
 
-  absl::Status Fill(void* destination, MemoryKind kind, absl::Span<const std::byte> pattern,
+  absl::Status Fill(void* destination, MemoryKind /*kind*/, absl::Span<const std::byte> pattern,
                     uint64_t count) override {
-    const auto address = reinterpret_cast<CUdeviceptr>(destination);
-    if (kind != MemoryKind::kPinned || IsPlainMemset(address, pattern) || IsCapturing()) {
-      return EnqueueFill(context_, stream_, address, pattern, count);
-    }
-    // EnqueueFill would copy from host memory to host memory, for which the driver blocks
-    // unless it is capturing.
-    const absl::InlinedVector<std::byte, 16> value(pattern.begin(), pattern.end());
-    return AddCallback([=](const absl::Status& status) {
-      if (status.ok()) host::FillHostMemory(destination, value, count);
-    });
+    return transfers().Fill(destination, pattern, count, /*is_known=*/false);
+  }
+  absl::Status FillBuffer(void* destination, MemoryKind /*kind*/,
+                          absl::Span<const std::byte> pattern, uint64_t count) override {
+    return transfers().Fill(destination, pattern, count, /*is_known=*/true);
   }
 
   absl::Status Launch(KernelBackend& kernel, const LaunchConfig& config,
@@ -183,9 +182,16 @@ class CudaStream final : public StreamBackend {
     return Call(context_, &Driver::LaunchHostFunc, stream_, function, data);
   }
 
+  absl::Status CaptureTimestamp(EventBackend& event) override {
+    return Call(context_, &Driver::EventRecordWithFlags, CudaEvent::HandleOf(event), stream_,
+                CU_EVENT_RECORD_EXTERNAL);
+  }
+
  private:
-  CudaStream(const Context& context, CUstream stream, bool owned)
-      : context_(context), stream_(stream), owned_(owned) {}
+  CudaStream(const Context& context, CUstream stream, bool owned, const TransferKernels* kernels)
+      : context_(context), stream_(stream), kernels_(kernels), owned_(owned) {}
+
+  Transfers transfers() const { return {context_, stream_, kernels_}; }
 
   // A call checks only its own context for a reset, so this goes before one that uses another's.
   absl::Status CheckPeer(const Context& peer) const {
@@ -200,17 +206,19 @@ class CudaStream final : public StreamBackend {
 
   const Context& context_;
   CUstream_st* const stream_;
+  const TransferKernels* const kernels_;
   const bool owned_;
   int priority_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<StreamBackend>> NewStream(const Context& context, int priority) {
+absl::StatusOr<std::unique_ptr<StreamBackend>> NewStream(const Context& context, int priority,
+                                                         const TransferKernels* kernels) {
   CUstream stream = nullptr;
   SLUICE_RETURN_IF_ERROR(
       Call(context, &Driver::StreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, priority));
-  return CudaStream::Wrap(context, stream, /*owned=*/true);
+  return CudaStream::Wrap(context, stream, /*owned=*/true, kernels);
 }
 
 absl::Status CheckStreamContext(const Context& context, CUstream stream) {
@@ -223,10 +231,10 @@ absl::Status CheckStreamContext(const Context& context, CUstream stream) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<StreamBackend>> BorrowStream(const Context& context,
-                                                            CUstream stream) {
+absl::StatusOr<std::unique_ptr<StreamBackend>> BorrowStream(const Context& context, CUstream stream,
+                                                            const TransferKernels* kernels) {
   SLUICE_RETURN_IF_ERROR(CheckStreamContext(context, stream));
-  return CudaStream::Wrap(context, stream, /*owned=*/false);
+  return CudaStream::Wrap(context, stream, /*owned=*/false, kernels);
 }
 
 absl::StatusOr<std::unique_ptr<EventBackend>> NewEvent(const Context& context, bool timing) {

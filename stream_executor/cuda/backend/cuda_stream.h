@@ -8,13 +8,16 @@
 #include "absl/status/statusor.h"
 #include "cuda.h"
 #include "stream_executor/backend.h"
+#include "stream_executor/cuda/backend/transfers.h"
 #include "stream_executor/cuda/context.h"
 
 namespace sluice::cuda {
 
-absl::StatusOr<std::unique_ptr<StreamBackend>> NewStream(const Context& context, int priority);
-absl::StatusOr<std::unique_ptr<StreamBackend>> BorrowStream(const Context& context,
-                                                            CUstream stream);
+// `kernels` is null, or outlives the stream.
+absl::StatusOr<std::unique_ptr<StreamBackend>> NewStream(const Context& context, int priority,
+                                                         const TransferKernels* kernels);
+absl::StatusOr<std::unique_ptr<StreamBackend>> BorrowStream(
+    const Context& context, CUstream stream, const TransferKernels* kernels = nullptr);
 absl::StatusOr<std::unique_ptr<EventBackend>> NewEvent(const Context& context, bool timing);
 // `event` must be from NewEvent, and keeps the handle.
 CUevent EventHandle(EventBackend& event);

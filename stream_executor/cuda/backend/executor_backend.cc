@@ -18,6 +18,7 @@
 #include "stream_executor/cuda/backend/memory_request.h"
 #include "stream_executor/cuda/backend/nvtx.h"
 #include "stream_executor/cuda/backend/pinned_memory.h"
+#include "stream_executor/cuda/backend/transfers.h"
 #include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/copy/pageable_copier.h"
@@ -34,7 +35,7 @@ namespace {
 class CudaExecutorBackend final : public ContextOwner {
  public:
   explicit CudaExecutorBackend(std::unique_ptr<Context> context)
-      : ContextOwner(std::move(context)) {}
+      : ContextOwner(std::move(context)), kernels_(TransferKernels::Load(this->context())) {}
 
   absl::StatusOr<MemoryInfo> GetMemoryInfo() override {
     size_t free = 0;
@@ -76,7 +77,7 @@ class CudaExecutorBackend final : public ContextOwner {
 
   absl::StatusOr<std::unique_ptr<StreamBackend>> CreateStream(
       const StreamOptions& options) override {
-    SLUICE_ASSIGN_OR_RETURN(auto stream, NewStream(context(), options.priority));
+    SLUICE_ASSIGN_OR_RETURN(auto stream, NewStream(context(), options.priority, kernels_.get()));
     if (!options.name.empty()) {
       nvtx_.NameStream(static_cast<CUstream>(stream->native_handle()), options.name.c_str());
     }
@@ -88,7 +89,7 @@ class CudaExecutorBackend final : public ContextOwner {
       return absl::InvalidArgumentError(
           "the per-thread default stream cannot be adopted: it is another stream on each thread");
     }
-    return BorrowStream(context(), static_cast<CUstream>(native_handle));
+    return BorrowStream(context(), static_cast<CUstream>(native_handle), kernels_.get());
   }
 
   absl::StatusOr<std::unique_ptr<EventBackend>> CreateEvent(bool timing) override {
@@ -144,6 +145,7 @@ class CudaExecutorBackend final : public ContextOwner {
 
  private:
   Nvtx nvtx_;
+  const std::unique_ptr<const TransferKernels> kernels_;
   CudaVirtualMemory virtual_memory_{context()};
   CudaMemoryPools pools_{context()};
   PinnedMemory pinned_{context()};

@@ -37,6 +37,26 @@ TEST_F(CudaBackendTest, ALaunchIsOneDriverCallBesideActivation) {
                "no more parameters");
 }
 
+TEST_F(CudaBackendTest, AWideFillABlockAndABatchAreOneCallEach) {
+  ASSERT_OK_AND_ASSIGN(const auto source, first_->Allocate<double>(1000));
+  ASSERT_OK_AND_ASSIGN(const auto target, first_->Allocate<double>(1000));
+  std::vector<CopyPart> parts;
+  for (int i = 0; i < 200; ++i) parts.emplace_back(*source.Slice(i, 1), *target.Slice(2 * i, 1));
+  fake_->ResetCallCounts();
+  ASSERT_OK(stream_->Fill(source, 0.1));
+  ASSERT_OK(stream_->CopyBatch(parts));
+  ASSERT_OK(stream_->CopyStrided(StridedView(source, 10), StridedView(target, 4), {3, 10, 10}));
+  ASSERT_OK(
+      stream_->CopyStrided(StridedView(source, 10, 100), StridedView(target, 4, 40), {3, 5, 10}));
+  // Rows and planes change places, so this takes a call for each of the two rows.
+  ASSERT_OK(
+      stream_->CopyStrided(StridedView(source, 3, 6), StridedView(target, 300, 3), {3, 2, 100}));
+  EXPECT_EQ(fake_->CallCount("cuLaunchKernel"), 2);
+  EXPECT_EQ(fake_->CallCount("cuMemcpy2DAsync"), 3);
+  EXPECT_EQ(fake_->CallCount("cuMemcpy3DAsync"), 1);
+  EXPECT_EQ(fake_->CallCount("cuMemcpyAsync"), 0);
+}
+
 TEST(CudaKernelTest, OnlyCodeThatCanWaitStartsEarly) {
   const std::pair<FakeCudaOptions, int> starts_early[] = {
       {{}, 1}, {{.kernel_architecture = 80}, 0}, {{.driver_version = 12020}, 0}};

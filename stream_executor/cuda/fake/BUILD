@@ -30,6 +30,7 @@ sluice_library(
         "state.cc",
         "state.h",
         "stream_functions.cc",
+        "transfer_twins.h",
         "virtual_memory_functions.cc",
     ],
     hdrs = [
@@ -43,6 +44,7 @@ sluice_library(
         "//stream_executor/base",
         "//stream_executor/cuda:driver",
         "//stream_executor/cuda/backend",
+        "//stream_executor/cuda/backend:transfer_arguments",
         "//stream_executor/cuda/blas:kernel_arguments",
         "//stream_executor/cuda/blas:plugin",
         "//stream_executor/cuda/blas/routing",

@@ -109,8 +109,8 @@ CUresult StreamEndCapture(CUstream handle, CUgraph* graph) {
         return is_ruined ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
                          : call.Misuse(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "a fork was not joined");
       }
-      call.state().graphs.Find(capture.graph)->nodes =
-          std::make_shared<CapturedWork>(CapturedWork{std::move(capture.nodes), capture.blocks});
+      call.state().graphs.Find(capture.graph)->nodes = std::make_shared<CapturedWork>(
+          CapturedWork{std::move(capture.nodes), capture.blocks, std::move(capture.timestamps)});
       *graph = capture.graph;
       return CUDA_SUCCESS;
     });

@@ -20,12 +20,14 @@
 #include "stream_executor/base/fork.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/cuda/backend/platform_backend.h"
+#include "stream_executor/cuda/backend/transfer_arguments.h"
 #include "stream_executor/cuda/blas/cublas_plugin.h"
 #include "stream_executor/cuda/fake/blas_twins.h"
 #include "stream_executor/cuda/fake/call.h"
 #include "stream_executor/cuda/fake/fake_cuda_options.h"
 #include "stream_executor/cuda/fake/functions.h"
 #include "stream_executor/cuda/fake/state.h"
+#include "stream_executor/cuda/fake/transfer_twins.h"
 #include "stream_executor/host_function.h"
 #include "stream_executor/library/shared_library.h"
 #include "stream_executor/platform.h"
@@ -84,6 +86,9 @@ absl::StatusOr<std::unique_ptr<FakeCuda>> FakeCuda::Create(FakeCudaOptions optio
     return library::SharedLibrary("the fake cuBLAS", fake::FindCublasSymbol);
   }));
   for (const auto& [name, twin] : fake::BlasTwins()) cuda->RegisterKernel(name, twin);
+  cuda->RegisterKernel(kFillKernel, fake::FillTwin);
+  cuda->RegisterKernel(kCopyFewKernel, fake::CopyTwin<kFewPieces>);
+  cuda->RegisterKernel(kCopyManyKernel, fake::CopyTwin<kManyPieces>);
   return cuda;
 }
 
@@ -180,7 +185,9 @@ FakeCuda::Resources FakeCuda::resources() const {
     live.contexts += context.references > 0 ? 1 : 0;
   live.streams = state_->streams.size();
   live.events = state_->events.size();
-  live.modules = state_->modules.size();
+  state_->modules.ForEach([&](const fake::Module& module) {
+    live.modules += module.functions.contains(kFillKernel) ? 0 : 1;
+  });
   live.allocations = static_cast<int>(state_->allocations.size());
   live.cublas_handles = state_->blas_handles.size();
   live.pages = static_cast<int>(state_->pages.size());

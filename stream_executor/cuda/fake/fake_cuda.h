@@ -51,6 +51,7 @@ class FakeCuda {
     int contexts = 0;
     int streams = 0;
     int events = 0;
+    // Apart from the one that each executor has for its fills and copies.
     int modules = 0;
     int allocations = 0;
     int cublas_handles = 0;

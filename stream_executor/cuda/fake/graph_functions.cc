@@ -57,6 +57,12 @@ CUresult GraphLaunch(CUgraphExec handle, CUstream stream_handle) {
           }
         });
         exec.last_launch = stream.queue->Tail();
+        for (const Timestamp& timestamp : exec.nodes->timestamps) {
+          Event* const event = call.state().events.Find(timestamp.event);
+          if (event == nullptr)
+            return call.Misuse(CUDA_ERROR_INVALID_HANDLE, "its event is not live");
+          event->record = {exec.last_launch, timestamp.time};
+        }
         if (exec.nodes->blocks) call.Await(exec.last_launch);
         return CUDA_SUCCESS;
       });

@@ -1,12 +1,15 @@
 // Allocation, copies and memsets.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "cuda.h"
+#include "stream_executor/backend.h"
 #include "stream_executor/cuda/fake/call.h"
 #include "stream_executor/cuda/fake/functions.h"
 #include "stream_executor/cuda/fake/state.h"
@@ -15,6 +18,9 @@
 
 namespace sluice::cuda::fake {
 namespace {
+
+using CopyPiece = StreamBackend::CopyPiece;
+using StridedCopy = StreamBackend::StridedCopy;
 
 constexpr size_t kRememberedFrees = 16;
 
@@ -102,21 +108,33 @@ CUresult MemGetInfo(size_t* free, size_t* total) {
 }
 
 // `to_user` and `from_user` are as for State::CanAccess.
-CUresult Copy(Call& call, Stream& stream, CUdeviceptr destination, const Context* to_user,
-              CUdeviceptr source, const Context* from_user, size_t bytes) {
+CUresult Copy(Call& call, Stream& stream, const StridedCopy& copy, const Context* to_user,
+              const Context* from_user) {
+  const auto destination = reinterpret_cast<CUdeviceptr>(copy.first_row.destination);
+  const auto source = reinterpret_cast<CUdeviceptr>(copy.first_row.source);
+  const CopyPiece last_row =
+      copy.planes.Step(copy.rows.Step(copy.first_row, copy.rows.count - 1), copy.planes.count - 1);
+  const uint64_t to_bytes =
+      reinterpret_cast<CUdeviceptr>(last_row.destination) + last_row.bytes - destination;
+  const uint64_t from_bytes =
+      reinterpret_cast<CUdeviceptr>(last_row.source) + last_row.bytes - source;
   if (call.state().WasFreed(destination) || call.state().WasFreed(source)) {
     return call.Misuse(CUDA_ERROR_INVALID_VALUE, "the memory has been freed");
   }
   const std::optional<MemoryKind> to = call.state().KindAt(destination);
   const std::optional<MemoryKind> from = call.state().KindAt(source);
   if (destination == 0 || source == 0 ||
-      (to.has_value() && !call.state().CanAccess(to_user, destination, bytes)) ||
-      (from.has_value() && !call.state().CanAccess(from_user, source, bytes))) {
+      (to.has_value() && !call.state().CanAccess(to_user, destination, to_bytes)) ||
+      (from.has_value() && !call.state().CanAccess(from_user, source, from_bytes))) {
     return call.Misuse(CUDA_ERROR_INVALID_VALUE,
                        "the copy passes the end of an allocation or of the accessible pages");
   }
-  stream.Run([=] {
-    std::memmove(reinterpret_cast<void*>(destination), reinterpret_cast<void*>(source), bytes);
+  stream.Run([copy] {
+    const auto copy_row = [](const CopyPiece& row) {
+      std::memmove(row.destination, row.source, row.bytes);
+      return absl::OkStatus();
+    };
+    copy.ForEachRow(copy_row).IgnoreError();
   });
   if (stream.capture != nullptr) {
     stream.capture->blocks |= to == MemoryKind::kPinned && from == MemoryKind::kPinned;
@@ -130,15 +148,61 @@ CUresult Copy(Call& call, Stream& stream, CUdeviceptr destination, const Context
   return CUDA_SUCCESS;
 }
 
+CopyPiece PieceAt(CUdeviceptr destination, CUdeviceptr source, size_t bytes) {
+  return {reinterpret_cast<void*>(destination), reinterpret_cast<void*>(source), bytes};
+}
+
+CUresult CopyOnStream(Call& call, CUstream handle, const StridedCopy& copy) {
+  return call.WithStream(handle, [&](Stream& stream) {
+    auto is_device_memory = [&](const void* address) {
+      return call.state().KindAt(reinterpret_cast<CUdeviceptr>(address)) == MemoryKind::kDevice;
+    };
+    // Between devices, pages and pools need the stream's device to have been given access.
+    const bool is_between_devices =
+        is_device_memory(copy.first_row.destination) && is_device_memory(copy.first_row.source);
+    const Context* user = is_between_devices ? stream.context : nullptr;
+    return Copy(call, stream, copy, user, user);
+  });
+}
+
 CUresult MemcpyAsync(CUdeviceptr destination, CUdeviceptr source, size_t bytes, CUstream handle) {
   return Call::Run("cuMemcpyAsync", Needs::kContext, [&](Call& call) {
-    return call.WithStream(handle, [&](Stream& stream) {
-      // Between devices, pages and pools need the stream's device to have been given access.
-      const bool is_between_devices = call.state().KindAt(destination) == MemoryKind::kDevice &&
-                                      call.state().KindAt(source) == MemoryKind::kDevice;
-      const Context* user = is_between_devices ? stream.context : nullptr;
-      return Copy(call, stream, destination, user, source, user, bytes);
-    });
+    return CopyOnStream(call, handle, {PieceAt(destination, source, bytes)});
+  });
+}
+
+// `Native` is CUDA_MEMCPY2D or CUDA_MEMCPY3D. The fake takes only unified addresses, with no
+// offset.
+template <typename Native>
+CUresult CopyPlanes(Call& call, CUstream handle, const Native& native, StridedCopy::Axis planes) {
+  if (native.srcMemoryType != CU_MEMORYTYPE_UNIFIED ||
+      native.dstMemoryType != CU_MEMORYTYPE_UNIFIED ||
+      (native.srcXInBytes | native.srcY | native.dstXInBytes | native.dstY) != 0) {
+    return CUDA_ERROR_NOT_SUPPORTED;
+  }
+  if (std::min(native.srcPitch, native.dstPitch) < native.WidthInBytes ||
+      std::max(native.srcPitch, native.dstPitch) > INT32_MAX) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  if (native.WidthInBytes == 0 || native.Height == 0 || planes.count == 0) return CUDA_SUCCESS;
+  return CopyOnStream(call, handle,
+                      {PieceAt(native.dstDevice, native.srcDevice, native.WidthInBytes),
+                       {native.Height, native.dstPitch, native.srcPitch},
+                       planes});
+}
+
+CUresult Memcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream handle) {
+  return Call::Run("cuMemcpy2DAsync", Needs::kContext,
+                   [&](Call& call) { return CopyPlanes(call, handle, *copy, {}); });
+}
+
+CUresult Memcpy3DAsync(const CUDA_MEMCPY3D* copy, CUstream handle) {
+  return Call::Run("cuMemcpy3DAsync", Needs::kContext, [&](Call& call) {
+    if ((copy->srcZ | copy->dstZ) != 0) return CUDA_ERROR_NOT_SUPPORTED;
+    if (std::min(copy->srcHeight, copy->dstHeight) < copy->Height) return CUDA_ERROR_INVALID_VALUE;
+    return CopyPlanes(
+        call, handle, *copy,
+        {copy->Depth, copy->dstHeight * copy->dstPitch, copy->srcHeight * copy->srcPitch});
   });
 }
 
@@ -151,7 +215,7 @@ CUresult MemcpyPeerAsync(CUdeviceptr destination, CUcontext destination_context,
       if (to == nullptr || from == nullptr) {
         return call.Misuse(CUDA_ERROR_INVALID_CONTEXT, "there is no such context");
       }
-      return Copy(call, stream, destination, to, source, from, bytes);
+      return Copy(call, stream, {PieceAt(destination, source, bytes)}, to, from);
     });
   });
 }
@@ -215,7 +279,8 @@ std::vector<Export> MemoryFunctions() {
       SLUICE_FAKE_EXPORT(MemsetD2D32Async, 3020),  SLUICE_FAKE_EXPORT(MemsetD2D8Async, 3020),
       SLUICE_FAKE_EXPORT(MemsetD32Async, 3020),    SLUICE_FAKE_EXPORT(MemsetD8Async, 3020),
       SLUICE_FAKE_EXPORT(MemcpyPeerAsync, 4000),   SLUICE_FAKE_EXPORT(MemHostRegister, 6050),
-      SLUICE_FAKE_EXPORT(MemHostUnregister, 4000),
+      SLUICE_FAKE_EXPORT(MemHostUnregister, 4000), SLUICE_FAKE_EXPORT(Memcpy2DAsync, 3020),
+      SLUICE_FAKE_EXPORT(Memcpy3DAsync, 3020),
   };
 }
 

@@ -55,6 +55,10 @@ CUresult PointerGetAttributes(unsigned count, CUpointer_attribute* attributes, v
         case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
           *static_cast<unsigned*>(values[i]) = kind.has_value() ? TypeOf(*kind) : 0;
           break;
+        case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+          *static_cast<CUdeviceptr*>(values[i]) =
+              call.state().CanAccess(call.context(), address, 1) ? address : 0;
+          break;
         case CU_POINTER_ATTRIBUTE_IS_MANAGED:
           *static_cast<unsigned*>(values[i]) = kind == MemoryKind::kUnified ? 1 : 0;
           break;

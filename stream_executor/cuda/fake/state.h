@@ -43,6 +43,12 @@ struct Context;
 // For each stream of a capture, by id, how many of its nodes come before some place in the graph.
 using CaptureClock = absl::flat_hash_map<uint64_t, uint64_t>;
 
+// An event that each launch of a graph records, with the time that one of its nodes sets.
+struct Timestamp {
+  CUevent event = nullptr;
+  std::shared_ptr<const host::EventRecord::Clock::time_point> time;
+};
+
 // A stream capture that has begun and not ended.
 struct Capture {
   uint64_t id = 0;
@@ -57,6 +63,7 @@ struct Capture {
   std::vector<absl::AnyInvocable<void()>> nodes;
   // Of each stream in it.
   absl::flat_hash_map<uint64_t, CaptureClock> clocks;
+  std::vector<Timestamp> timestamps;
 };
 
 struct Stream {
@@ -177,6 +184,7 @@ struct UserObject {
 struct CapturedWork {
   std::vector<absl::AnyInvocable<void()>> nodes;
   bool blocks = false;
+  std::vector<Timestamp> timestamps;
 };
 using Nodes = std::shared_ptr<CapturedWork>;
 

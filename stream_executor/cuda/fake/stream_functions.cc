@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <memory>
 #include <ratio>
 #include <utility>
 #include <vector>
@@ -207,6 +208,21 @@ CUresult EventRecord(CUevent handle, CUstream stream_handle) {
   });
 }
 
+// The fake has it only for a record that a graph makes at each launch.
+CUresult EventRecordWithFlags(CUevent handle, CUstream stream_handle, unsigned flags) {
+  return OnEvent("cuEventRecordWithFlags", handle, [&](Call& call, Event&) {
+    return call.WithStream(stream_handle, [&](Stream& stream) {
+      if (flags != CU_EVENT_RECORD_EXTERNAL) return CUDA_ERROR_NOT_SUPPORTED;
+      if (stream.capture == nullptr) return CUDA_ERROR_ILLEGAL_STATE;
+      using Clock = host::EventRecord::Clock;
+      auto time = std::make_shared<Clock::time_point>();
+      stream.capture->timestamps.push_back({handle, time});
+      stream.Run([time] { *time = Clock::now(); });
+      return CUDA_SUCCESS;
+    });
+  });
+}
+
 CUresult EventQuery(CUevent handle) {
   return OnEvent("cuEventQuery", handle, [&](Call& call, Event& event) {
     if (event.capture_id != 0) return RefuseCapturedEvent(call, event);
@@ -247,6 +263,7 @@ std::vector<Export> StreamFunctions() {
       SLUICE_FAKE_EXPORT(EventElapsedTime, 2000),
       SLUICE_FAKE_EXPORT(EventQuery, 2000),
       SLUICE_FAKE_EXPORT(EventRecord, 2000),
+      SLUICE_FAKE_EXPORT(EventRecordWithFlags, 11010),
       SLUICE_FAKE_EXPORT(EventSynchronize, 2000),
       SLUICE_FAKE_EXPORT(LaunchHostFunc, 10000),
       SLUICE_FAKE_EXPORT(StreamAddCallback, 5000),

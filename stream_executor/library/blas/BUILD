@@ -1,11 +1,8 @@
-load("//tools:cc_rules.bzl", "sluice_library", "sluice_test")
+load("//tools:cc_rules.bzl", "sluice_library")
 
 sluice_library(
     name = "blas",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
+    srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = ["//stream_executor:__pkg__"],
     deps = [
@@ -36,14 +33,5 @@ sluice_library(
     deps = [
         ":blas",  # keep
         "//stream_executor:headers",
-    ],
-)
-
-sluice_test(
-    name = "blas_test",
-    srcs = glob(["*_test.cc"]),
-    deps = [
-        ":blas",
-        "@abseil-cpp//absl/algorithm:container",
     ],
 )

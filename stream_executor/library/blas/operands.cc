@@ -17,10 +17,11 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "stream_executor/base/address_range.h"
+#include "stream_executor/base/footprint.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/data_type.h"
 #include "stream_executor/device_memory.h"
-#include "stream_executor/library/blas/footprint.h"
 #include "stream_executor/matrix.h"
 #include "stream_executor/observer.h"
 #include "stream_executor/status_macros.h"
@@ -206,20 +207,12 @@ std::vector<MemoryAccess> Operands::Accesses(bool is_exact) const {
   for (size_t i = 0; i < uses_.size(); ++i) {
     MemoryAccess access = Observed(uses_[i]);
     if (access.bytes == 0) continue;
-    const Footprint runs = Coalesce(footprints_[i]);
-    access.is_exact = is_exact && runs.lines <= kMostRuns / runs.count;
-    if (runs.lines > kMostRuns / runs.count) {
+    ForEachRun(footprints_[i], [&](AddressRange run, bool is_exact_run) {
+      access.address = ToPointer(run.start);
+      access.bytes = run.bytes;
+      access.is_exact = is_exact && is_exact_run;
       accesses.push_back(access);
-      continue;
-    }
-    access.bytes = runs.line_bytes;
-    for (uint64_t group = 0; group < runs.count; ++group) {
-      for (uint64_t line = 0; line < runs.lines; ++line) {
-        access.address = reinterpret_cast<const void*>(runs.start + group * runs.group_stride +
-                                                       line * runs.line_stride);
-        accesses.push_back(access);
-      }
-    }
+    });
   }
   return accesses;
 }

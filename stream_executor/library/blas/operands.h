@@ -14,9 +14,9 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "stream_executor/base/footprint.h"
 #include "stream_executor/blas_backend.h"
 #include "stream_executor/device_memory.h"
-#include "stream_executor/library/blas/footprint.h"
 #include "stream_executor/matrix.h"
 #include "stream_executor/observer.h"
 
@@ -70,10 +70,8 @@ class Operands {
   // The range of each operand, from its first element to its last.
   absl::Span<const Operand> uses() const { return uses_; }
 
-  // For observers: each run of adjacent bytes. An operand with more than kMostRuns counts as one,
-  // from its first element to its last.
+  // For observers: each operand as ForEachRun gives it.
   std::vector<MemoryAccess> Accesses(bool is_exact) const;
-  static constexpr uint64_t kMostRuns = uint64_t{1} << 16;
   // Refuses an output that shares memory with another operand.
   absl::Status CheckOverlap() const;
 

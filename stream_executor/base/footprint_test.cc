@@ -1,4 +1,4 @@
-#include "stream_executor/library/blas/footprint.h"
+#include "stream_executor/base/footprint.h"
 
 #include <cstddef>
 #include <cstdint>

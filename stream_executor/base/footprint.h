@@ -4,6 +4,9 @@
 
 #include <cstdint>
 
+#include "absl/functional/function_ref.h"
+#include "stream_executor/base/address_range.h"
+
 namespace sluice::internal {
 
 // The bytes that a strided view covers: `count` groups of `lines` runs of `line_bytes` each. No
@@ -23,6 +26,11 @@ struct Footprint {
 
 // The same bytes, with lines and groups that touch or coincide made one.
 Footprint Coalesce(Footprint footprint);
+
+// Visits each run of adjacent bytes. Past 65,536 runs it visits the whole span in their place, and
+// says that this is not exact.
+void ForEachRun(const Footprint& footprint,
+                absl::FunctionRef<void(AddressRange run, bool is_exact)> visit);
 
 // Whether some byte is in both, however their lines interleave.
 bool Overlap(const Footprint& a, const Footprint& b);

@@ -1,4 +1,4 @@
-#include "stream_executor/library/blas/footprint.h"
+#include "stream_executor/base/footprint.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -6,7 +6,9 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
+#include "stream_executor/base/address_range.h"
 
 namespace sluice::internal {
 namespace {
@@ -64,6 +66,19 @@ Footprint Coalesce(Footprint footprint) {
   absorb(footprint.count, footprint.group_stride);
   absorb(footprint.lines, footprint.line_stride);
   return footprint;
+}
+
+void ForEachRun(const Footprint& footprint,
+                absl::FunctionRef<void(AddressRange run, bool is_exact)> visit) {
+  constexpr uint64_t kMostRuns = uint64_t{1} << 16;
+  const Footprint runs = Coalesce(footprint);
+  if (runs.lines > kMostRuns / runs.count) return visit({runs.start, runs.Span()}, false);
+  for (uint64_t group = 0; group < runs.count; ++group) {
+    for (uint64_t line = 0; line < runs.lines; ++line) {
+      visit({runs.start + group * runs.group_stride + line * runs.line_stride, runs.line_bytes},
+            true);
+    }
+  }
 }
 
 bool Overlap(const Footprint& a, const Footprint& b) {
