@@ -22,6 +22,8 @@ from sluice import _frames
 _MOST_EVENTS = 10_000_000
 _MOST_TAG_BYTES = 256
 _MIB = 1 << 20
+# What PyTorch may add to a request, to make a segment of it.
+_MOST_ROUNDING = 20 * _MIB
 _REFUSED = "the request that ran out of memory"
 
 # An entry of the history, a segment or a block, as PyTorch writes it.
@@ -170,14 +172,18 @@ def _events(device: _Device) -> list[tuple[str, _Block]]:
 
 
 def _describe_pytorch(device: _Device) -> tuple[str, int | None]:
-    """Says what PyTorch held. If it ran out of memory, this also gives the room that it had."""
+    """Says what PyTorch held. If it filled the card, this also gives the room that it had."""
     signs = {"segment_alloc": 1, "segment_map": 1, "segment_free": -1, "segment_unmap": -1}
     peak = held = sum(_number(segment["total_size"]) for segment in device.segments)
     refusal, room = "", None
     for entry in reversed(device.history):
-        if entry["action"] == "oom" and room is None:
-            room = held + _number(entry.get("device_free", 0))
+        if entry["action"] == "oom" and not refusal:
             refusal = f" It ran out of memory for {entry['size'] / _MIB:,.1f} MiB."
+            free = _number(entry.get("device_free", 0))
+            if free < entry["size"] + _MOST_ROUNDING:
+                room = held + free
+            else:
+                refusal += " The card had that much free, so a memory fraction probably refused it."
         held -= signs.get(entry["action"], 0) * entry.get("size", 0)
         peak = max(peak, held)
     return f"PyTorch held up to {peak / _MIB:,.1f} MiB.{refusal}", room

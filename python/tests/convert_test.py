@@ -100,6 +100,10 @@ class ConvertTest(unittest.TestCase):
         self.assertIn("held up to 26.0 MiB. It ran out of memory for 8.0 MiB", printed)
         self.assertIn(f"sluice replay --limit={28 * MIB} -- oom.csv", printed)
         self.assertEqual(self.sluice("replay", "oom.csv")["peak_live_bytes"], 14 * MIB - 1)
+        # A snapshot does not say what a memory fraction allowed.
+        history[1]["device_free"] = 9000 * MIB
+        printed = self.convert({"segments": [end], "device_traces": [history]}).stdout
+        self.assertRegex(printed, r"(?s)memory fraction.*sluice replay --compare")
 
     def test_a_device_is_chosen_and_bare_segments_are_enough(self):
         segments = [segment(0, (size, "active_allocated"), device=size) for size in (2, 5)]
