@@ -1,7 +1,10 @@
+// The element types of BLAS, as values.
+
 #pragma once
 
 #include <complex>
 #include <cstdint>
+#include <type_traits>
 
 #include "stream_executor/float16.h"
 #include "stream_executor/float8.h"
@@ -59,25 +62,35 @@ constexpr DataType RealTypeOf(DataType type) {
   return type == DataType::kC64 ? DataType::kF32 : DataType::kF64;
 }
 
-namespace internal {
-
-// Only the element types of BLAS have one.
-constexpr DataType TypeOfPointee(const float*) { return DataType::kF32; }
-constexpr DataType TypeOfPointee(const Half*) { return DataType::kF16; }
-constexpr DataType TypeOfPointee(const BFloat16*) { return DataType::kBF16; }
-constexpr DataType TypeOfPointee(const double*) { return DataType::kF64; }
-constexpr DataType TypeOfPointee(const std::complex<float>*) { return DataType::kC64; }
-constexpr DataType TypeOfPointee(const std::complex<double>*) { return DataType::kC128; }
-constexpr DataType TypeOfPointee(const int8_t*) { return DataType::kI8; }
-constexpr DataType TypeOfPointee(const int32_t*) { return DataType::kI32; }
-constexpr DataType TypeOfPointee(const Float8E4M3*) { return DataType::kF8E4M3; }
-constexpr DataType TypeOfPointee(const Float8E5M2*) { return DataType::kF8E5M2; }
-
-}  // namespace internal
-
+// The type of the elements T, which may be const. A type that BLAS lacks does not compile.
 template <typename T>
 constexpr DataType DataTypeOf() {
-  return internal::TypeOfPointee(static_cast<const T*>(nullptr));
+  using Element = std::remove_const_t<T>;
+  if constexpr (std::is_same_v<Element, Half>) {
+    return DataType::kF16;
+  } else if constexpr (std::is_same_v<Element, BFloat16>) {
+    return DataType::kBF16;
+  } else if constexpr (std::is_same_v<Element, double>) {
+    return DataType::kF64;
+  } else if constexpr (std::is_same_v<Element, std::complex<float>>) {
+    return DataType::kC64;
+  } else if constexpr (std::is_same_v<Element, std::complex<double>>) {
+    return DataType::kC128;
+  } else if constexpr (std::is_same_v<Element, int8_t>) {
+    return DataType::kI8;
+  } else if constexpr (std::is_same_v<Element, int32_t>) {
+    return DataType::kI32;
+  } else if constexpr (std::is_same_v<Element, Float8E4M3>) {
+    return DataType::kF8E4M3;
+  } else if constexpr (std::is_same_v<Element, Float8E5M2>) {
+    return DataType::kF8E5M2;
+  } else {
+    static_assert(std::is_same_v<Element, float>,
+                  "BLAS lacks this element type. It has float, double, std::complex of those, "
+                  "int8_t, int32_t, and sluice::Half, BFloat16, Float8E4M3 and Float8E5M2. "
+                  "DeviceMemory::As<T>() views memory as one of them.");
+    return DataType::kF32;
+  }
 }
 
 template <typename Sink>
