@@ -71,7 +71,7 @@ class Blas {
   absl::Status Iamax(Stream& stream, const ConstVector& x, const DeviceMemory<int64_t>& result,
                      SourceLocation location = SourceLocation::Current());
 
-  // y = alpha * a * x + beta * y
+  // y = alpha * a * x + beta * y. Also, a and x may be f16 or bf16, with y of that type or f32.
   absl::Status Gemv(Stream& stream, const ConstMatrix& a, const ConstVector& x, const Vector& y,
                     const GemvOptions& options = {},
                     SourceLocation location = SourceLocation::Current());

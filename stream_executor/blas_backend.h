@@ -116,6 +116,8 @@ struct GemmCall {
   bool bias_is_column = true;
   const float* a_scale = nullptr;
   const float* b_scale = nullptr;
+  // c's type, unless the back end takes_narrow_bias.
+  DataType bias_type = c.type;
 };
 
 // c is n x n, and a, as it is read, n x k. If either of alpha and k is zero, both are.
@@ -159,6 +161,9 @@ class BlasBackend {
   virtual absl::Status Ger(Stream& /*stream*/, const GerCall& /*call*/) { return Lacking(); }
   virtual absl::Status Syrk(Stream& /*stream*/, const SyrkCall& /*call*/) { return Lacking(); }
   virtual absl::Status Trsm(Stream& /*stream*/, const TrsmCall& /*call*/) { return Lacking(); }
+
+  // Whether Gemm takes an f16 or bf16 bias with an f32 output. If not, Blas refuses such a call.
+  virtual bool takes_narrow_bias() const { return false; }
 
   // An address that identifies the plugin, so that its own code can downcast without RTTI.
   virtual const void* type_tag() const { return nullptr; }

@@ -66,7 +66,8 @@ struct GemmOptions {
   Scalar alpha = 1;
   Scalar beta = 0;
   Precision precision = Precision::kFull;
-  // Contiguous elements of c's type: one row, which is added to every row of c, or one column.
+  // Contiguous elements: one row, which is added to every row of c, or one column. They have c's
+  // type, or if that is f32, f16 or bf16.
   std::optional<ConstMatrix> bias;
   Activation activation = Activation::kNone;
   // For 8-bit float inputs: one float each, read when the product runs.

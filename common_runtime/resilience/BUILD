@@ -137,6 +137,8 @@ sluice_test(
         "//stream_executor/cuda:driver",
         "//stream_executor/cuda:test_fatbin",
         "//stream_executor/cuda/backend",
+        "//stream_executor/cuda/blas:plugin",
+        "//stream_executor/cuda/blas/routing",
         "//stream_executor/cuda/fake",
         "//stream_executor/testing",
         "//third_party/cuda:headers",

@@ -28,8 +28,11 @@
 #include "stream_executor/blas.h"
 #include "stream_executor/conformance/kernels.h"
 #include "stream_executor/cuda/backend/cuda_stream.h"
+#include "stream_executor/cuda/blas/cublas_plugin.h"
+#include "stream_executor/cuda/blas/routing/route.h"
 #include "stream_executor/cuda/context.h"
 #include "stream_executor/cuda/test_fatbin.h"
+#include "stream_executor/float16.h"
 #include "stream_executor/graph.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/virtual_memory.h"
@@ -312,6 +315,18 @@ absl::Status GemmRequest(Session& s) {
   return ExpectEnds(*s.stream, *first.Slice(0, 16), 14.0F);
 }
 
+// With a copy of one input, and partial sums. So small a product would not be realigned by itself.
+absl::Status RealignedGemmRequest(Session& s) {
+  SLUICE_ASSIGN_OR_RETURN(Blas * blas, s.device->GetBlas());
+  cuda::CublasPlugin::From(blas->backend())->policy().forced = cuda::Strategy::kRealignedB;
+  SLUICE_ASSIGN_OR_RETURN(const auto ones, s.device->Allocate<Half>(72, *s.stream));
+  SLUICE_RETURN_IF_ERROR(s.stream->Fill(ones, Half(1)));
+  SLUICE_ASSIGN_OR_RETURN(const auto c, Filled(s, 64, 1));
+  SLUICE_RETURN_IF_ERROR(blas->Gemm(*s.stream, RowMajor(ones, 8, 9), ColumnMajor(ones, 9, 8),
+                                    RowMajor(c, 8, 8), {.beta = 1}));
+  return ExpectEnds(*s.stream, c, 10.0F);
+}
+
 absl::Status ClassicBlasRequest(Session& s) {
   Stream& stream = *s.stream;
   SLUICE_ASSIGN_OR_RETURN(Blas * blas, s.device->GetBlas());
@@ -418,6 +433,7 @@ absl::Span<const Scenario> FaultScenarios() {
       {"Kernels", "", KernelRequest},
       {"LaunchOptions", "", LaunchOptionsRequest},
       {"Gemm", kSmall, GemmRequest},
+      {"RealignedGemm", kSmall, RealignedGemmRequest},
       {"ClassicBlas", kSmall, ClassicBlasRequest},
       {"Graphs", kSmall, GraphRequest},
   };

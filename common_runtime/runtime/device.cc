@@ -141,7 +141,9 @@ absl::StatusOr<std::shared_ptr<Allocator>> Device::GetPinnedAllocator() {
 absl::StatusOr<Blas*> Device::GetBlas() {
   auto make = [&]() -> absl::StatusOr<std::unique_ptr<Blas>> {
     SLUICE_ASSIGN_OR_RETURN(const auto allocator, GetAllocator());
-    return Blas::Create(allocator->executor(), {.allocator = allocator});
+    return Blas::Create(
+        allocator->executor(),
+        {.allocator = allocator, .scratch_limit_bytes = options().blas().scratch_limit_bytes()});
   };
   SLUICE_ASSIGN_OR_RETURN(const auto* blas, parts_->blas.Get("GetBlas", make));
   return blas->get();

@@ -27,6 +27,7 @@
 #include "stream_executor/cuda/activation.h"
 #include "stream_executor/cuda/fake/fake_cuda.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/float16.h"
 #include "stream_executor/graph.h"
 #include "stream_executor/matrix.h"
 #include "stream_executor/memory_kind.h"
@@ -76,6 +77,28 @@ TEST_F(FourCardsTest, ARawBlockOutlastsAUseThatIsRecordedOnAnotherCard) {
   ASSERT_OK(allocator->DeallocateRaw(block, stream(0)));
   ASSERT_OK_AND_ASSIGN(const auto next, allocator->Allocate<char>(1024, stream(0)));
   EXPECT_NE(next.data(), block);
+}
+
+TEST_F(FourCardsTest, AGemmTakesScratchOnlyWithinTheLimitOfTheOptions) {
+  // The scratch is for the bias as floats, which has 32 bytes.
+  for (const auto& [options, allocations] : {std::pair("", 1),
+                                             {"blas { scratch_limit_bytes: 32 }", 1},
+                                             {"blas { scratch_limit_bytes: 31 }", 0}}) {
+    ASSERT_OK(Start(options));
+    ASSERT_OK_AND_ASSIGN(Blas* const blas, device(0).GetBlas());
+    ASSERT_OK_AND_ASSIGN(const auto allocator, device(0).GetAllocator());
+    ASSERT_OK_AND_ASSIGN(const auto ones, allocator->Allocate<Half>(64, stream(0)));
+    ASSERT_OK_AND_ASSIGN(const auto c, allocator->Allocate<float>(64, stream(0)));
+    ASSERT_OK(stream(0).Fill(ones, Half(1)));
+    ASSERT_OK(blas->WarmUp(stream(0)));
+    const uint64_t before = allocator->stats().allocations;
+    ASSERT_OK(blas->Gemm(stream(0), RowMajor(ones, 8, 8), RowMajor(ones, 8, 8), RowMajor(c, 8, 8),
+                         {.bias = RowMajor(ones, 1, 8)}));
+    EXPECT_EQ(allocator->stats().allocations - before, allocations) << options;
+    std::vector<float> result(64);
+    ASSERT_OK(stream(0).CopyToHost(c, absl::MakeSpan(result)));
+    EXPECT_THAT(result, Each(9));
+  }
 }
 
 TEST_F(FourCardsTest, ListingThemAndUsingTheThirdCreatesOneContext) {
@@ -251,7 +274,8 @@ TEST_F(FourCardsTest, BesideAStalledStreamAModelReusesAllThatCouldNotGoBack) {
     EXPECT_EQ(fake_->resources().reservations, 0);
     EXPECT_EQ(fake_->resources().graphs, 0);
     EXPECT_EQ(fake_->resources().cublas_handles, 1);
-    EXPECT_EQ(fake_->resources().modules, 1);
+    // The cuBLAS plugin has one for all cards, and one for Hopper.
+    EXPECT_EQ(fake_->resources().modules, 2);
 
     gate.Open();
     ASSERT_OK(executor->Synchronize());

@@ -86,8 +86,8 @@ testing::AssertionResult BlasTest::GemmMatches(const GemmCase& gemm) {
   const TestMatrix b = Random(SpecOf(gemm, 1, gemm.k, gemm.n));
   TestMatrix c = Random(SpecOf(gemm, 2, gemm.m, gemm.n));
   const bool is_row = gemm.bias == Bias::kRow;
-  const TestMatrix bias =
-      Random({gemm.types[2], is_row ? gemm.n : gemm.m, 1, false, 0, gemm.offset[2]});
+  const TestMatrix bias = Random({gemm.bias_type.value_or(gemm.types[2]), is_row ? gemm.n : gemm.m,
+                                  1, false, 0, gemm.offset[2]});
   std::vector<float> scale_values(64);
   // Each scale is as far from alignment as its matrix.
   const int64_t scale_at[] = {gemm.offset[0], 32 + gemm.offset[1]};

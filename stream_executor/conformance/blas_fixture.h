@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <random>
 
 #include "gtest/gtest.h"
@@ -54,6 +55,8 @@ struct GemmCase {
   Precision precision = Precision::kFull;
   Bias bias = Bias::kNone;
   Activation activation = Activation::kNone;
+  // If it is not c's.
+  std::optional<DataType> bias_type;
 };
 
 // Skips if the platform has no BLAS plugin.

@@ -181,6 +181,9 @@ TEST_F(BlasConformance, ABadGemmNamesTheOperandAndWritesNothing) {
   EXPECT_ERROR(typed(DataType::kF8E4M3, DataType::kF32, {.b_scale = DeviceMemory<float>()}),
                kInvalidArgument, "b_scale needs one element");
   EXPECT_ERROR(gemm(a, b, c, {.bias = RowMajor(x, 1, 3)}), kInvalidArgument, "bias (1 x 3");
+  EXPECT_ERROR(
+      typed(DataType::kF16, DataType::kF16, {.bias = as(DataType::kBF16, RowMajor(x, 1, 2))}),
+      kInvalidArgument, "bias needs c's type");
   EXPECT_ERROR(gemm(a, b, c, {.bias = RowMajor(x, 2, 1, 2)}), kInvalidArgument, "contiguous");
   EXPECT_ERROR(gemm(a, b, c, {.bias = RowMajor(out, 1, 2)}), kInvalidArgument, "c overlaps bias");
   EXPECT_ERROR(gemm(RowMajor(x, 2, 3, 4), b, c), kOutOfRange, "a (2 x 3, f32) spans 7");
@@ -229,6 +232,8 @@ TEST_F(BlasConformance, OtherBadCallsNameTheOperandAndWriteNothing) {
   EXPECT_ERROR(blas_->Nrm2(on, wide, out), kInvalidArgument, "result needs the type f64");
   EXPECT_ERROR(blas_->Asum(on, x, *out.Slice(0, 0)), kOutOfRange, "result needs room");
   EXPECT_ERROR(blas_->Gemv(on, RowMajor(x, 2, 2), x, out), kInvalidArgument, "each column of a");
+  EXPECT_ERROR(blas_->Gemv(on, RowMajor(half, 1, 4), x, *out.Slice(0, 1)), kInvalidArgument,
+               "a and x need one type");
   EXPECT_ERROR(blas_->Ger(on, 1, x, x, square), kInvalidArgument, "each row of a");
   EXPECT_ERROR(blas_->Syrk(on, RowMajor(x, 4, 1), square, Triangle::kLower), kInvalidArgument,
                "c needs to be square");

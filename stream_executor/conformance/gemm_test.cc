@@ -4,6 +4,7 @@
 #include <iterator>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stream_executor/blas.h"
@@ -110,6 +111,56 @@ TEST_F(GemmConformance, BiasAndActivations) {
                 .activation = activation};
         EXPECT_TRUE(GemmMatches(gemm));
       }
+    }
+  }
+}
+
+TEST_F(GemmConformance, AFloat32OutputTakesA16BitBias) {
+  if (MayLackParts() && !blas_->backend().takes_narrow_bias()) {
+    GTEST_SKIP() << "the plugin needs a bias of c's type";
+  }
+  for (const GemmTypes& types : kRealGemmTypes) {
+    if (types[2] != DataType::kF32) continue;
+    for (int variant = 0; variant < 16; ++variant) {
+      GemmCase gemm{.types = types,
+                    .m = 32,
+                    .n = 16,
+                    .k = 16,
+                    .row_major = (variant & 1) != 0 ? 5 : 1,
+                    .padding = {},
+                    .bias = (variant & 2) != 0 ? Bias::kRow : Bias::kColumn,
+                    .bias_type = (variant & 4) != 0 ? DataType::kF16 : DataType::kBF16};
+      if (variant >= 8) {
+        gemm.m = 9;
+        gemm.k = variant % 3 * 7;
+        gemm.offset = {0, 0, 1};
+        gemm.batch = 3;
+        gemm.listed = random_() % 2 == 0;
+        gemm.scaling = ScalingFor(types[0]);
+        gemm.activation = Activation::kGelu;
+      }
+      EXPECT_TRUE(GemmMatches(gemm));
+    }
+  }
+}
+
+TEST_F(GemmConformance, GemvTakes16BitInputs) {
+  for (const GemmTypes& types : kRealGemmTypes) {
+    if (SizeOf(types[0]) != 2) continue;
+    for (int variant = 0; variant < 32; ++variant) {
+      const int64_t terms = (variant & 16) != 0 ? 0 : 23;
+      const Scalar beta = (variant & 8) != 0 ? 2 : 0;
+      const TestMatrix a = Random({types[0], 37, terms, (variant & 1) != 0});
+      const TestMatrix x = RandomVector(types[0], terms, (variant & 2) != 0 ? 2 : 1);
+      TestMatrix y = RandomVector(types[2], 37, (variant & 4) != 0 ? 3 : 1);
+      if (beta == 0.0) y.Poison();
+      ASSERT_OK(blas_->Gemv(*stream_, a.view(), x.vector(), y.vector(), {-0.5, beta}));
+      EXPECT_TRUE(y.Holds([&](int64_t row, int64_t, int64_t) {
+        Scalar sum = beta == 0.0 ? 0 : beta * y.at(row);
+        for (int64_t i = 0; i < terms; ++i) sum -= 0.5 * a.at(row, i) * x.at(i);
+        return Expected{sum, SumEpsilon(types[0]) * 25};
+      })) << absl::StrJoin(types, " ")
+          << ", variant " << variant;
     }
   }
 }

@@ -111,6 +111,7 @@
   X(StreamSynchronize, 2000)                         \
   X(StreamWaitEvent, 3020)                           \
   X(StreamWaitValue32, 11070)                        \
+  X(TensorMapEncodeTiled, 12000)                     \
   X(ThreadExchangeStreamCaptureMode, 10010)          \
   X(UserObjectCreate, 11030)                         \
   X(UserObjectRelease, 11030)

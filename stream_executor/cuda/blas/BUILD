@@ -39,6 +39,10 @@ sluice_library(
         "//stream_executor/cuda:activation",
         "//stream_executor/cuda:cuda_executor",
         "//stream_executor/cuda:driver",
+        "//stream_executor/cuda/blas/epilogue",
+        "//stream_executor/cuda/blas/realigning:arguments",
+        "//stream_executor/cuda/blas/realigning:kernels_fatbin",
+        "//stream_executor/cuda/blas/realigning:product",
         "//stream_executor/cuda/blas/routing",
         "//stream_executor/cuda/library",
         "//stream_executor/library",
@@ -62,7 +66,10 @@ sluice_library(
 
 cuda_fatbin(
     name = "kernels_fatbin",
-    srcs = ["kernels.cu"],
+    srcs = [
+        "kernels.cu",
+        "//stream_executor/cuda/blas/epilogue:epilogue.cuh",
+    ],
     function = "sluice::cuda::BlasKernelsFatbin",
     deps = [":kernel_arguments"],
 )
@@ -116,7 +123,7 @@ sluice_library(
     name = "kernel_arguments",
     hdrs = ["kernel_arguments.h"],
     deps = [
-        "//stream_executor",
+        "//stream_executor/cuda/blas/epilogue",
         "//stream_executor/cuda/blas/routing",
     ],
 )

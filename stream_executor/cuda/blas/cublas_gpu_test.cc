@@ -18,6 +18,7 @@
 #include "stream_executor/conformance/device_fixture.h"
 #include "stream_executor/cuda/blas/cublas.h"
 #include "stream_executor/cuda/blas/cublas_plugin.h"
+#include "stream_executor/cuda/blas/helper_kernels.h"
 #include "stream_executor/cuda/blas/routing/route.h"
 #include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/context.h"
@@ -140,8 +141,9 @@ TEST_F(CublasGpuTest, FullSizeRepairsAgreeWithTheDirectCall) {
        {std::array<int64_t, 3>{50257, 515, 256}, {2047, 2047, 2047}, {30522, 5000, 64}}) {
     ASSERT_OK_AND_ASSIGN(const auto output, executor_->Allocate<BFloat16>(m * n));
     std::vector<uint16_t> direct;
-    for (const Strategy strategy : {Strategy::kDirect, Strategy::kSplit, Strategy::kStaged,
-                                    Strategy::kStagedWithRemainder, Strategy::kFlipped}) {
+    for (const Strategy strategy :
+         {Strategy::kDirect, Strategy::kSplit, Strategy::kStaged, Strategy::kStagedWithRemainder,
+          Strategy::kFlipped, Strategy::kRealignedA, Strategy::kRealignedB}) {
       CublasPlugin::From(blas->backend())->policy().forced = strategy;
       ASSERT_OK(stream_->Fill(output, BFloat16(NAN)));
       ASSERT_OK(blas->Gemm(*stream_, RowMajor(input, m, k), RowMajor(input, n, k).Transposed(),
@@ -150,6 +152,51 @@ TEST_F(CublasGpuTest, FullSizeRepairsAgreeWithTheDirectCall) {
       if (direct.empty()) direct = bits;
       EXPECT_EQ(std::memcmp(bits.data(), direct.data(), output.size_bytes()), 0)
           << m << ", strategy " << static_cast<int>(strategy);
+    }
+  }
+}
+
+// Several waves of jobs, with every kind of schedule. The sums are exact, as above.
+TEST_F(CublasGpuTest, RealignedProductsOfManyWavesAgreeWithTheDirectCall) {
+  if (RealigningClustersOf(*executor_) == 0) GTEST_SKIP() << "the card is not a Hopper";
+  ASSERT_OK_AND_ASSIGN(const auto blas, Blas::Create(*executor_));
+  std::mt19937 random(1);
+  // A prime number of values, over and over.
+  std::vector<Half> values(100'003);
+  for (Half& value : values) value = Half(static_cast<float>(random() % 3) - 1);
+  ASSERT_OK_AND_ASSIGN(const auto input, executor_->Allocate<Half>(320 * values.size()));
+  for (uint64_t start = 0; start < input.size(); start += values.size()) {
+    ASSERT_OK(stream_->CopyToDevice(values, *input.Slice(start, values.size())));
+  }
+  ASSERT_OK_AND_ASSIGN(const auto output, executor_->Allocate<Half>(input.size()));
+  std::vector<uint16_t> direct(output.size());
+  std::vector<uint16_t> realigned(output.size());
+  auto input_view = [&](int64_t rows, int64_t columns, bool is_row_major) {
+    const DeviceMemory<Half> memory = *input.Slice(random() % 8, rows * columns);
+    return is_row_major ? RowMajor(memory, rows, columns) : ColumnMajor(memory, rows, columns);
+  };
+  for (int i = 0; i < 32; ++i) {
+    std::array<int64_t, 3> size{300, 1000, i % 8 < 4 ? 4000 : 12000};
+    for (int64_t& each : size) each += static_cast<int64_t>(random() % each);
+    if (size[2] > 8000) size[1] = std::min<int64_t>(size[1], 1300);
+    std::shuffle(size.begin(), size.end(), random);
+    const auto [m, n, k] = size;
+    const Matrix a = input_view(m, k, (i & 1) != 0);
+    const Matrix b = input_view(k, n, (i & 2) != 0);
+    // It leaves elements around c, which must stay as they are.
+    const DeviceMemory<Half> around = *output.Slice(0, m * n + 16);
+    const Matrix c = ColumnMajor(*around.Slice(random() % 8, m * n), m, n);
+    GemmOptions options;
+    if (i % 3 == 0) options.bias = input_view(m, 1, false);
+    for (const Strategy strategy :
+         {Strategy::kDirect, Strategy::kRealignedA, Strategy::kRealignedB}) {
+      CublasPlugin::From(blas->backend())->policy().forced = strategy;
+      ASSERT_OK(stream_->Fill(around, Half(0.5F)));
+      ASSERT_OK(blas->Gemm(*stream_, a, b, c, options));
+      uint16_t* const result = (strategy == Strategy::kDirect ? direct : realigned).data();
+      ASSERT_OK(stream_->CopyToHost(*around.As<uint16_t>(), {result, around.size()}));
+      EXPECT_EQ(std::memcmp(result, direct.data(), around.size_bytes()), 0)
+          << m << " x " << n << " x " << k << ", strategy " << static_cast<int>(strategy);
     }
   }
 }

@@ -35,7 +35,7 @@ namespace {
 
 // The routes' estimated times are for Hopper. On other cards, only a large gain is believed.
 double LeastGainOn(const Executor& executor) {
-  return executor.description().compute_capability.major == 9 ? 1.3 : 2.5;
+  return executor.description().compute_capability.major == 9 ? 1.2 : 2.5;
 }
 
 }  // namespace
@@ -61,7 +61,9 @@ absl::Status CublasPlugin::Register(Platform& platform,
 CublasPlugin::CublasPlugin(Executor& executor, CublasLibrary cublas, const BlasOptions& options)
     : cublas_(std::make_shared<CublasLibrary>(std::move(cublas))),
       kernels_(executor),
-      policy_{options.scratch_limit_bytes, LeastGainOn(executor)},
+      policy_{.scratch_limit_bytes = options.scratch_limit_bytes,
+              .least_gain = LeastGainOn(executor),
+              .clusters = RealigningClustersOf(executor)},
       scratch_(executor, options.allocator, "BLAS scratch"),
       states_(executor,
               [setup = BoundHandle::Setup{cublas_, options.allocator, scratch_,

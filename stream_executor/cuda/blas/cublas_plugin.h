@@ -44,6 +44,7 @@ class CublasPlugin final : public BlasBackend {
   absl::Status Ger(Stream& stream, const GerCall& call) override;
   absl::Status Syrk(Stream& stream, const SyrkCall& call) override;
   absl::Status Trsm(Stream& stream, const TrsmCall& call) override;
+  bool takes_narrow_bias() const override { return true; }
   const void* type_tag() const override { return &kTag; }
 
   absl::StatusOr<CublasHandle*> HandleFor(Stream& stream);

@@ -200,7 +200,7 @@ TEST_F(CublasTest, WhatCublasLtCannotPlanGoesToCublas) {
   EXPECT_EQ(fake_->CallCount("cublasGemmEx"), 4);
 }
 
-TEST_F(CublasTest, SplitsALargeVocabularyProjectionByItself) {
+TEST_F(CublasTest, RepairsALargeVocabularyProjectionByItself) {
   ASSERT_OK(blas_->WarmUp(*stream_));
   ASSERT_OK_AND_ASSIGN(const auto input, first_->Allocate<Half>(1 << 26));
   ASSERT_OK_AND_ASSIGN(const auto output, first_->Allocate<Half>(1 << 29));
@@ -216,10 +216,31 @@ TEST_F(CublasTest, SplitsALargeVocabularyProjectionByItself) {
     CUgraph graph = nullptr;
     EXPECT_EQ(FAKE_CUDA(StreamEndCapture, 10000)(native, &graph), CUDA_SUCCESS);
     FAKE_CUDA(GraphDestroy, 10000)(graph);
-    return std::array{fake_->CallCount("cublasLtMatmul"), fake_->CallCount("cuLaunchKernel")};
+    return std::array{fake_->CallCount("cublasLtMatmul"),
+                      fake_->CallCount("cuLaunchKernel") + fake_->CallCount("cuLaunchKernelEx")};
   };
   EXPECT_THAT(calls(4096, 4096, 4096), testing::ElementsAre(1, 0));
+  CublasPlugin::From(blas_->backend())->policy().scratch_limit_bytes = 0;
+  EXPECT_THAT(calls(50257, 8192, 768), testing::ElementsAre(0, 1));
+  // As on a card that is not a Hopper.
+  CublasPlugin::From(blas_->backend())->policy().clusters = 0;
   EXPECT_THAT(calls(50257, 8192, 768), testing::ElementsAre(2, 0));
+}
+
+// As under CUDA_FORCE_PTX_JIT, which finds none of the Hopper kernels.
+TEST_F(CublasTest, WithoutTheRealigningKernelAProductTakesAnotherRoute) {
+  CublasPlugin::From(blas_->backend())->policy().forced = Strategy::kRealignedB;
+  ASSERT_OK_AND_ASSIGN(const auto ones, first_->Allocate<Half>(64));
+  ASSERT_OK_AND_ASSIGN(const auto c, first_->Allocate<Half>(81));
+  ASSERT_OK(stream_->Fill(ones, Half(1)));
+  // The first six are those of every card.
+  fake_->FailCall("cuModuleGetFunction", 7, CUDA_ERROR_NOT_FOUND);
+  ASSERT_OK(
+      blas_->Gemm(*stream_, RowMajor(ones, 8, 8), RowMajor(ones, 8, 8), RowMajor(c, 8, 8, 9)));
+  EXPECT_EQ(fake_->CallCount("cublasLtMatmul"), 1);
+  Half corner;
+  ASSERT_OK(stream_->CopyToHost(*c.Slice(70, 1), {&corner, 1}));
+  EXPECT_EQ(static_cast<float>(corner), 8);
 }
 
 TEST_F(CublasTest, WithNoAllocatorScratchIsOneBlockThatGrows) {

@@ -15,6 +15,7 @@
 #include "stream_executor/cuda/blas/matmul_plan.h"
 #include "stream_executor/cuda/blas/routing/cost.h"
 #include "stream_executor/cuda/blas/routing/geometry.h"
+#include "stream_executor/cuda/blas/routing/realigning.h"
 #include "stream_executor/cuda/blas/routing/route.h"
 #include "stream_executor/cuda/blas/routing/splitting.h"
 #include "stream_executor/cuda/blas/routing/staging.h"
@@ -44,6 +45,10 @@ bool NeedsSecondPass(const StreamKit& kit, const GemmCall& call) {
   if (!HasEpilogue(call) || SizeOf(call.c.type) == 2) return false;
   return call.c.type != DataType::kF32 || kit.cublas.is_pedantic || HasCrosswiseBias(call) ||
          (call.bias != nullptr && IsFloat8(call.a.type));
+}
+
+bool HasNarrowBias(const GemmCall& call) {
+  return call.bias != nullptr && call.bias_type != call.c.type;
 }
 
 // The workspace that the call's plan needs. Most need none, so a graph is spared a whole one.
@@ -88,7 +93,8 @@ class GemmRunner {
       SLUICE_RETURN_IF_ERROR(kit_.LoadKernels());
       return Wrote(kit_.kernels.Finish(kit_.stream, call, call.scaling.beta.real()));
     }
-    return NeedsSecondPass(kit_, call) ? RunInTwoPasses(call) : RunFused(call);
+    if (NeedsSecondPass(kit_, call)) return RunInTwoPasses(call);
+    return HasNarrowBias(call) ? RunWithWidenedBias(call) : RunFused(call);
   }
 
   bool has_written() const { return has_written_; }
@@ -101,6 +107,23 @@ class GemmRunner {
     SLUICE_RETURN_IF_ERROR(kit_.LoadKernels());
     SLUICE_RETURN_IF_ERROR(RunFused(product));
     return kit_.kernels.Finish(kit_.stream, call, /*keep=*/1);
+  }
+
+  // cuBLASLt fuses only a bias of c's type. Widening the bias costs less than a pass over c.
+  absl::Status RunWithWidenedBias(const GemmCall& call) {
+    const uint64_t bytes = call.m * SizeOf(call.c.type);
+    const std::optional<library::WorkArea> wide =
+        bytes <= policy_.scratch_limit_bytes ? kit_.TryScratch(bytes) : std::nullopt;
+    if (!wide.has_value()) return RunInTwoPasses(call);
+    const GemmCall widening{.m = call.m,
+                            .c = {wide->data(), call.c.type, Transpose::kNone, call.m},
+                            .bias = call.bias,
+                            .bias_type = call.bias_type};
+    SLUICE_RETURN_IF_ERROR(kit_.kernels.Finish(kit_.stream, widening, /*keep=*/0));
+    GemmCall fused = call;
+    fused.bias = wide->data();
+    fused.bias_type = call.c.type;
+    return RunFused(fused);
   }
 
   // One batched call, unless the matrices are large enough to be worth repairing one by one.
@@ -123,16 +146,42 @@ class GemmRunner {
   absl::Status RunFused(const GemmCall& call) {
     if (HasCrosswiseBias(call)) return RunFlippedOrInTwoPasses(call);
     if (IsFloat8(call.a.type) && !IsFast(call)) return RunStagedOrFail(call);
-    Route route = ChooseRoute(call, policy_);
-    if (route.scratch_bytes > 0) {
-      if (const std::optional<library::WorkArea> scratch = kit_.TryScratch(route.scratch_bytes)) {
-        return RunStaged(call, route, *scratch);
-      }
-      route = ChooseRoute(call, {.least_gain = policy_.least_gain});
+    return RunRouted(call, policy_);
+  }
+
+  // If the best route's kernel or scratch cannot be had, takes the best that does without.
+  absl::Status RunRouted(const GemmCall& call, RoutingPolicy policy) {
+    const Route route = ChooseRoute(call, policy);
+    if (route.strategy == Strategy::kDirect) return RunDirect(call);
+    if (route.strategy == Strategy::kSplit) {
+      for (const GemmCall& part : Split(call)) SLUICE_RETURN_IF_ERROR(RunDirect(part));
+      return absl::OkStatus();
     }
-    if (route.strategy != Strategy::kSplit) return RunDirect(call);
-    for (const GemmCall& part : Split(call)) SLUICE_RETURN_IF_ERROR(RunDirect(part));
-    return absl::OkStatus();
+    if (IsRealigned(route.strategy) &&
+        (route.piece.rows < call.m || route.piece.columns < call.n)) {
+      return ForEachPiece(call, route.piece,
+                          [&](const GemmCall& piece) { return RunRouted(piece, policy); });
+    }
+    const std::optional<library::WorkArea> scratch = kit_.TryScratch(route.scratch_bytes);
+    if (scratch.has_value()) {
+      if (!IsRealigned(route.strategy)) return RunStaged(call, route, *scratch);
+      if (kit_.kernels.can_realign()) return RunRealigned(call, route, *scratch);
+    }
+    if (IsRealigned(route.strategy) && (scratch.has_value() || route.scratch_bytes == 0)) {
+      policy.clusters = 0;
+    } else {
+      policy.scratch_limit_bytes = 0;
+    }
+    policy.forced.reset();
+    return RunRouted(call, policy);
+  }
+
+  absl::Status RunRealigned(const GemmCall& call, const Route& route,
+                            const library::WorkArea& scratch) {
+    Realigning plan = Realign(call, route.strategy == Strategy::kRealignedA,
+                              reinterpret_cast<uintptr_t>(scratch.data()));
+    plan.schedule = route.schedule;
+    return Wrote(kit_.kernels.Realign(kit_.stream, call, plan, scratch.data()));
   }
 
   // cuBLASLt's bias is a column.
@@ -192,7 +241,7 @@ class GemmRunner {
 absl::Status RunGemm(const StreamKit& kit, const RoutingPolicy& policy, const GemmCall& call) {
   // Most calls need no routing.
   if (call.k > 0 && IsEvenlySpaced(call) && IsFast(call) && !NeedsSecondPass(kit, call) &&
-      !policy.forced.has_value()) {
+      !HasNarrowBias(call) && !policy.forced.has_value()) {
     return Multiply(kit, call);
   }
   // Inside this scope, those of the route's steps cost nothing.

@@ -10,14 +10,24 @@
 #include "absl/numeric/bits.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/blas_backend.h"
-#include "stream_executor/blas_options.h"
+#include "stream_executor/cuda/blas/bound_handle.h"
+#include "stream_executor/cuda/blas/epilogue/epilogue.h"
 #include "stream_executor/cuda/blas/kernel_arguments.h"
 #include "stream_executor/cuda/blas/kernels_fatbin.h"
+#include "stream_executor/cuda/blas/realigning/arguments.h"
+#include "stream_executor/cuda/blas/realigning/kernels_fatbin.h"
+#include "stream_executor/cuda/blas/realigning/product.h"
+#include "stream_executor/cuda/blas/routing/geometry.h"
+#include "stream_executor/cuda/blas/routing/realigning.h"
 #include "stream_executor/cuda/blas/routing/repack.h"
+#include "stream_executor/cuda/blas/routing/schedule.h"
+#include "stream_executor/cuda/context.h"
 #include "stream_executor/data_type.h"
+#include "stream_executor/device_description.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/launch_config.h"
 #include "stream_executor/library/first_party.h"
@@ -32,18 +42,14 @@ constexpr library::SpareKind kSpareKernels{.may_have_work_pending = true};
 constexpr int64_t kMostTilesPerBand = 4;
 constexpr int64_t kMostBlocksInY = 65535;
 
-uint32_t Cover(int64_t count, int64_t each) {
-  return static_cast<uint32_t>((count + each - 1) / each);
-}
-
 RepackJob JobFor(const Repack& repack) {
   const auto& [from, to, batch_count, transposed_bytes] = repack;
   const bool is_aligned = (to.address | to.stride | to.batch_stride) % kChunkBytes == 0;
-  RepackJob job{
-      .repack = repack,
-      .from_end = from.address + (batch_count - 1) * from.batch_stride +
-                  (from.count - 1) * from.stride + from.line_bytes,
-      .chunks_per_line = Cover(to.line_bytes + (is_aligned ? 0 : kChunkBytes - 1), kChunkBytes)};
+  RepackJob job{.repack = repack,
+                .from_end = from.address + (batch_count - 1) * from.batch_stride +
+                            (from.count - 1) * from.stride + from.line_bytes,
+                .chunks_per_line = static_cast<uint32_t>(
+                    Cover(to.line_bytes + (is_aligned ? 0 : kChunkBytes - 1), kChunkBytes))};
   if (transposed_bytes == 0) {
     job.blocks = Cover(job.chunks_per_line * to.count * batch_count, kHelperThreads);
     return job;
@@ -58,6 +64,13 @@ RepackJob JobFor(const Repack& repack) {
 
 }  // namespace
 
+int RealigningClustersOf(const Executor& executor) {
+  const DeviceDescription& device = executor.description();
+  const bool is_hopper =
+      device.compute_capability.major == 9 && device.compute_capability.minor == 0;
+  return is_hopper ? device.multiprocessor_count / realigning::kClusterBlocks : 0;
+}
+
 absl::Status HelperKernels::Load() {
   if (is_loaded_.load(std::memory_order_acquire)) return absl::OkStatus();
   internal::MutexLock lock(load_mutex_);
@@ -71,15 +84,30 @@ absl::Status HelperKernels::Load() {
 
 absl::StatusOr<std::shared_ptr<void>> HelperKernels::LoadAnew() const {
   constexpr std::pair<const char*, size_t> kSignatures[kCount] = {
-      {"SluiceRepack", sizeof(RepackJobs)},      {"SluiceTranspose1", sizeof(RepackJobs)},
-      {"SluiceTranspose2", sizeof(RepackJobs)},  {"SluiceTranspose4", sizeof(RepackJobs)},
-      {"SluiceFinish", sizeof(FinishArguments)}, {"SluiceStoreAddresses", sizeof(AddressList)}};
+      {"SluiceRepack", sizeof(RepackJobs)},
+      {"SluiceTranspose1", sizeof(RepackJobs)},
+      {"SluiceTranspose2", sizeof(RepackJobs)},
+      {"SluiceTranspose4", sizeof(RepackJobs)},
+      {"SluiceFinish", sizeof(FinishArguments)},
+      {"SluiceStoreAddresses", sizeof(AddressList)},
+      {"SluiceRealigningProduct", sizeof(realigning::Product)},
+      {"SluiceAddPartialSums", sizeof(realigning::Output)}};
   auto loaded = std::make_shared<Loaded>();
-  SLUICE_ASSIGN_OR_RETURN(loaded->module, executor_.backend().LoadModule(BlasKernelsFatbin()));
-  for (int i = 0; i < kCount; ++i) {
-    const auto& [name, size] = kSignatures[i];
-    SLUICE_ASSIGN_OR_RETURN(loaded->kernels[i], loaded->module->GetKernel(name, {size}, nullptr));
-  }
+  auto load = [&](absl::string_view image, std::unique_ptr<ModuleBackend>& module, int first,
+                  int end) -> absl::Status {
+    SLUICE_ASSIGN_OR_RETURN(module, executor_.backend().LoadModule(image));
+    for (int i = first; i < end; ++i) {
+      const auto& [name, size] = kSignatures[i];
+      SLUICE_ASSIGN_OR_RETURN(loaded->kernels[i], module->GetKernel(name, {size}, nullptr));
+    }
+    return absl::OkStatus();
+  };
+  SLUICE_RETURN_IF_ERROR(load(BlasKernelsFatbin(), loaded->module, 0, kRealigningProduct));
+  if (RealigningClustersOf(executor_) == 0) return loaded;
+  absl::Status status =
+      load(realigning::KernelsFatbin(), loaded->realigning_module, kRealigningProduct, kCount);
+  // A driver that is told to use only PTX finds none for these.
+  if (!status.ok() && !absl::IsNotFound(status)) return status;
   return loaded;
 }
 
@@ -107,19 +135,36 @@ absl::Status HelperKernels::Run(Stream& stream, absl::Span<const Repack> repacks
   return absl::OkStatus();
 }
 
+absl::Status HelperKernels::Realign(Stream& stream, const GemmCall& call, const Realigning& plan,
+                                    std::byte* scratch) const {
+  SLUICE_ASSIGN_OR_RETURN(
+      realigning::Product product,
+      realigning::DescribeProduct(*ContextOwner::ContextOf(executor_), call, plan, scratch));
+  if (plan.before.has_value()) SLUICE_RETURN_IF_ERROR(Run(stream, {&*plan.before, 1}));
+  const Schedule& schedule = plan.schedule;
+  const uint32_t blocks =
+      std::min(schedule.jobs(), RealigningClustersOf(executor_)) * realigning::kClusterBlocks;
+  SLUICE_RETURN_IF_ERROR(
+      Launch(stream, kRealigningProduct,
+             LaunchConfig(blocks, realigning::kProductThreads, realigning::kProductSharedBytes)
+                 .Dependent(),
+             &product));
+  const uint32_t patches = (schedule.tiles() - schedule.writing_jobs) * realigning::kPatchesPerTile;
+  if (patches == 0) return absl::OkStatus();
+  const absl::Status status =
+      Launch(stream, kAddPartialSums, LaunchConfig(patches, realigning::kPatchThreads).Dependent(),
+             &product.output);
+  return schedule.writing_jobs > 0 ? SayPartlyWritten(status) : status;
+}
+
 absl::Status HelperKernels::Finish(Stream& stream, const GemmCall& call, double keep) const {
   FinishArguments arguments{.c = call.c.data,
-                            .bias = call.bias,
                             .rows = call.m,
                             .columns = call.n,
                             .batch_count = call.batch_count,
                             .leading_dimension = call.c.leading_dimension,
                             .batch_stride = call.c.batch_stride,
-                            .keep = keep,
-                            .type = call.c.type,
-                            .bias_is_column = call.bias_is_column,
-                            .relu = call.activation == Activation::kRelu,
-                            .gelu = call.activation == Activation::kGelu};
+                            .epilogue = EpilogueOf(call, keep)};
   const uint32_t x =
       absl::bit_ceil(static_cast<uint32_t>(std::min<int64_t>(call.m, kHelperThreads)));
   const uint32_t y = kHelperThreads / x;

@@ -1,9 +1,11 @@
-// The plugin's own kernels, which repack misaligned operands and do what cuBLAS has no kernel for.
+// The plugin's own kernels, which repack or multiply misaligned operands and do what cuBLAS has no
+// kernel for.
 
 #pragma once
 
 #include <array>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 
@@ -13,6 +15,7 @@
 #include "stream_executor/backend.h"
 #include "stream_executor/base/mutex.h"
 #include "stream_executor/blas_backend.h"
+#include "stream_executor/cuda/blas/routing/realigning.h"
 #include "stream_executor/cuda/blas/routing/repack.h"
 #include "stream_executor/executor.h"
 #include "stream_executor/launch_config.h"
@@ -20,7 +23,11 @@
 
 namespace sluice::cuda {
 
-// Launches kernels.cu on one device. Observers do not hear of it. Thread-safe.
+// How many of the realigning kernel's clusters the device runs at once. Zero unless it is a Hopper.
+int RealigningClustersOf(const Executor& executor);
+
+// Launches kernels.cu and realigning/kernels.cu on one device. Observers do not hear of it.
+// Thread-safe.
 class HelperKernels {
  public:
   explicit HelperKernels(Executor& executor) : executor_(executor) {}
@@ -32,6 +39,11 @@ class HelperKernels {
 
   // Runs up to kMostRepacks repacks, which are independent of each other.
   absl::Status Run(Stream& stream, absl::Span<const Repack> repacks) const;
+  // Whether Realign may be called.
+  bool can_realign() const { return loaded_->kernels[kRealigningProduct] != nullptr; }
+  // Enqueues all of `plan`, which was made from `call` with that scratch.
+  absl::Status Realign(Stream& stream, const GemmCall& call, const Realigning& plan,
+                       std::byte* scratch) const;
   // Sets c to activation(keep * c + bias). Its matrices are evenly spaced, and not complex.
   absl::Status Finish(Stream& stream, const GemmCall& call, double keep) const;
   // Writes the `count` addresses of each batch in turn.
@@ -46,12 +58,16 @@ class HelperKernels {
     kTranspose4,
     kFinish,
     kStoreAddresses,
+    // These are for Hopper only.
+    kRealigningProduct,
+    kAddPartialSums,
     kCount
   };
 
   // The kernels have no variables, so one plugin can take over another's.
   struct Loaded {
     std::unique_ptr<ModuleBackend> module;
+    std::unique_ptr<ModuleBackend> realigning_module;
     std::array<std::unique_ptr<KernelBackend>, kCount> kernels;
   };
 

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
+#include "stream_executor/cuda/blas/epilogue/epilogue.h"
 #include "stream_executor/cuda/blas/routing/repack.h"
-#include "stream_executor/data_type.h"
 
 namespace sluice::cuda {
 
@@ -36,21 +36,15 @@ struct RepackJobs {
   RepackJob jobs[kMostRepacks];
 };
 
-// For SluiceFinish: c = activation(keep * c + bias), in a type that a GEMM can output.
+// For SluiceFinish, which applies an epilogue to a sum of zero.
 struct FinishArguments {
   void* c = nullptr;
-  const void* bias = nullptr;
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t batch_count = 0;
   int64_t leading_dimension = 0;
   int64_t batch_stride = 0;
-  // With zero, c is not read.
-  double keep = 0;
-  DataType type = DataType::kF32;
-  bool bias_is_column = true;
-  bool relu = false;
-  bool gelu = false;
+  Epilogue epilogue;
 };
 
 // For SluiceStoreAddresses, which gets a list into device memory without a host buffer that would

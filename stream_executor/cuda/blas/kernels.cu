@@ -1,11 +1,8 @@
 // The plugin's own kernels. See kernel_arguments.h.
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include <cstdint>
-#include <type_traits>
 
+#include "stream_executor/cuda/blas/epilogue/epilogue.cuh"
 #include "stream_executor/cuda/blas/kernel_arguments.h"
 
 namespace sluice::cuda {
@@ -180,26 +177,6 @@ __device__ void TransposeTile(const RepackJobs& all) {
   }
 }
 
-template <typename T, typename Wide>
-__device__ void FinishElement(const FinishArguments& arguments, int64_t index, int64_t bias_index) {
-  T& element = static_cast<T*>(arguments.c)[index];
-  Wide value =
-      arguments.keep == 0 ? 0 : static_cast<Wide>(arguments.keep) * static_cast<Wide>(element);
-  if (arguments.bias != nullptr)
-    value += static_cast<Wide>(static_cast<const T*>(arguments.bias)[bias_index]);
-  if constexpr (std::is_floating_point_v<Wide>) {
-    if (arguments.relu && value < 0) value = 0;
-    if (arguments.gelu) {
-      value *=
-          (1 + tanh(Wide(0.7978845608028654) * (value + Wide(0.044715) * value * value * value))) /
-          2;
-    }
-  } else if (arguments.relu && static_cast<T>(value) < 0) {
-    value = 0;
-  }
-  element = static_cast<T>(value);
-}
-
 }  // namespace
 
 extern "C" __global__ __launch_bounds__(kHelperThreads) void SluiceRepack(
@@ -235,6 +212,7 @@ extern "C" __global__ __launch_bounds__(kHelperThreads) void SluiceTranspose4(
 
 // x runs over rows, and y over the columns of all the matrices.
 extern "C" __global__ void SluiceFinish(const FinishArguments arguments) {
+  const Epilogue& epilogue = arguments.epilogue;
   for (int64_t y = int64_t{blockIdx.y} * blockDim.y + threadIdx.y;
        y < arguments.columns * arguments.batch_count; y += int64_t{gridDim.y} * blockDim.y) {
     const int64_t matrix = y < arguments.columns ? 0 : y / arguments.columns;
@@ -243,22 +221,12 @@ extern "C" __global__ void SluiceFinish(const FinishArguments arguments) {
          row += int64_t{gridDim.x} * blockDim.x) {
       const int64_t index =
           matrix * arguments.batch_stride + column * arguments.leading_dimension + row;
-      const int64_t bias_index = arguments.bias_is_column ? row : column;
-      switch (arguments.type) {
-        case DataType::kF16:
-          FinishElement<__half, float>(arguments, index, bias_index);
-          break;
-        case DataType::kBF16:
-          FinishElement<__nv_bfloat16, float>(arguments, index, bias_index);
-          break;
-        case DataType::kF64:
-          FinishElement<double, double>(arguments, index, bias_index);
-          break;
-        case DataType::kI32:
-          FinishElement<int32_t, uint32_t>(arguments, index, bias_index);
-          break;
-        default:
-          FinishElement<float, float>(arguments, index, bias_index);
+      if (epilogue.type == DataType::kF64) {
+        FinishAs<double>(epilogue, 0.0, arguments.c, index, row, column);
+      } else if (epilogue.type == DataType::kI32) {
+        FinishAs<int32_t>(epilogue, uint32_t{0}, arguments.c, index, row, column);
+      } else {
+        FinishFloat(epilogue, 0, arguments.c, index, row, column);
       }
     }
   }

@@ -35,7 +35,7 @@ int64_t AlignmentOfOptional(const void* address) {
   return address == nullptr ? 0 : AlignmentOf(reinterpret_cast<uintptr_t>(address));
 }
 
-cublasLtEpilogue_t EpilogueOf(const GemmCall& call) {
+cublasLtEpilogue_t LtEpilogueOf(const GemmCall& call) {
   const bool bias = call.bias != nullptr;
   switch (call.activation) {
     case Activation::kRelu:
@@ -122,8 +122,8 @@ absl::Status MatmulPlan::DescribeOperation(const GemmCall& call) {
                                       ToCublas(call.a.transpose)));
   SLUICE_RETURN_IF_ERROR(Set<int32_t>(library_, setter, operation_, CUBLASLT_MATMUL_DESC_TRANSB,
                                       ToCublas(call.b.transpose)));
-  SLUICE_RETURN_IF_ERROR(
-      Set<uint32_t>(library_, setter, operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, EpilogueOf(call)));
+  SLUICE_RETURN_IF_ERROR(Set<uint32_t>(library_, setter, operation_, CUBLASLT_MATMUL_DESC_EPILOGUE,
+                                       LtEpilogueOf(call)));
   if (call.precision == Precision::kNarrowSums && IsFloat8(call.a.type)) {
     SLUICE_RETURN_IF_ERROR(
         Set<int8_t>(library_, setter, operation_, CUBLASLT_MATMUL_DESC_FAST_ACCUM, 1));

@@ -20,6 +20,7 @@
 #include "stream_executor/blas.h"
 #include "stream_executor/conformance/blas_fixture.h"
 #include "stream_executor/cuda/blas/cublas_plugin.h"
+#include "stream_executor/cuda/blas/helper_kernels.h"
 #include "stream_executor/cuda/blas/routing/route.h"
 #include "stream_executor/testing/status_matchers.h"
 
@@ -119,6 +120,102 @@ TEST_P(StagingTest, GoesPieceByPieceWithinItsLimit) {
   EXPECT_TRUE(GemmMatches({.types = kBf16, .m = 131, .n = 31, .k = 3, .shared = 2, .batch = 9}));
   EXPECT_EQ(allocations() - before.allocations, 2);
   EXPECT_LE(allocator_->stats().peak_bytes_in_use, before.bytes_in_use + kLimit + 4096);
+}
+
+class RealigningTest : public StagingTest {
+ protected:
+  void SetUp() override {
+    StagingTest::SetUp();
+    if (IsSkipped() || HasFailure()) return;
+    if (RealigningClustersOf(*executor_) == 0) GTEST_SKIP() << "the card is not a Hopper";
+  }
+
+  // With 16-bit inputs, and a bias only where it can be fused.
+  GemmCase RealignableCase(int64_t m, int64_t n, int64_t k) {
+    GemmCase gemm = RandomCase(m, n, k);
+    gemm.types = kRealGemmTypes[Draw(2, 5)];
+    gemm.precision = Precision::kFull;
+    if (gemm.bias != Bias::kNone)
+      gemm.bias = (gemm.row_major & 4) != 0 ? Bias::kRow : Bias::kColumn;
+    return gemm;
+  }
+
+  // The input that becomes x, as its index in a GemmCase.
+  static int IndexOfX(const GemmCase& gemm) {
+    return (GetParam() == Strategy::kRealignedA) == ((gemm.row_major & 4) == 0) ? 0 : 1;
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Each, RealigningTest,
+                         testing::Values(Strategy::kRealignedA, Strategy::kRealignedB),
+                         [](const auto& strategy) { return absl::StrCat(strategy.index); });
+
+// The gaps between lines hold NaNs, which the kernel reads and must not use.
+TEST_P(RealigningTest, TakesEveryLayoutAndPhaseWithNoScratch) {
+  Force(GetParam());
+  const uint64_t before = allocations();
+  for (int i = 0; i < 64; ++i) {
+    GemmCase gemm = RealignableCase(Draw(8, 24), Draw(8, 24), Draw(8, 70));
+    gemm.types = kRealGemmTypes[Draw(1, 2) * 2];
+    gemm.row_major = (gemm.row_major & 4) | i % 4;
+    gemm.scaling.beta = 0;
+    const int x = IndexOfX(gemm);
+    const int64_t lengths[] = {(i & 1) != 0 ? gemm.k : gemm.m, (i & 2) != 0 ? gemm.n : gemm.k};
+    gemm.padding[x] = (i / 4 - lengths[x]) & 7;
+    gemm.padding[1 - x] = -lengths[1 - x] & 7;
+    gemm.offset[1 - x] = 0;
+    ASSERT_TRUE(GemmMatches(gemm));
+  }
+  EXPECT_EQ(allocations(), before);
+}
+
+TEST_P(RealigningTest, TakesAnyOutputAndEpilogueOverSeveralTiles) {
+  Force(GetParam());
+  const uint64_t before = allocations();
+  for (int i = 0; i < 16; ++i) {
+    const int64_t many = Draw(257, 400);
+    ASSERT_TRUE(GemmMatches(i % 2 == 0 ? RealignableCase(many, 8, Draw(8, 12))
+                                       : RealignableCase(8, many, Draw(8, 12))));
+  }
+  EXPECT_GT(allocations() - before, 8);
+}
+
+TEST_P(RealigningTest, SharesALongSumAmongJobs) {
+  Force(GetParam());
+  for (int i = 0; i < 4; ++i) {
+    const uint64_t before = allocations();
+    GemmCase gemm = RealignableCase(8, 8, 8 * Draw(500, 600));
+    gemm.types = kBf16;
+    gemm.scaling.beta = 0;
+    gemm.padding[1 - IndexOfX(gemm)] = gemm.offset[1 - IndexOfX(gemm)] = 0;
+    ASSERT_TRUE(GemmMatches(gemm));
+    EXPECT_EQ(allocations(), before + 1);
+  }
+}
+
+TEST_P(RealigningTest, CopiesALargeInputPieceByPiece) {
+  constexpr uint64_t kLimit = 48 << 10;
+  Force(GetParam(), kLimit);
+  const AllocatorStats before = allocator_->stats();
+  GemmCase gemm{.types = kBf16, .m = 9, .n = 9, .k = 9, .row_major = 1, .padding = {}};
+  (IndexOfX(gemm) == 0 ? gemm.n : gemm.m) = 2400;
+  gemm.bias = Bias::kColumn;
+  EXPECT_TRUE(GemmMatches(gemm));
+  EXPECT_EQ(allocations() - before.allocations, 3);
+  EXPECT_LE(allocator_->stats().peak_bytes_in_use, before.bytes_in_use + kLimit + 4096);
+}
+
+TEST_F(RepairTest, ANarrowBiasNeedsNoScratch) {
+  Force(std::nullopt, 0);
+  const uint64_t before = allocations();
+  EXPECT_TRUE(GemmMatches({.types = kRealGemmTypes[5],
+                           .m = 16,
+                           .n = 8,
+                           .k = 8,
+                           .padding = {},
+                           .bias = Bias::kColumn,
+                           .bias_type = DataType::kBF16}));
+  EXPECT_EQ(allocations(), before);
 }
 
 TEST_F(RepairTest, SplitsAtEveryPhaseWithNoScratch) {

@@ -48,7 +48,8 @@ const ExportTable& Exports() {
     for (const auto& area :
          {fake::DeviceFunctions(), fake::MemoryFunctions(), fake::VirtualMemoryFunctions(),
           fake::PoolFunctions(), fake::StreamFunctions(), fake::CaptureFunctions(),
-          fake::GraphFunctions(), fake::ModuleFunctions(), fake::PointerFunctions()}) {
+          fake::GraphFunctions(), fake::ModuleFunctions(), fake::PointerFunctions(),
+          fake::TensorMapFunctions()}) {
       for (const fake::Export& each : area) all[{each.name, each.version}] = each.address;
     }
     return all;

@@ -29,6 +29,7 @@ std::vector<Export> StreamFunctions();
 std::vector<Export> CaptureFunctions();
 std::vector<Export> GraphFunctions();
 std::vector<Export> ModuleFunctions();
+std::vector<Export> TensorMapFunctions();
 
 // The fake cuBLAS's dlsym.
 void* FindCublasSymbol(const char* symbol);

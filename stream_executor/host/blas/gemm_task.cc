@@ -91,7 +91,7 @@ void GemmTask::Finish(void* c) const {
     for (int64_t row = 0; row < call_.m; ++row) {
       Scalar value = LoadElement(wide_type_, c_.data(c), column * c_.stride() + row);
       if (call_.bias != nullptr) {
-        value += LoadElement(c_.type, call_.bias, call_.bias_is_column ? row : column);
+        value += LoadElement(call_.bias_type, call_.bias, call_.bias_is_column ? row : column);
       }
       if (c_.type == DataType::kI32) value = internal::Narrow<int32_t>(value);
       internal::StoreElement(c_.type, c, column * c_.original_stride + row,

@@ -144,6 +144,8 @@ class OpenBlas final : public BlasBackend {
         });
   }
 
+  bool takes_narrow_bias() const override { return true; }
+
   absl::Status Syrk(Stream& stream, const SyrkCall& call) override {
     return Enqueue(
         stream, {call.n, call.k, call.a.leading_dimension, call.c.leading_dimension},

@@ -44,7 +44,12 @@ struct Dispatch {
   absl::Status operator()(const VectorCall& call) const { return backend.OnVectors(stream, call); }
   absl::Status operator()(const GemvCall& call) const { return backend.Gemv(stream, call); }
   absl::Status operator()(const GerCall& call) const { return backend.Ger(stream, call); }
-  absl::Status operator()(const GemmCall& call) const { return backend.Gemm(stream, call); }
+  absl::Status operator()(const GemmCall& call) const {
+    if (call.bias_type != call.c.type && !backend.takes_narrow_bias()) {
+      return absl::UnimplementedError("the BLAS plugin needs a bias of c's type");
+    }
+    return backend.Gemm(stream, call);
+  }
   absl::Status operator()(const SyrkCall& call) const { return backend.Syrk(stream, call); }
   absl::Status operator()(const TrsmCall& call) const { return backend.Trsm(stream, call); }
 

@@ -146,8 +146,27 @@ absl::Status AddMatrixAndVectors(Operands& operands, const ConstMatrix& a, Acces
   SLUICE_RETURN_IF_ERROR(operands.Add("x", x, Access::kRead));
   SLUICE_RETURN_IF_ERROR(operands.Add("y", y, y_access));
   if (a.batch_count != 1) return Refusal("a cannot be Batched here", NamedView{"a", a});
-  SLUICE_RETURN_IF_ERROR(RefuseConjugatedX(x));
-  return CheckStandardTypes(NamedView{"a", a}, NamedView{"x", x}, NamedView{"y", y});
+  return RefuseConjugatedX(x);
+}
+
+bool Is16Bit(DataType type) { return SizeOf(type) == 2; }
+
+absl::Status CheckGemvTypes(const ConstMatrix& a, const ConstVector& x, const ConstVector& y) {
+  const bool is_widened = Is16Bit(a.type) && y.type == DataType::kF32;
+  if ((IsStandardType(a.type) || Is16Bit(a.type)) && x.type == a.type &&
+      (y.type == a.type || is_widened)) {
+    return absl::OkStatus();
+  }
+  return Refusal(
+      "a and x need one type, of f16, bf16, f32, f64, c64 and c128, and y needs that type or, "
+      "after a 16-bit one, f32",
+      NamedView{"a", a}, NamedView{"x", x}, NamedView{"y", y});
+}
+
+// The vector as a matrix with one column.
+RawMatrix AsColumn(const ConstVector& vector) {
+  if (vector.stride != 1) return AsRow(vector, Transpose::kTranspose);
+  return {AddressOf(vector.memory), vector.type, Transpose::kNone, vector.size};
 }
 
 // For the routines that take only matrices. A row-major output is the column-major storage of its
@@ -242,12 +261,17 @@ absl::Status AddBias(Operands& operands, const ConstMatrix& bias, const ConstMat
   const bool is_row = bias.rows == 1 && bias.columns == c.columns;
   const bool is_column = bias.columns == 1 && bias.rows == c.rows;
   const int64_t lines = bias.layout == Layout::kRowMajor ? bias.rows : bias.columns;
-  if (bias.type != c.type || !(is_row || is_column) || bias.batch_count != 1 ||
+  if (bias.type != c.type && !(Is16Bit(bias.type) && c.type == DataType::kF32)) {
+    return Refusal("bias needs c's type or, if that is f32, f16 or bf16", NamedView{"bias", bias},
+                   NamedView{"c", c});
+  }
+  if (!(is_row || is_column) || bias.batch_count != 1 ||
       (lines > 1 && bias.leading_dimension != 1)) {
-    return Refusal("bias needs to be one contiguous row or column of c's type and size",
+    return Refusal("bias needs to be one contiguous row or column of c's size",
                    NamedView{"bias", bias}, NamedView{"c", c});
   }
   call.bias = AddressOf(bias.memory);
+  call.bias_type = bias.type;
   call.bias_is_column = c.layout == Layout::kColumnMajor ? is_column : is_row;
   return absl::OkStatus();
 }
@@ -317,6 +341,7 @@ Lowered LowerGemv(Operands& operands, const ConstMatrix& a, const ConstVector& x
                   const ConstVector& y, const Scaling& scaling) {
   SLUICE_RETURN_IF_ERROR(
       AddMatrixAndVectors(operands, a, Access::kRead, x, y, OutputAccess(scaling.beta)));
+  SLUICE_RETURN_IF_ERROR(CheckGemvTypes(a, x, y));
   SLUICE_RETURN_IF_ERROR(CheckScalars(a.type, scaling));
   if (x.size != a.columns || y.size != a.rows) {
     return Refusal("x needs an element for each column of a, and y for each row", NamedView{"a", a},
@@ -325,7 +350,11 @@ Lowered LowerGemv(Operands& operands, const ConstMatrix& a, const ConstVector& x
   if (y.size == 0) return NoWork{};
   // With an empty x, a library's gemv would return without scaling y.
   if (x.size == 0 || scaling.alpha == 0.0) return EmptyProduct(y, scaling.beta);
-  if (!IsReadable(a)) {
+  // Libraries have 16-bit types only in their GEMM.
+  if (Is16Bit(a.type) && y.stride == 1) {
+    return GemmCall{y.size, 1, x.size, 1, ToRaw(a), AsColumn(x), AsColumn(y), scaling};
+  }
+  if (Is16Bit(a.type) || !IsReadable(a)) {
     // The transposed product, of a row and a matrix.
     return GemmCall{1, y.size, x.size, 1, AsRow(x), ToRaw(a.Transposed()), AsRow(y), scaling};
   }
@@ -336,6 +365,8 @@ Lowered LowerGemv(Operands& operands, const ConstMatrix& a, const ConstVector& x
 Lowered LowerGer(Operands& operands, Scalar alpha, const ConstVector& x, const ConstVector& y,
                  const ConstMatrix& a) {
   SLUICE_RETURN_IF_ERROR(AddMatrixAndVectors(operands, a, Access::kReadWrite, x, y, Access::kRead));
+  SLUICE_RETURN_IF_ERROR(
+      CheckStandardTypes(NamedView{"a", a}, NamedView{"x", x}, NamedView{"y", y}));
   SLUICE_RETURN_IF_ERROR(CheckScalars(a.type, {alpha}));
   if (x.size != a.rows || y.size != a.columns) {
     return Refusal("x needs an element for each row of a, and y for each column", NamedView{"a", a},

@@ -27,17 +27,20 @@
 #include "stream_executor/platform_manager.h"
 #include "stream_executor/status_macros.h"
 
-ABSL_FLAG(int, random, 300, "How many random problems to race after the fixed ones.");
+ABSL_FLAG(int, random, 300, "How many random problems of each kind to race after the fixed ones.");
 ABSL_FLAG(int, seed, 1, "Of the random problems.");
-ABSL_FLAG(int, calibrate, 0,
-          "Instead, print CSV with each strategy's time on this many random problems.");
+ABSL_FLAG(
+    int, calibrate, 0,
+    "Instead, print CSV with each strategy's time on the layers, and this many random problems.");
 
 namespace sluice::cuda {
 namespace {
 
-constexpr const char* kStrategyNames[] = {"direct", "split", "staged", "remainder", "flipped"};
+constexpr const char* kStrategyNames[] = {"direct",  "split",       "staged",     "remainder",
+                                          "flipped", "realigned a", "realigned b"};
 // Below this, a speed is a loss and not noise.
 constexpr double kLeastSpeed = 0.97;
+constexpr double kLayerSpeed = 2.4;
 
 struct Result {
   double cublas_microseconds;
@@ -108,11 +111,13 @@ Summary RaceAll(Rig& rig, const char* title, const std::vector<Problem>& problem
 }
 
 // A quick look at each, and a long one at any that looks like a loss. Those are printed.
-Summary RaceRandom(Rig& rig, std::mt19937& random, int count) {
-  absl::PrintF("\nRandom problems that are slower than cuBLAS:\n");
+Summary RaceRandom(Rig& rig, const char* title, Problem (*draw)(std::mt19937&),
+                   std::mt19937& random) {
+  const int count = absl::GetFlag(FLAGS_random);
+  absl::PrintF("\n%s that are slower than cuBLAS:\n", title);
   Summary summary;
   while (summary.count < count) {
-    Problem problem = RandomProblem(random);
+    Problem problem = draw(random);
     std::optional<Result> result = Race(rig, problem, 4, 300);
     if (!result.has_value()) continue;
     if (result->speed < kLeastSpeed) result = Race(rig, problem, 30, 1000);
@@ -132,9 +137,12 @@ Summary RaceRandom(Rig& rig, std::mt19937& random, int count) {
 
 bool MeetsTargets(Rig& rig, std::mt19937& random) {
   const Summary aligned = RaceAll(rig, "Aligned", AlignedProblems(), 60);
-  const Summary misaligned = RaceAll(rig, "Misaligned", MisalignedProblems(), 20);
+  const Summary layers = RaceAll(rig, "Layers", LayerProblems(), 10);
+  const Summary held_out = RaceAll(rig, "Held-out layers", HeldOutLayerProblems(), 10);
   const Summary other = RaceAll(rig, "Other", OtherProblems(), 20);
-  const Summary drawn = RaceRandom(rig, random, absl::GetFlag(FLAGS_random));
+  const Summary drawn = RaceRandom(rig, "Random problems", RandomProblem, random);
+  const Summary drawn_layers =
+      RaceRandom(rig, "Random layers' products", RandomLayerProblem, random);
 
   bool all_met = true;
   auto check = [&](const char* what, double value, double target, bool at_most = false) {
@@ -144,7 +152,10 @@ bool MeetsTargets(Rig& rig, std::mt19937& random) {
     all_met &= met;
   };
   absl::PrintF("\n");
-  check("Misaligned, geometric mean", misaligned.mean_speed(), 3);
+  check("Layers, geometric mean", layers.mean_speed(), kLayerSpeed);
+  check("Layers, least", layers.least_speed, kLeastSpeed);
+  check("Held-out layers, geometric mean", held_out.mean_speed(), kLayerSpeed);
+  check("Held-out layers, least", held_out.least_speed, kLeastSpeed);
   check("Aligned, geometric mean", aligned.mean_speed(), 1);
   check("Aligned, least", aligned.least_speed, kLeastSpeed);
   check("Aligned host time, geometric mean", aligned.mean_host_ratio(), 0.95, /*at_most=*/true);
@@ -152,6 +163,8 @@ bool MeetsTargets(Rig& rig, std::mt19937& random) {
   check("Other, least", other.least_speed, kLeastSpeed);
   absl::PrintF("%-36s %6.3f\n", "Other, geometric mean", other.mean_speed());
   if (drawn.count > 0) {
+    check("Random layers, least", drawn_layers.least_speed, kLeastSpeed);
+    absl::PrintF("%-36s %6.3f\n", "Random layers, geometric mean", drawn_layers.mean_speed());
     check("Random, least", drawn.least_speed, kLeastSpeed);
     absl::PrintF("%-36s %6.3f\n", "Random, geometric mean", drawn.mean_speed());
     absl::PrintF("Of %d random problems, %d are slower than cuBLAS, or %d with narrow sums.\n",
@@ -163,12 +176,15 @@ bool MeetsTargets(Rig& rig, std::mt19937& random) {
 // The data that routing/cost.cc is fitted to.
 void Calibrate(Rig& rig, std::mt19937& random, int count) {
   absl::PrintF("problem,cublas,%s\n", absl::StrJoin(kStrategyNames, ","));
+  std::vector<Problem> problems = LayerProblems();
   for (int i = 0; i < count; ++i) {
-    const Problem problem = RandomProblem(random);
+    problems.push_back(i % 2 == 0 ? RandomLayerProblem(random) : RandomProblem(random));
+  }
+  for (const Problem& problem : problems) {
     std::vector<Rig::Contender> all = {rig.Cublas(problem), rig.Sluice(problem, Strategy::kDirect)};
     const bool is_considered = rig.RouteOf(problem).microseconds > 0;
-    for (const Strategy strategy : kRepairs)
-      all.push_back(is_considered ? rig.Sluice(problem, strategy) : nullptr);
+    for (size_t i = 1; i < std::size(kStrategyNames); ++i)
+      all.push_back(is_considered ? rig.Sluice(problem, static_cast<Strategy>(i)) : nullptr);
     std::vector<Rig::Contender> present;
     absl::c_copy_if(all, std::back_inserter(present),
                     [](const auto& contender) { return contender != nullptr; });

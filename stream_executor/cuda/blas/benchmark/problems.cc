@@ -6,6 +6,7 @@
 #include <iterator>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -45,7 +46,31 @@ bool IsModest(const Problem& p) {
   return p.batch * p.m * p.n * p.k <= (has_tensor_cores ? int64_t{1} << 36 : int64_t{1} << 33) &&
          p.batch * std::max({p.m * p.k * SizeOf(p.input), p.k * p.n * SizeOf(p.input),
                              p.m * p.n * SizeOf(p.output)}) <=
-             kLargestOperandBytes;
+             kLargestOperandBytes / 2;
+}
+
+// A linear layer, whose matrices are row-major as in PyTorch.
+struct Layer {
+  int64_t tokens;
+  int64_t inputs;
+  int64_t outputs;
+};
+
+// y = x * transpose(w), dx = dy * w, and dw = transpose(dy) * x.
+std::vector<Problem> ProductsOf(const std::vector<Layer>& layers) {
+  std::vector<Problem> problems;
+  for (const auto& [tokens, inputs, outputs] : layers) {
+    problems.push_back({outputs, tokens, inputs, true, false});
+    problems.push_back({inputs, tokens, outputs, false, false});
+    problems.push_back({inputs, outputs, tokens, false, true});
+  }
+  return problems;
+}
+
+// Between 2^least and 2^most, with an even spread of logarithms.
+int64_t RandomSize(std::mt19937& random, double least, double most) {
+  return static_cast<int64_t>(
+      std::pow(2, std::uniform_real_distribution<double>(least, most)(random)));
 }
 
 }  // namespace
@@ -68,21 +93,40 @@ std::vector<Problem> AlignedProblems() {
           {8192, 8192, 8192}};
 }
 
-std::vector<Problem> MisalignedProblems() {
-  return {{50257, 512, 768},  {50257, 4096, 768}, {30522, 2048, 768}, {32001, 1024, 4096},
-          {4096, 4096, 4095}, {2047, 2047, 2047}, {1001, 256, 2048}};
+std::vector<Problem> LayerProblems() {
+  return ProductsOf({{2048, 768, 50257},   // GPT-2's vocabulary
+                     {4096, 768, 30522},   // BERT's
+                     {1024, 4096, 32001},  // Llama's, with a padding token
+                     {1792, 1280, 51866},  // Whisper large-v3's
+                     {1024, 768, 250002},  // XLM-R's
+                     {4096, 1024, 2730},   // A SwiGLU of 8/3 times the width, in
+                     {4096, 2730, 1024},   // and out
+                     {256, 2048, 1001},    // ImageNet's classes, with a background
+                     {8192, 588, 1024}});  // ViT-L/14's patches
+}
+
+std::vector<Problem> HeldOutLayerProblems() {
+  return ProductsOf({{3072, 1024, 50265},   // RoBERTa's vocabulary
+                     {2560, 1024, 28996},   // Cased BERT's
+                     {1536, 768, 119547},   // Multilingual BERT's
+                     {1024, 1024, 256206},  // NLLB's
+                     {2048, 512, 58101},    // Marian's
+                     {512, 1024, 21843},    // ImageNet-21k's classes
+                     {2048, 2048, 5461},    // A SwiGLU of 8/3 times the width, in
+                     {2048, 10922, 4096},   // A wider one, out
+                     {4096, 1280, 3420}});  // Qwen2.5-VL's vision MLP
 }
 
 std::vector<Problem> OtherProblems() {
-  // Decoding, the two gradients of a vocabulary projection, and attention over 197 patches.
+  // Decoding, odd cubes, attention over 197 patches, and a sum of products.
   std::vector<Problem> problems = {
       {50257, 1, 768},
       {50257, 16, 768},
       {50257, 77, 1024},
       {33, 33, 33},
       {257, 255, 129},
-      {768, 2048, 50257, false, false},
-      {768, 50257, 2048, false, true},
+      {2047, 2047, 2047},
+      {4096, 4096, 4095},
       {50257, 2048, 768, false, false},
       {.m = 197, .n = 197, .k = 64, .batch = 384},
       {.m = 64, .n = 197, .k = 197, .transpose_a = false, .batch = 384},
@@ -106,8 +150,7 @@ Problem RandomProblem(std::mt19937& random) {
   auto dimension = [&] {
     constexpr int64_t kUnits[] = {1, 1, 2, 4, 16, 16, 64, 64};
     const int64_t unit = kUnits[random() % std::size(kUnits)];
-    const auto size =
-        static_cast<int64_t>(std::pow(2, std::uniform_real_distribution<double>(3, 16)(random)));
+    const int64_t size = RandomSize(random, 3, 16);
     return random() % 32 == 0 ? 1 + size % 8 : (size + unit - 1) / unit * unit;
   };
   while (true) {
@@ -116,6 +159,21 @@ Problem RandomProblem(std::mt19937& random) {
     if (random() % 6 == 0) problem.batch = int64_t{2} << random() % 8;
     if (random() % 6 == 0) problem.beta = 1;
     if (IsModest(problem)) return problem;
+  }
+}
+
+Problem RandomLayerProblem(std::mt19937& random) {
+  constexpr int64_t kMostTerms = int64_t{1} << 38;
+  while (true) {
+    const int64_t width = RandomSize(random, 2, 6) * 64;
+    const int64_t awkward = RandomSize(random, 8, 18) / 8 * 8 + 1 + static_cast<int>(random() % 7);
+    Layer layer{RandomSize(random, 0, 8) * 64, width, awkward};
+    if (random() % 3 == 0) std::swap(layer.inputs, layer.outputs);
+    if (random() % 8 == 0) layer.tokens -= static_cast<int>(random() % 32);
+    if (layer.tokens * width * awkward <= kMostTerms &&
+        std::max(layer.tokens, width) * awkward * 2 <= kLargestOperandBytes) {
+      return ProductsOf({layer})[random() % 3];
+    }
   }
 }
 

@@ -28,14 +28,20 @@ struct Problem {
 };
 
 // No operand of the problems below is larger.
-inline constexpr int64_t kLargestOperandBytes = int64_t{512} << 20;
+inline constexpr int64_t kLargestOperandBytes = int64_t{1} << 30;
 
 // The shapes that the targets are stated for.
 std::vector<Problem> AlignedProblems();
-std::vector<Problem> MisalignedProblems();
+// The forward and both backward products of real layers with an awkward size. The second list is
+// kept out of calibration.
+std::vector<Problem> LayerProblems();
+std::vector<Problem> HeldOutLayerProblems();
 // Other shapes, transposes and types.
 std::vector<Problem> OtherProblems();
 
+// Of any shape and type.
 Problem RandomProblem(std::mt19937& random);
+// One of the products of a made-up bf16 layer with an awkward size.
+Problem RandomLayerProblem(std::mt19937& random);
 
 }  // namespace sluice::cuda

@@ -152,9 +152,7 @@ Rig::Contender Rig::Cublas(const Problem& problem) {
 Rig::Contender Rig::Sluice(const Problem& p, std::optional<Strategy> forced) {
   const GemmCall call = CallFor(p);
   RoutingPolicy& policy = PolicyOf(*blas_);
-  if (forced.has_value() &&
-      ChooseRoute(call, {policy.scratch_limit_bytes, 1, forced}).strategy != *forced)
-    return nullptr;
+  if (forced.has_value() && RouteOf(p, forced).strategy != *forced) return nullptr;
   return
       [this, &policy, forced, a = ConstMatrix(ViewOf(InputsOf(p.input), call.a, p.m, p.k, p.batch)),
        b = ConstMatrix(ViewOf(InputsOf(p.input), call.b, p.k, p.n, p.batch)),
@@ -165,9 +163,10 @@ Rig::Contender Rig::Sluice(const Problem& p, std::optional<Strategy> forced) {
       };
 }
 
-Route Rig::RouteOf(const Problem& problem) {
-  const RoutingPolicy& policy = PolicyOf(*blas_);
-  return ChooseRoute(CallFor(problem), {policy.scratch_limit_bytes, policy.least_gain});
+Route Rig::RouteOf(const Problem& problem, std::optional<Strategy> forced) {
+  RoutingPolicy policy = PolicyOf(*blas_);
+  policy.forced = forced;
+  return ChooseRoute(CallFor(problem), policy);
 }
 
 void Rig::TimeRun(const Contender& contender, int calls, Times& times) {

@@ -46,7 +46,7 @@ class Rig {
   // Null if the strategy does not apply.
   Contender Sluice(const Problem& problem, std::optional<Strategy> forced = std::nullopt);
   // What Sluice does with the problem.
-  Route RouteOf(const Problem& problem);
+  Route RouteOf(const Problem& problem, std::optional<Strategy> forced = std::nullopt);
 
   // Each round times a run of calls of each contender, in an order that turns, so that drift in the
   // clocks hits all alike. A run takes about `run_microseconds`.

@@ -17,6 +17,7 @@ sluice_library(
     srcs = [
         "cost.cc",
         "geometry.cc",
+        "realigning.cc",
         "route.cc",
         "splitting.cc",
         "staging.cc",
@@ -24,8 +25,10 @@ sluice_library(
     hdrs = [
         "cost.h",
         "geometry.h",
+        "realigning.h",
         "repack.h",
         "route.h",
+        "schedule.h",
         "splitting.h",
         "staging.h",
     ],

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "stream_executor/blas_backend.h"
+#include "stream_executor/cuda/blas/routing/realigning.h"
 #include "stream_executor/cuda/blas/routing/staging.h"
 
 namespace sluice::cuda {
@@ -29,8 +30,9 @@ bool IsSensitiveToAlignment(const GemmCall& call);
 // Of one call to cuBLAS.
 Cost CostOf(const GemmCall& call);
 Cost CostOf(const Staging& staging);
+Cost CostOf(const Realigning& realigning, int clusters);
 
-// No repair takes less.
-double LeastRepairMicroseconds();
+// No staged route takes less.
+double LeastStagingMicroseconds();
 
 }  // namespace sluice::cuda

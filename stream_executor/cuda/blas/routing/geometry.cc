@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "stream_executor/blas_backend.h"
+#include "stream_executor/cuda/blas/routing/repack.h"
 #include "stream_executor/data_type.h"
 #include "stream_executor/status_macros.h"
 
@@ -25,6 +26,20 @@ uint64_t BytesOf(const RawMatrix& matrix, int64_t elements) {
 }
 
 }  // namespace
+
+Lines LinesOf(const RawMatrix& matrix, int64_t rows, int64_t columns) {
+  if (IsTransposed(matrix)) std::swap(rows, columns);
+  const int64_t size = SizeOf(matrix.type);
+  return {reinterpret_cast<uintptr_t>(matrix.data), rows * size, columns,
+          columns > 1 ? matrix.leading_dimension * size : 0, matrix.batch_stride * size};
+}
+
+int64_t PaddedStride(int64_t line_bytes) {
+  // Long lines that start on a cache line are about 5% faster again.
+  constexpr int64_t kCacheLineBytes = 128;
+  constexpr int64_t kLongLineBytes = 1024;
+  return RoundUp(line_bytes, line_bytes >= kLongLineBytes ? kCacheLineBytes : kFastAlignment);
+}
 
 int64_t LineAlignment(const RawMatrix& matrix, int64_t rows, int64_t columns) {
   const int64_t line_length = IsTransposed(matrix) ? columns : rows;
@@ -62,7 +77,7 @@ GemmCall Part(const GemmCall& call, OutputBox start, OutputBox extent) {
   }
   Advance(part.c, start.matrices, start.rows, start.columns, part.batch_count);
   if (call.bias != nullptr) {
-    part.bias += (call.bias_is_column ? start.rows : start.columns) * SizeOf(call.c.type);
+    part.bias += (call.bias_is_column ? start.rows : start.columns) * SizeOf(call.bias_type);
   }
   return part;
 }

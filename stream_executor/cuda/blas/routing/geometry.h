@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "stream_executor/blas_backend.h"
+#include "stream_executor/cuda/blas/routing/repack.h"
 #include "stream_executor/data_type.h"
 
 namespace sluice::cuda {
@@ -16,6 +17,11 @@ inline constexpr int64_t kFastAlignment = 16;
 
 constexpr int64_t RoundUp(int64_t value, int64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
+}
+
+// How many parts of `each` it takes to cover `count`. The result fits.
+constexpr int Cover(int64_t count, int64_t each) {
+  return static_cast<int>((count + each - 1) / each);
 }
 
 // The largest power of two, up to kFastAlignment, that divides `bytes`.
@@ -30,6 +36,11 @@ inline bool IsAligned(const void* address) {
 }
 
 inline bool IsTransposed(const RawMatrix& matrix) { return matrix.transpose != Transpose::kNone; }
+
+// The matrix's storage, where it is read with these dimensions.
+Lines LinesOf(const RawMatrix& matrix, int64_t rows, int64_t columns);
+// The bytes from one line to the next, in an aligned copy.
+int64_t PaddedStride(int64_t line_bytes);
 
 // Of each matrix's address.
 inline int64_t AddressAlignment(const RawMatrix& matrix) {

@@ -5,6 +5,7 @@
 
 #include "stream_executor/blas_backend.h"
 #include "stream_executor/cuda/blas/routing/geometry.h"
+#include "stream_executor/cuda/blas/routing/schedule.h"
 
 namespace sluice::cuda {
 
@@ -16,15 +17,25 @@ enum class Strategy : uint8_t {
   // Staged in two pieces, so that only the last few rows of a need padding.
   kStagedWithRemainder,
   kFlipped,
+  // See Realign. Each names the input that becomes x.
+  kRealignedA,
+  kRealignedB,
 };
 
-inline constexpr Strategy kRepairs[] = {Strategy::kSplit, Strategy::kStaged,
-                                        Strategy::kStagedWithRemainder, Strategy::kFlipped};
+inline constexpr Strategy kRepairs[] = {
+    Strategy::kRealignedB, Strategy::kRealignedA,          Strategy::kSplit,
+    Strategy::kStaged,     Strategy::kStagedWithRemainder, Strategy::kFlipped};
+
+constexpr bool IsRealigned(Strategy strategy) {
+  return strategy == Strategy::kRealignedA || strategy == Strategy::kRealignedB;
+}
 
 struct Route {
   Strategy strategy = Strategy::kDirect;
-  // Staging goes piece by piece through the output, in this much scratch.
+  // Staging and realigning go piece by piece through the output.
   OutputBox piece;
+  // For realigning the first piece.
+  Schedule schedule;
   uint64_t scratch_bytes = 0;
   // An estimate. Zero if the call needed no thought.
   double microseconds = 0;
@@ -36,6 +47,8 @@ struct RoutingPolicy {
   double least_gain = 1;
   // For tests and calibration: taken whenever it is possible.
   std::optional<Strategy> forced;
+  // How many of the realigning kernel's clusters the card runs at once. Zero if it cannot run it.
+  int clusters = 0;
 };
 
 // In what follows, the matrices are evenly spaced and k is not zero.

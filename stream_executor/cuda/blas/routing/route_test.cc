@@ -1,17 +1,22 @@
 #include "stream_executor/cuda/blas/routing/route.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <random>
+#include <set>
+#include <utility>
 
 #include "gtest/gtest.h"
+#include "stream_executor/cuda/blas/routing/realigning.h"
+#include "stream_executor/cuda/blas/routing/schedule.h"
 #include "stream_executor/cuda/blas/routing/splitting.h"
 #include "stream_executor/cuda/blas/routing/staging.h"
 
 namespace sluice::cuda {
 namespace {
 
-constexpr RoutingPolicy kPolicy{.scratch_limit_bytes = 256 << 20, .least_gain = 1.3};
+constexpr RoutingPolicy kPolicy{.scratch_limit_bytes = 256 << 20, .least_gain = 1.2};
 
 // Packed, with a transposed. The addresses are never read.
 GemmCall Product(int64_t m, int64_t n, int64_t k, DataType type = DataType::kBF16) {
@@ -48,6 +53,60 @@ TEST(RouteTest, StaysWithinTheScratchLimit) {
   EXPECT_EQ(ChooseRoute(call, {.scratch_limit_bytes = 1 << 20}).strategy, Strategy::kDirect);
   EXPECT_EQ(ChooseRoute(call, {}).strategy, Strategy::kDirect);
   EXPECT_EQ(ChooseRoute(Product(50257, 8192, 768), {}).strategy, Strategy::kSplit);
+}
+
+TEST(RouteTest, RealignsLargeProductsOnAHopper) {
+  RoutingPolicy policy = kPolicy;
+  policy.clusters = 66;
+  const Route forward = ChooseRoute(Product(51866, 1792, 1280), policy);
+  EXPECT_TRUE(IsRealigned(forward.strategy));
+
+  // Twelve tiles with a long k, of which only b is misaligned.
+  GemmCall backward = Product(768, 1024, 250002);
+  backward.a = {backward.a.data, backward.a.type, Transpose::kNone, 768};
+  const Route shared = ChooseRoute(backward, policy);
+  EXPECT_EQ(shared.strategy, Strategy::kRealignedB);
+  EXPECT_GE(shared.schedule.jobs(), 60);
+  EXPECT_LE(shared.scratch_bytes, 40 << 20);
+
+  // This one is too short for any repair of several launches.
+  const Route single = ChooseRoute(Product(1001, 1536, 256), policy);
+  EXPECT_EQ(single.strategy, Strategy::kRealignedB);
+  EXPECT_EQ(single.scratch_bytes, 0);
+
+  policy.scratch_limit_bytes = 0;
+  EXPECT_EQ(ChooseRoute(backward, policy).scratch_bytes, 0);
+  EXPECT_TRUE(IsRealigned(ChooseRoute(Product(51866, 1792, 1280), policy).strategy));
+  EXPECT_FALSE(IsRealigned(ChooseRoute(Product(51866, 1792, 1280), kPolicy).strategy));
+}
+
+TEST(RouteTest, EveryScheduleTakesEachStepOfEachTileOnce) {
+  std::mt19937 random(1);
+  int with_cuts = 0;
+  for (int i = 0; i < 300; ++i) {
+    auto size = [&] { return static_cast<int64_t>(8 + random() % 6000); };
+    const Realigning plan = Realign(Product(size(), size(), size()), i % 2 == 0, /*scratch=*/0);
+    const Schedule schedule = Reschedule(plan, /*clusters=*/1 + i % 70,
+                                         std::min(1 + i % 3, plan.schedule.steps), i % 5 != 0);
+    with_cuts += schedule.cut_shares > 0 ? 1 : 0;
+    std::set<std::pair<int, int>> corners;
+    int jobs = 0;
+    for (int tile = 0; tile < schedule.tiles(); ++tile) {
+      const auto [row, column] = schedule.CornerOf(tile);
+      ASSERT_TRUE(row < plan.rows && column < plan.columns && corners.insert({row, column}).second);
+      int step = 0;
+      schedule.ForEachJobOf(tile, [&](int index) {
+        const Schedule::Job job = schedule.JobAt(index);
+        ASSERT_TRUE(job.tile == tile && job.first_step == step && job.end_step > step) << i;
+        EXPECT_EQ(index < schedule.writing_jobs, tile < schedule.writing_jobs);
+        step = job.end_step;
+        ++jobs;
+      });
+      ASSERT_EQ(step, schedule.steps);
+    }
+    ASSERT_EQ(jobs, schedule.jobs());
+  }
+  EXPECT_GT(with_cuts, 50);
 }
 
 TEST(RouteTest, SplitsAtEveryPhase) {

@@ -14,10 +14,6 @@
 namespace sluice::cuda {
 namespace {
 
-// Long lines that start on a cache line are about 5% faster again.
-constexpr int64_t kCacheLineBytes = 128;
-constexpr int64_t kLongLineBytes = 1024;
-
 struct Shape {
   int64_t rows;
   int64_t columns;
@@ -36,13 +32,6 @@ GemmCall Flipped(GemmCall call) {
     matrix->transpose = Opposite(matrix->transpose);
   call.bias_is_column = !call.bias_is_column;
   return call;
-}
-
-Lines LinesOf(const RawMatrix& matrix, Shape shape) {
-  if (IsTransposed(matrix)) std::swap(shape.rows, shape.columns);
-  const int64_t size = SizeOf(matrix.type);
-  return {reinterpret_cast<uintptr_t>(matrix.data), shape.rows * size, shape.columns,
-          shape.columns > 1 ? matrix.leading_dimension * size : 0, matrix.batch_stride * size};
 }
 
 class ScratchLayout {
@@ -64,16 +53,15 @@ class ScratchLayout {
   Repack Move(RawMatrix& matrix, Shape shape, Shape padded, Transpose transpose) {
     const bool transposes = transpose != matrix.transpose;
     const int64_t size = SizeOf(matrix.type);
-    Repack repack{.from = LinesOf(matrix, shape),
+    Repack repack{.from = LinesOf(matrix, shape.rows, shape.columns),
                   .batch_count = matrix.batch_stride == 0 ? 1 : batch_count_,
                   .transposed_bytes = transposes ? size : 0};
     matrix = {reinterpret_cast<std::byte*>(start_ + bytes_), matrix.type, transpose};
-    const Lines packed = LinesOf(matrix, padded);
-    const int64_t stride = RoundUp(
-        packed.line_bytes, packed.line_bytes >= kLongLineBytes ? kCacheLineBytes : kFastAlignment);
+    const Lines packed = LinesOf(matrix, padded.rows, padded.columns);
+    const int64_t stride = PaddedStride(packed.line_bytes);
     matrix.leading_dimension = stride / size;
     if (repack.batch_count > 1) matrix.batch_stride = matrix.leading_dimension * packed.count;
-    repack.to = LinesOf(matrix, padded);
+    repack.to = LinesOf(matrix, padded.rows, padded.columns);
     bytes_ += RoundUp(stride * packed.count * repack.batch_count, kDefaultAlignment);
     return repack;
   }
