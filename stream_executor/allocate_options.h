@@ -15,7 +15,8 @@ struct AllocateOptions {
   uint64_t alignment = kDefaultAlignment;
   // How long a request that does not fit may wait for other threads, and for streams, to free
   // memory. With zero, it waits only if the memory has been freed already, and then for as long as
-  // the work that uses it takes.
+  // the work that uses it takes. This does not bound the driver's own waits, or those of the BFC
+  // and async allocators.
   absl::Duration wait_for_frees = absl::ZeroDuration();
   // Names the block's owner in an out-of-memory report, in place of the call site. It is copied,
   // up to 100 bytes. Past 4,096 different tags, new ones are counted together.

@@ -122,6 +122,8 @@ struct AllocatorStats {
   // Successful requests so far.
   uint64_t allocations = 0;
   uint64_t bytes_in_use = 0;
+  // If several threads pass their streams' earlier peaks at the same moment, the paged allocator's
+  // is an upper bound, at most the sum of those peaks. A budget's is always exact.
   uint64_t peak_bytes_in_use = 0;
   uint64_t largest_allocation_bytes = 0;
   uint64_t limit_bytes = 0;
@@ -165,7 +167,8 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   // against each other is up to the caller. A count of zero gives an empty buffer.
   //
   // A request that does not fit is ResourceExhausted, and leaves the allocator usable. The message
-  // gives the figures and the cause, and so does GetOutOfMemoryReport.
+  // gives the figures and the cause, and so does GetOutOfMemoryReport. A refusal visits every
+  // block, to be sure of it and to name the owners.
   template <typename T>
   ABSL_ATTRIBUTE_ALWAYS_INLINE absl::StatusOr<Buffer<T>> Allocate(
       uint64_t count, Stream& stream, const AllocateOptions& options = {},

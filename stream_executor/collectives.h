@@ -35,9 +35,22 @@ namespace sluice {
 //
 // When a peer dies or an operation times out, the communicator fails for good: its pending
 // operations end with their outputs undefined, and their streams go on but carry the error (see
-// Stream). To recover, once the program has been given the error or has called Abort, destroy or
-// abort this communicator and create another on its device. That takes the error off every stream.
-// docs/collectives.md gives the other signs of recovery. Another group's `Create` is not one.
+// Stream). The error belongs to the native stream, so all Streams that adopt it share it. Reusing a
+// failed operation's memory on another stream passes no error on.
+//
+// To recover, destroy this communicator and create another on its device. The error comes off every
+// stream once all three of these hold:
+//
+//  1. The program knows of it: a wait, `status` or a later operation has returned it, or the
+//     program has called Abort. The status that a callback is given does not count.
+//  2. A communicator has been created on the same device since then.
+//  3. The new one evidently replaces this one: this one has been aborted or destroyed, or its own
+//     methods returned the error to the thread that called Create, or the new one enqueues an
+//     operation on a stream that carries the error.
+//
+// So an error that nobody has seen stays, and so does one that a monitor thread has seen while
+// another thread makes an unrelated group. Waits that have begun, callbacks that are enqueued and
+// events that are recorded keep it, but do not pass it to a stream after the recovery.
 //
 // Thread-safe. It may be destroyed with work pending, which still runs and whose failure its
 // stream reports, and in a host callback. On CUDA, if the device is idle, the destructor waits up

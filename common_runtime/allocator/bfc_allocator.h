@@ -28,7 +28,8 @@ struct BfcOptions {
 // A freed block is reused at once by the stream that alone used it, and by others once its uses
 // have finished. If nothing else fits and the pool cannot grow, the requesting stream is made to
 // wait for those uses. The host can touch pinned and unified memory, so a block of those kinds is
-// reused only after its uses have finished, and it is the caller that waits.
+// reused only after its uses have finished, and it is the caller that waits. The caller also waits
+// for a region's pending work if collecting that region would make room.
 class BfcAllocator : public Allocator {
  public:
   struct BlockInfo {

@@ -22,6 +22,7 @@ struct PinnedOptions {
 // the limit than it asks for. A freed block is reused only once its uses have finished. At the
 // limit, a request waits for that if it makes room. On CUDA, Trim waits for the device if it has
 // anything to unpin, and so does a request that has to unpin idle regions to fit under the limit.
+// Idle regions also go back when the pool holds twice its peak use and the device is idle.
 absl::StatusOr<std::shared_ptr<Allocator>> CreatePinnedAllocator(Executor& executor,
                                                                  PinnedOptions options = {});
 
