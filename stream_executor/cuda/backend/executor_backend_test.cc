@@ -41,6 +41,7 @@ TEST_F(CudaBackendTest, AWideFillABlockAndABatchAreOneCallEach) {
   ASSERT_OK_AND_ASSIGN(const auto source, first_->Allocate<double>(1000));
   ASSERT_OK_AND_ASSIGN(const auto target, first_->Allocate<double>(1000));
   std::vector<CopyPart> parts;
+  parts.reserve(200);
   for (int i = 0; i < 200; ++i) parts.emplace_back(*source.Slice(i, 1), *target.Slice(2 * i, 1));
   fake_->ResetCallCounts();
   ASSERT_OK(stream_->Fill(source, 0.1));

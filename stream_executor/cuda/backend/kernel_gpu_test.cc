@@ -190,9 +190,9 @@ TEST_F(HopperGpuTest, ATmaDescriptorIsAStructWithAView) {
   ASSERT_OK_AND_ASSIGN(const auto load, module_->GetKernel<decltype(LoadTile)>("LoadTile"));
   const auto descriptor = WithViews(map).Add(DeviceMemory<const float>(matrix));
   auto expect_tile_at = [&](int column, int row) {
-    std::vector<float> expected;
+    std::vector<float> expected(tile.size());
     for (int i = 0; i < kTileSide * kTileSide; ++i) {
-      expected.push_back(values[(row + i / kTileSide) * kColumns + column + i % kTileSide]);
+      expected[i] = values[(row + i / kTileSide) * kColumns + column + i % kTileSide];
     }
     EXPECT_EQ(Download(tile), expected);
   };

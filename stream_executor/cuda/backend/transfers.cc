@@ -144,7 +144,7 @@ bool HasWholePlanes(const StridedCopy& copy) {
 // `Native` is CUDA_MEMCPY2D or CUDA_MEMCPY3D.
 template <typename Native>
 Native NativePlane(const CopyPiece& first_row, const StridedCopy::Axis& rows) {
-  Native native{};
+  Native native{};  // NOLINT(bugprone-invalid-enum-default-initialization): set below.
   native.srcMemoryType = CU_MEMORYTYPE_UNIFIED;
   native.srcDevice = ToAddress(first_row.source);
   native.srcPitch = rows.source_stride;
