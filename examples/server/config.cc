@@ -52,7 +52,13 @@ absl::StatusOr<Config> Config::Read(const std::string& path) {
     }
     config.epsilon = epsilon.get<float>();
   }
-  config.end_token = IntegerIn(Field(json, "eos_token_id"), 0, config.vocabulary - 1);
+  if (const Json& end = Field(json, "eos_token_id"); !end.is_null()) {
+    const Json& token = end.is_array() && end.size() == 1 ? end[0] : end;
+    config.end_token = IntegerIn(token, 0, config.vocabulary - 1);
+    if (!config.end_token) {
+      return Malformed(path, "eos_token_id must be one integer from 0 to ", config.vocabulary - 1);
+    }
+  }
   return config;
 }
 

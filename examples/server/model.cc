@@ -48,6 +48,8 @@ constexpr int64_t kFewRows = 4;
 
 uint32_t DivideRoundingUp(int64_t a, int64_t b) { return static_cast<uint32_t>((a + b - 1) / b); }
 
+int64_t BucketOf(uint64_t rows) { return static_cast<int64_t>(absl::bit_ceil(rows)); }
+
 template <typename T>
 class Gpt2 final : public Model {
  public:
@@ -80,19 +82,23 @@ class Gpt2 final : public Model {
 
   const Config& config() const override { return config_; }
 
-  absl::Status ReserveCache(int64_t entries) override {
+  absl::Status Reserve(int64_t rows, int64_t entries) override {
+    // A graph's shapes are fixed, so there is one for each power of two.
+    for (int64_t bucket = BucketOf(rows); bucket > 0; bucket /= 2) {
+      if (graphs_[bucket] != nullptr) continue;
+      // Only a new graph can use the cache's spare memory, so only here does the cache shrink.
+      SLUICE_RETURN_IF_ERROR(cache_.Resize(entries * entry_size(), *stream_));
+      SLUICE_ASSIGN_OR_RETURN(
+          graphs_[bucket],
+          sluice::Graph::Capture(*stream_, [&] { return Forward(bucket); }, {graph_pool_}));
+    }
     return cache_.Resize(std::max<uint64_t>(entries * entry_size(), cache_.size()), *stream_);
   }
 
   absl::StatusOr<std::vector<int32_t>> Step(absl::Span<const Row> rows,
                                             absl::Span<const Draw> draws) override {
-    // A graph's shapes are fixed, so there is one for each power of two, captured at its first use.
-    const auto bucket = static_cast<int64_t>(absl::bit_ceil(rows.size()));
-    std::unique_ptr<sluice::Graph>& graph = graphs_[bucket];
-    if (graph == nullptr) {
-      SLUICE_ASSIGN_OR_RETURN(
-          graph, sluice::Graph::Capture(*stream_, [&] { return Forward(bucket); }, {graph_pool_}));
-    }
+    const std::unique_ptr<sluice::Graph>& graph = graphs_[BucketOf(rows.size())];
+    if (graph == nullptr) return absl::FailedPreconditionError("the step's rows are not reserved");
     SLUICE_ASSIGN_OR_RETURN(const absl::Span<Batch> batch, pinned_batch_.HostSpan());
     batch[0] = {};
     std::copy(rows.begin(), rows.end(), batch[0].rows);

@@ -38,10 +38,11 @@ class Model {
 
   virtual const Config& config() const = 0;
 
-  // Grows the cache in place to at least this many entries, each of which is for one token.
-  virtual absl::Status ReserveCache(int64_t entries) = 0;
+  // Takes all the memory for steps of up to `rows` rows, from 1 to kMaxRows, on the cache's first
+  // `entries` entries, each of which is for one token. Later entries are lost, even if it fails.
+  virtual absl::Status Reserve(int64_t rows, int64_t entries) = 0;
 
-  // Runs from 1 to kMaxRows rows, whose entries are reserved, and returns a token for each draw.
+  // Runs at least one row, within what is reserved, and returns a token for each draw.
   // There are at most kMaxSequences draws, and no more than rows.
   virtual absl::StatusOr<std::vector<int32_t>> Step(absl::Span<const Row> rows,
                                                     absl::Span<const Draw> draws) = 0;

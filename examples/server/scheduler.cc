@@ -42,10 +42,11 @@ absl::Status Scheduler::Submit(Request request) {
   return absl::OkStatus();
 }
 
-// A sequence gets all the entries that it may need, so none runs out of memory half-way.
+// A sequence gets all the entries and graphs that it may need, so none runs out of memory half-way.
 void Scheduler::Admit(std::vector<Answer>& ended) {
-  while (!waiting_.empty() && running_.size() < kMaxSequences) {
-    const auto entries = static_cast<int32_t>(TotalTokens(waiting_.front()));
+  while (!waiting_.empty() && running_.size() < most_running_) {
+    const Request& request = waiting_.front();
+    const auto entries = static_cast<int32_t>(TotalTokens(request));
     std::map<int32_t, int32_t> taken;
     for (const Sequence& sequence : running_) taken[sequence.first_entry] = sequence.entries;
     int32_t first = Model::kReservedEntries;
@@ -56,7 +57,21 @@ void Scheduler::Admit(std::vector<Answer>& ended) {
     const int64_t room = std::min(cache_tokens_, kMaxSequences * model_.config().positions);
     if (first + entries > Model::kReservedEntries + room) return;
 
-    Answer answer{std::move(waiting_.front()), model_.ReserveCache(first + entries)};
+    auto rows = static_cast<int64_t>(request.prompt.size());
+    int32_t end = first + entries;
+    for (const Sequence& sequence : running_) {
+      const auto length = static_cast<int64_t>(sequence.answer.request.prompt.size());
+      rows += std::max<int64_t>(length - sequence.cached, 1);
+      end = std::max(end, sequence.first_entry + sequence.entries);
+    }
+    const absl::Status status = request.max_tokens > 0
+                                    ? model_.Reserve(std::min<int64_t>(rows, kMaxRows), end)
+                                    : absl::OkStatus();
+    const bool must_wait = absl::IsResourceExhausted(status) && !running_.empty();
+    most_running_ = must_wait ? running_.size() : kMaxSequences;
+    if (must_wait) return;
+
+    Answer answer{std::move(waiting_.front()), status};
     waiting_.pop_front();
     if (answer.status.ok() && answer.request.max_tokens > 0) {
       running_.push_back({std::move(answer), first, entries});

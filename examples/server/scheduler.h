@@ -3,12 +3,14 @@
 
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <list>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "examples/server/kernels.h"
 #include "examples/server/model.h"
 
 namespace server {
@@ -57,6 +59,8 @@ class Scheduler {
   std::deque<Request> waiting_;
   // In the order of their arrival.
   std::list<Sequence> running_;
+  // It is lower while the next request waits for the memory of one that runs.
+  size_t most_running_ = kMaxSequences;
 };
 
 }  // namespace server

@@ -48,12 +48,15 @@ ABSL_FLAG(bool, json, false, "Whether requests and answers are JSON objects, one
 namespace server {
 namespace {
 
+constexpr size_t kMaxLineBytes = 1 << 20;
+
 // Reads the standard input, without blocking a server that has work to do.
 class LineReader {
  public:
   bool is_at_end() const { return is_at_end_; }
 
-  // Returns the whole lines that have come. It blocks only if it `may_wait`.
+  // Returns the whole lines that have come. It blocks only if it `may_wait`. A line of more than
+  // kMaxLineBytes loses some of its bytes, but stays too long.
   absl::StatusOr<std::vector<std::string>> Read(bool may_wait) {
     pollfd input{STDIN_FILENO, POLLIN, 0};
     if (is_at_end_ || poll(&input, 1, may_wait ? -1 : 0) <= 0) return std::vector<std::string>();
@@ -65,6 +68,7 @@ class LineReader {
     lines.front() = std::move(partial_) + lines.front();
     partial_ = std::move(lines.back());
     lines.pop_back();
+    if (partial_.size() > kMaxLineBytes) partial_.resize(kMaxLineBytes + 1);
     if (is_at_end_ && !partial_.empty()) lines.push_back(partial_);
     return lines;
   }
@@ -118,6 +122,9 @@ class Server {
 
   absl::Status Submit(int64_t id, absl::string_view line) {
     if (is_asleep_) return absl::FailedPreconditionError("the server is asleep: send /wake");
+    if (line.size() > kMaxLineBytes) {
+      return absl::InvalidArgumentError(absl::StrCat("it is over ", kMaxLineBytes, " bytes long"));
+    }
     Json json = {{"prompt", line}};
     if (is_json_) json = Json::parse(line, /*cb=*/nullptr, /*allow_exceptions=*/false);
     if (!Field(json, "prompt").is_string()) {
@@ -135,7 +142,14 @@ class Server {
           "its settings can be max_tokens and seed, which are unsigned 32-bit integers, and a "
           "temperature from 0 to 100");
     }
-    SLUICE_ASSIGN_OR_RETURN(auto prompt, tokenizer_.Encode(json["prompt"].get<std::string>()));
+    // Encoding holds up every other request, so text that cannot fit is not encoded.
+    const auto& text = json["prompt"].get_ref<const std::string&>();
+    const int64_t positions = model_.config().positions;
+    if (text.size() > positions * tokenizer_.longest_token_bytes()) {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "the prompt has %d bytes, which is over %d tokens", text.size(), positions));
+    }
+    SLUICE_ASSIGN_OR_RETURN(auto prompt, tokenizer_.Encode(text));
     return scheduler_.Submit({id, std::move(prompt), *max_tokens, static_cast<float>(temperature),
                               static_cast<uint32_t>(*seed)});
   }

@@ -1,5 +1,6 @@
 #include "examples/server/tokenizer.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -23,9 +24,10 @@ namespace server {
 namespace {
 
 // GPT-2's pattern for a word, with Unicode's white space spelt out. RE2 cannot look ahead, so the
-// group captures a run of white space for AppendText to shorten.
+// group captures a run of white space for AppendText to shorten. RE2 would take a surrogate,
+// \p{Cs}, for a character, which UTF-8 forbids.
 constexpr re2::LazyRE2 kWord = {
-    R"(('s|'t|'re|'ve|'m|'ll|'d| ?\pL+| ?\pN+| ?[^\t-\r\x85\pZ\pL\pN]+|([\t-\r\x85\pZ]+)))"};
+    R"(('s|'t|'re|'ve|'m|'ll|'d| ?\pL+| ?\pN+| ?[^\t-\r\x85\pZ\pL\pN\p{Cs}]+|([\t-\r\x85\pZ]+)))"};
 
 // The file spells a byte as the character of that number if it is visible, and the others as the
 // characters from 256 on. The result maps a character's UTF-8 to its byte.
@@ -63,6 +65,7 @@ absl::StatusOr<Tokenizer> Tokenizer::Read(const std::string& path) {
       Field(splitter, "type") != "ByteLevel" || Field(splitter, "add_prefix_space") == true) {
     return Malformed(path, "it is not a byte-level BPE tokenizer of GPT-2's kind");
   }
+  if (Field(splitter, "use_regex") == false) return Malformed(path, "use_regex must be true");
 
   Tokenizer tokenizer;
   const absl::flat_hash_map<std::string, char> alphabet = ByteAlphabet();
@@ -96,9 +99,16 @@ absl::StatusOr<Tokenizer> Tokenizer::Read(const std::string& path) {
     if (!id || !content.is_string() || content.get_ref<const std::string&>().empty()) {
       return Malformed(path, "an added token has a bad id or content");
     }
+    for (const char* key : {"lstrip", "rstrip", "single_word"}) {
+      if (Field(added, key) != true) continue;
+      return Malformed(path, "an added token's ", key, " must be false");
+    }
     const auto& [text, token] =
         tokenizer.added_tokens_.emplace_back(content.get<std::string>(), *id);
     tokenizer.text_of_token_[token] = text;
+  }
+  for (const auto& [token, text] : tokenizer.text_of_token_) {
+    tokenizer.longest_token_bytes_ = std::max(tokenizer.longest_token_bytes_, text.size());
   }
   return tokenizer;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -25,6 +26,8 @@ class Tokenizer {
   // A token is some bytes, so the result may begin or end inside a character.
   std::string Decode(absl::Span<const int32_t> tokens) const;
 
+  size_t longest_token_bytes() const { return longest_token_bytes_; }
+
  private:
   struct Merge {
     // The lowest goes first.
@@ -40,6 +43,7 @@ class Tokenizer {
   absl::flat_hash_map<std::pair<int32_t, int32_t>, Merge> merges_;
   // Each of these is one token wherever it appears, as "<|endoftext|>" is.
   std::vector<std::pair<std::string, int32_t>> added_tokens_;
+  size_t longest_token_bytes_ = 0;
 };
 
 }  // namespace server

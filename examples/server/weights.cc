@@ -8,9 +8,11 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/string_view.h"
+#include "absl/strings/strip.h"
 #include "examples/server/json.h"
 #include "examples/server/kernels.h"
 #include "examples/server/safetensors.h"
@@ -90,6 +92,11 @@ absl::StatusOr<Weights<T>> Weights<T>::Load(const std::string& path, const Confi
                                             const sluice::Module& kernels, sluice::Allocator& pool,
                                             sluice::Allocator& scratch, sluice::Stream& stream) {
   SLUICE_ASSIGN_OR_RETURN(const TensorIndex index, ReadTensorIndex(path));
+  const std::string extra_layer = absl::StrCat("h.", config.layers, ".");
+  for (const auto& [name, tensor] : index) {
+    if (!absl::StartsWith(absl::StripPrefix(name, "transformer."), extra_layer)) continue;
+    return Malformed(path, "it has '", name, "', but config.json's n_layer is ", config.layers);
+  }
   SLUICE_ASSIGN_OR_RETURN(
       const auto transpose,
       kernels.GetKernel(absl::StrCat("Transpose_", sluice::DataTypeOf<T>()), Transpose<T>));

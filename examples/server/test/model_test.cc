@@ -84,6 +84,12 @@ class ModelTest : public testing::TestWithParam<DataType> {
     return answers;
   }
 
+  void AllowNoMoreMemory() {
+    const auto sibling = runtime_->default_device().CreatePool("limit");
+    ASSERT_TRUE(sibling.ok()) << sibling.status();
+    ASSERT_EQ((*sibling)->SetLimit(model_->held_bytes()), absl::OkStatus());
+  }
+
   // Each token must have the highest logit, to within rounding. Logits span about 6.
   void ExpectGreedy(const std::vector<Answer>& answers) {
     for (const auto& [request, status, tokens] : answers) {
@@ -157,7 +163,7 @@ TEST_P(ModelTest, TheCacheGrowsUnderItsGraphsAndKeepsItsContents) {
   ASSERT_EQ(scheduler.Submit(MakeRequest(2, 1, 2)), absl::OkStatus());
   ASSERT_THAT(scheduler.Step(), SizeIs(0));
   const uint64_t before = model_->held_bytes();
-  ASSERT_EQ(model_->ReserveCache(38'000), absl::OkStatus());
+  ASSERT_EQ(model_->Reserve(1, 38'000), absl::OkStatus());
   EXPECT_GT(model_->held_bytes(), before + (8 << 20));
   const std::vector<Answer> answers = scheduler.Step();
   ASSERT_THAT(answers, SizeIs(1));
@@ -172,12 +178,34 @@ TEST_P(ModelTest, ARequestThatMemoryCannotHoldFailsAlone) {
   EXPECT_EQ(answers[1].status, absl::OkStatus());
 }
 
+TEST_P(ModelTest, RequestsWaitForMemoryAndNoneRunsOutHalfWay) {
+  // The logits of 40 rows need several more pages than those of one.
+  tiny_ = TinyModel({100'000, 40, 16, 1, 8, 8});
+  ASSERT_NO_FATAL_FAILURE(Load());
+  ExpectGreedy(Serve({MakeRequest(0, 1, 2)}));
+  ASSERT_NO_FATAL_FAILURE(AllowNoMoreMemory());
+  std::vector<Request> requests(40);
+  for (int i = 0; i < 40; ++i) requests[i] = MakeRequest(i, 1, 1 + i % 3);
+  ExpectGreedy(Serve(requests));
+}
+
+TEST_P(ModelTest, TheCacheGivesItsSpareMemoryToANewGraph) {
+  tiny_ = TinyModel({100'000, 600, 16, 1, 8, 8});
+  ASSERT_NO_FATAL_FAILURE(Load());
+  ASSERT_EQ(model_->Reserve(1, 38'000), absl::OkStatus());
+  ASSERT_NO_FATAL_FAILURE(AllowNoMoreMemory());
+  ExpectGreedy(Serve({MakeRequest(1, 8, 2)}));
+}
+
 TEST_P(ModelTest, StopsAtTheEndToken) {
   const std::vector<int32_t> whole = Serve({MakeRequest(1, 3, 10)})[0].tokens;
-  tiny_.config_json["eos_token_id"] = whole[5];
-  ASSERT_NO_FATAL_FAILURE(Load());
-  EXPECT_EQ(Serve({MakeRequest(1, 3, 10)})[0].tokens,
-            std::vector(whole.begin(), std::find(whole.begin(), whole.end(), whole[5])));
+  for (const bool is_list : {false, true}) {
+    auto& end = tiny_.config_json["eos_token_id"] = whole[5];
+    if (is_list) end = std::vector{whole[5]};
+    ASSERT_NO_FATAL_FAILURE(Load());
+    EXPECT_EQ(Serve({MakeRequest(1, 3, 10)})[0].tokens,
+              std::vector(whole.begin(), std::find(whole.begin(), whole.end(), whole[5])));
+  }
 }
 
 TEST_P(ModelTest, SamplesFromTheSoftmax) {

@@ -69,6 +69,21 @@ TEST_F(ServerTest, ABadRequestGetsAnErrorAndTheOthersGoOn) {
   EXPECT_THAT(outcome.output, HasSubstr("server: 5 of 6 requests failed"));
 }
 
+TEST_F(ServerTest, RefusesLongTextWithoutEncodingIt) {
+  // The model has 600 positions, and its longest token has 13 bytes.
+  std::string input;
+  for (const int bytes : {7800, 7801, 1 << 20, (1 << 20) + 1, 8 << 20}) {
+    input += std::string(bytes, 'a') + "\n";
+  }
+  EXPECT_THAT(
+      Run("", input + "hello").output,
+      StartsWith("server: request 1: the prompt has 7800 tokens, and needs from 1 to 599\n"
+                 "server: request 2: the prompt has 7801 bytes, which is over 600 tokens\n"
+                 "server: request 3: the prompt has 1048576 bytes, which is over 600 tokens\n"
+                 "server: request 4: it is over 1048576 bytes long\n"
+                 "server: request 5: it is over 1048576 bytes long\nhello"));
+}
+
 TEST_F(ServerTest, ASeedRepeatsItsSample) {
   const std::string sample = Run("--temperature=1 --seed=1 hello").output;
   EXPECT_EQ(Run("--temperature=1 --seed=1 hello").output, sample);
@@ -137,6 +152,9 @@ TEST_F(ServerTest, NamesWhatIsMalformed) {
       {&TinyModel::config_json, R"({"n_head": 4})", "n_embd / n_head must be a multiple of 8"},
       {&TinyModel::config_json, R"({"layer_norm_epsilon": "x"})", "layer_norm_epsilon must be"},
       {&TinyModel::config_json, R"({"n_layer": 3})", "it has no tensor 'h.2.ln_1.weight'"},
+      {&TinyModel::config_json, R"({"n_layer": 1})", "but config.json's n_layer is 1"},
+      {&TinyModel::config_json, R"({"eos_token_id": 261})", "must be one integer from 0 to 260"},
+      {&TinyModel::config_json, R"({"eos_token_id": [1, 2]})", "eos_token_id must be one integer"},
       {&TinyModel::config_json, R"({"n_positions": 9})", "600x48, but config.json makes it 9x48"},
       {&TinyModel::header_patch, R"({"ln_f.bias": {"shape": [-48]}})", "'ln_f.bias' has a bad"},
       {&TinyModel::header_patch, R"({"ln_f.bias": {"data_offsets": [8, 0]}})", "has a bad"},
@@ -149,6 +167,14 @@ TEST_F(ServerTest, NamesWhatIsMalformed) {
       {&TinyModel::tokenizer_json, R"({"model": {"vocab": {"€": 1}}})", "'€' is not bytes"},
       {&TinyModel::tokenizer_json, R"({"model": {"merges": ["h e", "a b"]}})", "merge 1 is not"},
       {&TinyModel::tokenizer_json, R"({"added_tokens": [{"id": 1}]})", "an added token has a bad"},
+      {&TinyModel::tokenizer_json, R"({"pre_tokenizer": {"use_regex": false}})", "use_regex must"},
+      {&TinyModel::tokenizer_json,
+       R"({"added_tokens": [{"id": 1, "content": "a", "lstrip": true}]})", "lstrip must be false"},
+      {&TinyModel::tokenizer_json,
+       R"({"added_tokens": [{"id": 1, "content": "a", "rstrip": true}]})", "rstrip must be false"},
+      {&TinyModel::tokenizer_json,
+       R"({"added_tokens": [{"id": 1, "content": "a", "single_word": true}]})",
+       "single_word must be false"},
   };
   for (const auto& [file, patch, message] : cases) {
     TinyModel model;

@@ -47,8 +47,12 @@ TEST_F(TokenizerTest, FindsAnAddedTokenAnywhere) {
 }
 
 TEST_F(TokenizerTest, RefusesWhatIsNotUtf8) {
-  EXPECT_TRUE(absl::IsInvalidArgument(tokenizer_.Encode("ab\xff").status()));
-  EXPECT_TRUE(absl::IsInvalidArgument(tokenizer_.Encode("ab \xe2\x80").status()));
+  // The last four are two surrogates, an overlong form, and a code past U+10FFFF.
+  for (const char* text : {"ab\xff", "ab \xe2\x80", "\xed\xa0\x80", "! \xed\xbf\xbf",
+                           "\xe0\x80\x80", "\xf4\x90\x80\x80"}) {
+    EXPECT_TRUE(absl::IsInvalidArgument(tokenizer_.Encode(text).status())) << text;
+  }
+  EXPECT_THAT(Encode("\ud7ff\ue000"), ElementsAre(0xed, 0x9f, 0xbf, 0xee, 0x80, 0x80));
 }
 
 }  // namespace
