@@ -1,6 +1,7 @@
 load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@sluice//third_party/cuda:defs.bzl", "cuda_fatbin")
+load("@sluice//tools/deploy:defs.bzl", "binary_archive")
 
 cc_binary(
     name = "layer",
@@ -14,6 +15,11 @@ cc_binary(
         "@sluice//common_runtime/runtime",
         "@sluice//stream_executor",
     ],
+)
+
+binary_archive(
+    name = "layer_archive",
+    binary = ":layer",
 )
 
 cc_library(

@@ -3,13 +3,14 @@
 # Copies this project out of the checkout, gives it the working tree's Sluice, and checks what it
 # computes. It uses the machine's own compiler and no network. Modes share one build.
 #   vendored  Sluice is a copy under third_party/sluice
+#   deployed  The same, and the program runs from its binary_archive
 #   archive   Sluice is an archive from tools/release
 #   git       Sluice is a commit at a file:// URL
 #   monorepo  Sluice has another name, and must use the workspace's own Abseil, protobuf and RE2
 #   hermetic  CUDA is a repository of the workspace's, and no toolkit is installed
 set -euo pipefail
 
-usage() { sed -n '2,9s/^# //p' "$0"; }
+usage() { sed -n '2,10s/^# //p' "$0"; }
 
 die() {
   echo "test.sh: $1" >&2
@@ -17,7 +18,7 @@ die() {
 }
 
 modes=()
-while [[ ${1:-} =~ ^(vendored|archive|git|monorepo|hermetic)$ ]]; do modes+=("$1") && shift; done
+while [[ ${1:-} =~ ^(vendored|deployed|archive|git|monorepo|hermetic)$ ]]; do modes+=("$1") && shift; done
 case ${#modes[@]}:${1:-} in
   *:-h | *:--help) usage && exit ;;
   0:* | *:[!-]*) usage >&2 && exit 2 ;;
@@ -70,9 +71,14 @@ define_sluice() {
   cat - <(sed -n '/^load/,$p' "$example/WORKSPACE") >WORKSPACE
 }
 
-check_program() {
-  bazel run //:layer | tee "$scratch/output"
+# Usage: check_result COMMAND...
+check_result() {
+  "$@" | tee "$scratch/output"
   grep -qxF 'relu(x * w) = 0 5 0 8' "$scratch/output" || die "the result is wrong"
+}
+
+check_program() {
+  check_result bazel run //:layer
   # With no GPU the kernel runs as a C++ function, so look for what nvcc made of it.
   if grep -q '^FOUND = True' "$(bazel info output_base)/external/sluice_cuda/toolkit.bzl"; then
     grep -q '^GPU code: [1-9]' "$scratch/output" || die "the kernel was not compiled for the GPU"
@@ -82,6 +88,17 @@ check_program() {
 test_vendored() {
   vendor
   check_program
+}
+
+# The cache folder is still on this machine, so the loader's log must show that nothing came from it.
+test_deployed() {
+  vendor
+  bazel build //:layer_archive
+  tar -xf bazel-bin/layer_archive.tar -C "$scratch"
+  # With no GPU to use, the program needs OpenBLAS.
+  check_result env CUDA_VISIBLE_DEVICES= LD_DEBUG=libs LD_DEBUG_OUTPUT="$scratch/loader" "$scratch/layer/layer"
+  grep -q 'calling init: .*/layer/lib/libopenblas' "$scratch"/loader.* || die "OpenBLAS is not the archive's"
+  ! grep -F "calling init: $prefix" "$scratch"/loader.* || die "these are not in the archive"
 }
 
 test_archive() {
