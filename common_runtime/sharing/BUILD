@@ -130,6 +130,7 @@ cc_binary(
         "//stream_executor/builtins",
         "//stream_executor/cuda:activation",
         "//stream_executor/cuda:driver",
+        "//stream_executor/testing:targets",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/log:absl_check",

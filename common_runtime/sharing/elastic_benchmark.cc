@@ -1,5 +1,5 @@
-// Loads a model's weights from the page cache, maps them in a second process, and pins memory. The
-// exit code is 1 if a target is missed. python/benchmarks/elastic_benchmark.py has sleep and the
+// Loads a model's weights from the page cache, maps them in a second process, and pins memory.
+// testing/targets.h gives the exit codes. python/benchmarks/elastic_benchmark.py has sleep and the
 // peers. It needs 7 GiB in the temporary folder.
 
 #include <sys/socket.h>
@@ -38,6 +38,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/platform_manager.h"
 #include "stream_executor/stream.h"
+#include "stream_executor/testing/targets.h"
 
 namespace sluice {
 namespace {
@@ -142,14 +143,13 @@ void MapWeights(int socket) {
   }
 }
 
-bool Report(absl::string_view what, double ours, absl::string_view peer, double theirs,
+void Report(absl::string_view what, double ours, absl::string_view peer, double theirs,
             double target) {
-  absl::PrintF("%-26s %8.1f ms  %-16s %8.1f ms  %6.2fx, target %.2f%s\n", what, ours, peer, theirs,
-               theirs / ours, target, theirs / ours >= target ? "" : " MISSED");
-  return theirs / ours >= target;
+  absl::PrintF("%-26s %8.1f ms  %-16s %8.1f ms  %6.2fx, target %.2f %s\n", what, ours, peer, theirs,
+               theirs / ours, target, test::JudgeAtLeast(theirs / ours, target));
 }
 
-bool MeetsTargets(int socket) {
+void Measure(int socket) {
   Process process;
   Stream& stream = *process.stream;
   Mapping mapping;
@@ -213,12 +213,12 @@ bool MeetsTargets(int socket) {
 
   absl::PrintF("%s. Medians; the first load took %.1f ms.\n", process.gpu.description().name,
                first_load);
-  bool is_met = Report("Load from the page cache", load, "the pinned link", link, 0.75);
-  is_met &= Report("Map in a second process", map, "our load", load, 5);
-  is_met &= Report("Pin 8 GiB", pin, "cuMemHostAlloc", drivers_pin, 8);
+  Report("Load from the page cache", load, "the pinned link", link, 0.75);
+  Report("Map in a second process", map, "our load", load, 5);
+  Report("Pin 8 GiB", pin, "cuMemHostAlloc", drivers_pin, 8);
   absl::PrintF("Mapping took %.1f MiB of the card.\n",
                static_cast<double>(mapping.card_bytes) / (1 << 20));
-  return is_met && mapping.card_bytes < static_cast<int64_t>(total_bytes / 100);
+  test::Require(mapping.card_bytes < static_cast<int64_t>(total_bytes / 100));
 }
 
 }  // namespace
@@ -234,8 +234,8 @@ int main() {
     sluice::MapWeights(ends[1]);
     return 0;
   }
-  const bool is_met = sluice::MeetsTargets(ends[0]);
+  sluice::Measure(ends[0]);
   close(ends[0]);
   wait(nullptr);
-  return is_met ? 0 : 1;
+  return sluice::test::BenchmarkExitCode();
 }

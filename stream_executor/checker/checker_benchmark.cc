@@ -1,5 +1,5 @@
 // What the race checker costs: in memory over a million operations, and in time on the digits
-// example. Exits with 1 if a target is missed.
+// example. testing/targets.h gives the exit codes.
 
 #include <algorithm>
 #include <array>
@@ -32,6 +32,7 @@
 #include "stream_executor/platform_manager.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/testing/heap_bytes.h"
+#include "stream_executor/testing/targets.h"
 
 ABSL_FLAG(bool, host, false, "Measure on the Host platform, and not on CUDA.");
 
@@ -93,7 +94,7 @@ absl::StatusOr<std::vector<int64_t>> Churn(Executor& executor, int64_t operation
   return heap_bytes;
 }
 
-absl::StatusOr<bool> MeasureMemory(absl::string_view platform_name) {
+absl::Status MeasureMemory(absl::string_view platform_name) {
   SLUICE_RETURN_IF_ERROR(RegisterBuiltins());
   SLUICE_ASSIGN_OR_RETURN(Platform * platform, PlatformManager::Global().Find(platform_name));
   SLUICE_ASSIGN_OR_RETURN(Executor * executor, platform->GetExecutor(0));
@@ -113,7 +114,9 @@ absl::StatusOr<bool> MeasureMemory(absl::string_view platform_name) {
              *std::max_element(heap.begin(), heap.begin() + 5);
   }
   checker.Finish();
-  return growth <= kMostGrowthBytes && checker.findings().empty();
+  if (!checker.findings().empty()) return absl::InternalError("the checker has findings");
+  return growth <= kMostGrowthBytes ? absl::OkStatus()
+                                    : absl::InternalError("the checker's memory grows");
 }
 
 // It lies at this path both in Bazel's runfiles and in the bundle.
@@ -130,7 +133,7 @@ absl::StatusOr<double> DigitsMilliseconds(absl::string_view platform, bool is_on
   return milliseconds;
 }
 
-absl::StatusOr<bool> MeasureDigits(absl::string_view platform) {
+absl::Status MeasureDigits(absl::string_view platform) {
   std::array<std::vector<double>, 2> times;
   for (int i = 0; i < 2 * kDigitsRuns; ++i) {
     SLUICE_ASSIGN_OR_RETURN(times[i % 2].emplace_back(), DigitsMilliseconds(platform, i % 2 == 1));
@@ -138,9 +141,9 @@ absl::StatusOr<bool> MeasureDigits(absl::string_view platform) {
   for (std::vector<double>& each : times) absl::c_sort(each);
   const double off = times[0][kDigitsRuns / 2];
   const double on = times[1][kDigitsRuns / 2];
-  absl::PrintF("digits trains in %.0f ms, and %.0f ms under the checker: %.2fx\n", off, on,
-               on / off);
-  return on <= kMostSlowdown * off;
+  absl::PrintF("digits trains in %.0f ms, and %.0f ms under the checker: %.2fx, %s\n", off, on,
+               on / off, test::JudgeAtMost(on / off, kMostSlowdown));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -149,12 +152,9 @@ absl::StatusOr<bool> MeasureDigits(absl::string_view platform) {
 int main(int argc, char** argv) {
   absl::SetProgramUsageMessage("Measures what the race checker costs.");
   absl::ParseCommandLine(argc, argv);
-  bool passed = true;
   for (const auto measure : {sluice::checker::MeasureDigits, sluice::checker::MeasureMemory}) {
-    const absl::StatusOr<bool> met = measure(absl::GetFlag(FLAGS_host) ? "host" : "cuda");
-    if (!met.value_or(false))
-      std::cout << "MISSED: " << (met.ok() ? "the target above" : met.status().message()) << "\n";
-    passed &= met.value_or(false);
+    const absl::Status status = measure(absl::GetFlag(FLAGS_host) ? "host" : "cuda");
+    if (!sluice::test::Require(status.ok())) std::cout << "FAILED: " << status.message() << "\n";
   }
-  return passed ? 0 : 1;
+  return sluice::test::BenchmarkExitCode();
 }

@@ -239,6 +239,7 @@ cc_binary(
         ":test_fatbin",
         "//stream_executor",
         "//stream_executor/builtins",
+        "//stream_executor/testing:targets",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/log:absl_check",
         "@abseil-cpp//absl/status:statusor",

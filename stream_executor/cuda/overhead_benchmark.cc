@@ -1,6 +1,6 @@
-// What Sluice costs over the driver's own calls. Each iteration times a batch of each,
-// in alternating order, so that drift in the clocks hits both. The counters are medians: the time
-// of a call either way, and the ratio of each pair. The exit code is 1 if a target is missed.
+// What Sluice costs over the driver's own calls. Each iteration times a batch of each, in
+// alternating order, so that drift in the clocks hits both. The counters are medians: the time of a
+// call either way, and the ratio of each pair. testing/targets.h gives the exit codes.
 
 #include <algorithm>
 #include <array>
@@ -33,6 +33,7 @@
 #include "stream_executor/platform_manager.h"
 #include "stream_executor/scoped_annotation.h"
 #include "stream_executor/status_macros.h"
+#include "stream_executor/testing/targets.h"
 
 namespace sluice::cuda {
 namespace {
@@ -89,8 +90,6 @@ struct Gpu {
   std::unique_ptr<Timer> timer = Must(executor.CreateTimer());
 };
 
-bool missed_a_target = false;
-
 double Median(std::vector<double> values) {
   std::sort(values.begin(), values.end());
   return values[values.size() / 2];
@@ -116,8 +115,7 @@ void Compare(benchmark::State& state, double target, Raw raw, Ours ours) {
   state.counters["sluice_ns"] = Median(our_times);
   state.counters["time_ratio"] = ratio;
   if (target > 0) {
-    missed_a_target |= ratio > target;
-    state.SetLabel(absl::StrFormat("target %.3f: %s", target, ratio <= target ? "met" : "MISSED"));
+    state.SetLabel(absl::StrFormat("target %.3f: %s", target, test::JudgeAtMost(ratio, target)));
   }
 }
 
@@ -435,5 +433,5 @@ int main(int argc, char** argv) {
   benchmark::AddCustomContext("gpu", (*gpu)->description().name);
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
-  return sluice::cuda::missed_a_target ? 1 : 0;
+  return sluice::test::BenchmarkExitCode();
 }

@@ -1,5 +1,5 @@
 load("//third_party/cuda:defs.bzl", "REQUIRES_CUDA")
-load("//tools:cc_rules.bzl", "sluice_library")
+load("//tools:cc_rules.bzl", "sluice_library", "sluice_test")
 
 package(
     default_testonly = True,
@@ -65,4 +65,17 @@ sluice_library(
         "//third_party/cuda:headers",
         "@googletest//:gtest",
     ],
+)
+
+# Benchmarks are not test-only.
+sluice_library(
+    name = "targets",
+    testonly = False,
+    hdrs = ["targets.h"],
+)
+
+sluice_test(
+    name = "targets_test",
+    srcs = ["targets_test.cc"],
+    deps = [":targets"],
 )

@@ -14,6 +14,7 @@ cc_binary(
         ":peers",
         "//common_runtime/trace",
         "//stream_executor",
+        "//stream_executor/testing:targets",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",

@@ -1,5 +1,5 @@
-// The paged allocator beside PyTorch's and cudaMallocAsync, in one run. The exit code is 1 if a
-// target is missed.
+// The paged allocator beside PyTorch's and cudaMallocAsync, in one run. testing/targets.h gives the
+// exit codes.
 
 #include <algorithm>
 #include <cmath>
@@ -23,6 +23,7 @@
 #include "absl/types/span.h"
 #include "common_runtime/trace/trace.h"
 #include "stream_executor/status_macros.h"
+#include "stream_executor/testing/targets.h"
 #include "tools/peers/inputs.h"
 #include "tools/peers/peers.h"
 #include "tools/peers/workloads.h"
@@ -62,11 +63,7 @@ class Benchmark {
   void TensorFlow();
   void Crowd();
 
-  // Returns whether all were met.
-  bool PrintTargets() const {
-    absl::PrintF("\nTargets\n%s", targets_);
-    return all_met_;
-  }
+  void PrintTargets() const { absl::PrintF("\nTargets\n%s", targets_); }
 
  private:
   static void Heading(absl::string_view title, const std::vector<std::string>& columns) {
@@ -86,19 +83,18 @@ class Benchmark {
     return names;
   }
   void Target(absl::string_view what, double figure, absl::string_view relation, double bound) {
-    const bool met = relation == "<"    ? figure < bound
-                     : relation == "<=" ? figure <= bound
-                                        : figure >= bound;
-    all_met_ &= met;
-    absl::StrAppendFormat(&targets_, "%-6s %8.3f %2s %-4g %s\n", met ? "met" : "MISSED", figure,
-                          relation, bound, what);
+    const char* const verdict =
+        relation == ">="
+            ? test::JudgeAtLeast(figure, bound)
+            : test::JudgeAtMost(figure, relation == "<" ? std::nextafter(bound, 0) : bound);
+    absl::StrAppendFormat(&targets_, "%-9s %8.3f %2s %-4g %s\n", verdict, figure, relation, bound,
+                          what);
   }
   Subject SubjectOf(Peer peer) const { return {peer, plugins_}; }
 
   const std::vector<NamedTrace> traces_;
   const std::string plugins_;
   std::string targets_;
-  bool all_met_ = true;
 };
 
 void Benchmark::Traces() {
@@ -289,7 +285,7 @@ void Benchmark::Crowd() {
   }
 }
 
-absl::StatusOr<bool> Run(absl::Span<char* const> arguments) {
+absl::Status Run(absl::Span<char* const> arguments) {
   constexpr std::pair<absl::string_view, void (Benchmark::*)()> kParts[] = {
       {"traces", &Benchmark::Traces},      {"room", &Benchmark::Room},
       {"in_flight", &Benchmark::InFlight}, {"hand_off", &Benchmark::HandOff},
@@ -298,7 +294,10 @@ absl::StatusOr<bool> Run(absl::Span<char* const> arguments) {
   std::vector<std::string> paths;
   std::vector<absl::string_view> only;
   for (absl::string_view argument : arguments) {
-    if (argument == "--help") return absl::PrintF("%s", kUsage) >= 0;
+    if (argument == "--help") {
+      absl::PrintF("%s", kUsage);
+      return absl::OkStatus();
+    }
     if (absl::ConsumePrefix(&argument, "--only=")) {
       only = absl::StrSplit(argument, ',');
     } else {
@@ -317,15 +316,16 @@ absl::StatusOr<bool> Run(absl::Span<char* const> arguments) {
   for (const auto& [name, part] : kParts) {
     if (only.empty() || absl::c_linear_search(only, name)) (benchmark.*part)();
   }
-  return benchmark.PrintTargets();
+  benchmark.PrintTargets();
+  return absl::OkStatus();
 }
 
 }  // namespace
 }  // namespace sluice::peers
 
 int main(int argc, char** argv) {
-  const absl::StatusOr<bool> met = sluice::peers::Run(absl::MakeConstSpan(argv + 1, argv + argc));
-  if (met.ok()) return *met ? 0 : 1;
-  absl::FPrintF(stderr, "peer_benchmark: %s\n", met.status().message());
+  const absl::Status status = sluice::peers::Run(absl::MakeConstSpan(argv + 1, argv + argc));
+  if (status.ok()) return sluice::test::BenchmarkExitCode();
+  absl::FPrintF(stderr, "peer_benchmark: %s\n", status.message());
   return 2;
 }

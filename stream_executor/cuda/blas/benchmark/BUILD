@@ -13,6 +13,7 @@ cc_binary(
         "//stream_executor",
         "//stream_executor/builtins",
         "//stream_executor/cuda/blas/routing",
+        "//stream_executor/testing:targets",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/flags:flag",
         "@abseil-cpp//absl/flags:parse",

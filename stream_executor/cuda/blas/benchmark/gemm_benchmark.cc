@@ -1,4 +1,4 @@
-// Blas::Gemm against cublasGemmEx, interleaved. The exit code is 1 if a target is missed.
+// Blas::Gemm against cublasGemmEx, interleaved. testing/targets.h gives the exit codes.
 
 #include <algorithm>
 #include <cmath>
@@ -26,6 +26,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/platform_manager.h"
 #include "stream_executor/status_macros.h"
+#include "stream_executor/testing/targets.h"
 
 ABSL_FLAG(int, random, 300, "How many random problems of each kind to race after the fixed ones.");
 ABSL_FLAG(int, seed, 1, "Of the random problems.");
@@ -135,7 +136,7 @@ Summary RaceRandom(Rig& rig, const char* title, Problem (*draw)(std::mt19937&),
   return summary;
 }
 
-bool MeetsTargets(Rig& rig, std::mt19937& random) {
+void RaceAll(Rig& rig, std::mt19937& random) {
   const Summary aligned = RaceAll(rig, "Aligned", AlignedProblems(), 60);
   const Summary layers = RaceAll(rig, "Layers", LayerProblems(), 10);
   const Summary held_out = RaceAll(rig, "Held-out layers", HeldOutLayerProblems(), 10);
@@ -144,12 +145,9 @@ bool MeetsTargets(Rig& rig, std::mt19937& random) {
   const Summary drawn_layers =
       RaceRandom(rig, "Random layers' products", RandomLayerProblem, random);
 
-  bool all_met = true;
   auto check = [&](const char* what, double value, double target, bool at_most = false) {
-    const bool met = at_most ? value <= target : value >= target;
     absl::PrintF("%-36s %6.3f  target: at %s %.2f, %s\n", what, value, at_most ? "most" : "least",
-                 target, met ? "met" : "MISSED");
-    all_met &= met;
+                 target, (at_most ? test::JudgeAtMost : test::JudgeAtLeast)(value, target));
   };
   absl::PrintF("\n");
   check("Layers, geometric mean", layers.mean_speed(), kLayerSpeed);
@@ -170,7 +168,6 @@ bool MeetsTargets(Rig& rig, std::mt19937& random) {
     absl::PrintF("Of %d random problems, %d are slower than cuBLAS, or %d with narrow sums.\n",
                  drawn.count, drawn.losses, drawn.losses_with_narrow_sums);
   }
-  return all_met;
 }
 
 // The data that routing/cost.cc is fitted to.
@@ -223,5 +220,6 @@ int main(int argc, char** argv) {
     return 0;
   }
   absl::PrintF("%s\n", (*gpu)->description().name);
-  return sluice::cuda::MeetsTargets(rig, random) ? 0 : 1;
+  sluice::cuda::RaceAll(rig, random);
+  return sluice::test::BenchmarkExitCode();
 }

@@ -1,5 +1,5 @@
-// Stream::CopyToDevice and CopyToHost against the driver's own pageable copies, interleaved. The
-// exit code is 1 if a target is missed or a byte is wrong.
+// Stream::CopyToDevice and CopyToHost against the driver's own pageable copies, interleaved.
+// testing/targets.h gives the exit codes.
 
 #include <algorithm>
 #include <cstdint>
@@ -20,6 +20,7 @@
 #include "stream_executor/executor.h"
 #include "stream_executor/platform_manager.h"
 #include "stream_executor/status_macros.h"
+#include "stream_executor/testing/targets.h"
 
 ABSL_FLAG(bool, tune, false, "Instead, time the alternatives to the staging options.");
 
@@ -34,8 +35,8 @@ double TargetSpeed(Direction direction, uint64_t bytes) {
   return direction == Direction::kToDevice ? 4 : 3;
 }
 
-// Prints one row, and says whether it meets its target.
-bool Race(Rig& rig, Direction direction, uint64_t bytes) {
+// Prints and judges one row.
+void Race(Rig& rig, Direction direction, uint64_t bytes) {
   // Where there is room they use separate halves, so that neither evicts the other's memory.
   const Rig::Job ours{direction, 0, bytes};
   const Rig::Job theirs{direction, bytes < Rig::kBytes ? Rig::kBytes / 2 : 0, bytes};
@@ -56,14 +57,13 @@ bool Race(Rig& rig, Direction direction, uint64_t bytes) {
   const double speed = Median(speeds);
   const double target = TargetSpeed(direction, bytes);
   const double gigabytes = static_cast<double>(bytes) / 1e9;
-  absl::PrintF("%5s %12.1f %10.1f %10.1f %12.1f %12.1f %6.2f %7.2f%s\n", SizeName(bytes),
+  absl::PrintF("%5s %12.1f %10.1f %10.1f %12.1f %12.1f %6.2f %7.2f %s\n", SizeName(bytes),
                Median(calls) * 1e6, Median(driver_times) * 1e6, Median(our_times) * 1e6,
                gigabytes / Median(driver_times), gigabytes / Median(our_times), speed, target,
-               speed >= target ? "" : " MISSED");
-  return speed >= target;
+               test::JudgeAtLeast(speed, target));
 }
 
-bool MeetsTargets(Rig& rig) {
+void RaceAll(Rig& rig) {
   absl::PrintF("The first %s to the device, which pins the chunks (at most %s), took %.1f ms.\n",
                SizeName(Rig::kBytes), SizeName(StagingOptions().max_pinned_bytes()),
                rig.ByStream({Direction::kToDevice, 0, Rig::kBytes}) * 1e3);
@@ -71,23 +71,22 @@ bool MeetsTargets(Rig& rig) {
       "'call' is cuMemcpyAsync alone. 'driver' adds the cuStreamSynchronize after which the\n"
       "memory may be used again. All figures are medians.\n");
   constexpr uint64_t kSmallest = 4 << 10;
-  bool met = true;
   for (const Direction direction : {Direction::kToDevice, Direction::kToHost}) {
     absl::PrintF("\nTo the %s\n%5s %12s %10s %10s %12s %12s %6s %7s\n",
                  direction == Direction::kToDevice ? "device" : "host", "size", "call us",
                  "driver us", "Sluice us", "driver GB/s", "Sluice GB/s", "speed", "target");
     for (uint64_t bytes = kSmallest; bytes <= Rig::kBytes; bytes *= 2) {
-      met &= Race(rig, direction, bytes);
+      Race(rig, direction, bytes);
     }
   }
   for (uint64_t bytes = kSmallest; bytes <= Rig::kBytes; bytes *= 2) {
-    if (rig.MovesTheRightBytes(bytes, [&](const Rig::Job& job) { rig.ByStream(job); })) continue;
+    if (test::Require(
+            rig.MovesTheRightBytes(bytes, [&](const Rig::Job& job) { rig.ByStream(job); })))
+      continue;
     absl::PrintF("\nWRONG BYTES in a copy of %s.\n", SizeName(bytes));
-    return false;
+    return;
   }
-  absl::PrintF("\nThe bytes are right at every size. %s\n",
-               met ? "Every target is met." : "A target is MISSED.");
-  return met;
+  absl::PrintF("\nThe bytes are right at every size.\n");
 }
 
 absl::StatusOr<Executor*> FirstGpu() {
@@ -111,7 +110,6 @@ int main(int argc, char** argv) {
   absl::PrintF("%s, %d CPUs\n", (*gpu)->description().name,
                sluice::cuda::Affinity::OfThisThread().count());
   sluice::cuda::Rig rig(**gpu);
-  if (!absl::GetFlag(FLAGS_tune)) return sluice::cuda::MeetsTargets(rig) ? 0 : 1;
-  sluice::cuda::Tune(rig);
-  return 0;
+  absl::GetFlag(FLAGS_tune) ? sluice::cuda::Tune(rig) : sluice::cuda::RaceAll(rig);
+  return sluice::test::BenchmarkExitCode();
 }
