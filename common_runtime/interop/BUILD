@@ -312,6 +312,7 @@ sluice_library(
     visibility = ["//visibility:public"],
     deps = [
         "//stream_executor",
+        "//stream_executor/library",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",

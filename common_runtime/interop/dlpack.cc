@@ -16,9 +16,11 @@
 #include "stream_executor/buffer.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
+#include "stream_executor/library/call.h"
 #include "stream_executor/library/memory/shared_buffers.h"
 #include "stream_executor/memory_kind.h"
 #include "stream_executor/platform.h"
+#include "stream_executor/source_location.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 
@@ -96,17 +98,22 @@ struct Export {
 
 template <typename Public>
 absl::StatusOr<Public*> internal::ExportDlpack(DlpackSource source, Stream& producer,
-                                               std::shared_ptr<Stream> consumer) {
+                                               std::shared_ptr<Stream> consumer,
+                                               SourceLocation location) {
   using Managed = std::conditional_t<std::is_same_v<Public, DLManagedTensor>, dlpack::Unversioned,
                                      dlpack::Versioned>;
   const uint64_t element_bytes = source.type.bits / 8;
   SLUICE_ASSIGN_OR_RETURN(const uint64_t bytes, Complete(source.layout, element_bytes));
   SLUICE_ASSIGN_OR_RETURN(const uint64_t skipped, ArrayBytes(source.layout.offset, element_bytes));
   SLUICE_ASSIGN_OR_RETURN(const auto used, source.memory.Slice(skipped, bytes));
-  if (producer.is_capturing() || (consumer != nullptr && consumer->is_capturing())) {
-    return absl::FailedPreconditionError("DLPack: a stream that is capturing cannot export");
-  }
-  SLUICE_RETURN_IF_ERROR(producer.RecordUse(DeviceMemory<const std::byte>(used)));
+  auto use_on = [&](Stream& stream, bool has_work) {
+    auto nothing = [] { return absl::OkStatus(); };
+    return library::Run(
+        {stream.executor(), stream, "ExportDlpack", location, /*is_capturable=*/false, has_work},
+        {source.is_read_only ? library::Reads(used, "buffer") : library::Writes(used, "buffer")},
+        nothing, nothing);
+  };
+  SLUICE_RETURN_IF_ERROR(use_on(producer, /*has_work=*/consumer == nullptr));
   if (const auto other = OtherDeviceOf(used, producer)) {
     return Invalid("the buffer is on ", *other, ", and the producer on ",
                    producer.executor().label());
@@ -114,8 +121,9 @@ absl::StatusOr<Public*> internal::ExportDlpack(DlpackSource source, Stream& prod
   if (consumer == nullptr) {
     SLUICE_RETURN_IF_ERROR(producer.Synchronize());
   } else {
-    SLUICE_RETURN_IF_ERROR(consumer->WaitFor(producer));
-    SLUICE_RETURN_IF_ERROR(consumer->RecordUse(DeviceMemory<const std::byte>(used)));
+    SLUICE_RETURN_IF_ERROR(use_on(*consumer, /*has_work=*/false));
+    SLUICE_RETURN_IF_ERROR(consumer->WaitFor(producer, location));
+    SLUICE_RETURN_IF_ERROR(use_on(*consumer, /*has_work=*/true));
   }
 
   auto* const kept = new Export<Managed>{{}, std::move(consumer), std::move(source)};
@@ -130,6 +138,9 @@ absl::StatusOr<Public*> internal::ExportDlpack(DlpackSource source, Stream& prod
                           .bits = kept->source.type.bits,
                           .shape = layout.shape.data(),
                           .strides = layout.strides.data()};
+  if constexpr (std::is_same_v<Managed, dlpack::Versioned>) {
+    if (kept->source.is_read_only) kept->managed.flags = dlpack::kReadOnlyFlag;
+  }
   kept->managed.context = kept;
   kept->managed.deleter = [](Managed* self) {
     delete static_cast<Export<Managed>*>(self->context);
@@ -138,9 +149,11 @@ absl::StatusOr<Public*> internal::ExportDlpack(DlpackSource source, Stream& prod
 }
 
 template absl::StatusOr<DLManagedTensorVersioned*> internal::ExportDlpack(DlpackSource, Stream&,
-                                                                          std::shared_ptr<Stream>);
+                                                                          std::shared_ptr<Stream>,
+                                                                          SourceLocation);
 template absl::StatusOr<DLManagedTensor*> internal::ExportDlpack(DlpackSource, Stream&,
-                                                                 std::shared_ptr<Stream>);
+                                                                 std::shared_ptr<Stream>,
+                                                                 SourceLocation);
 
 template <typename Managed>
 absl::StatusOr<DlpackTensor> DlpackTensor::Take(Managed* tensor, bool is_read_only,

@@ -25,6 +25,7 @@
 #include "stream_executor/device_memory.h"
 #include "stream_executor/float16.h"
 #include "stream_executor/float8.h"
+#include "stream_executor/source_location.h"
 #include "stream_executor/status_macros.h"
 #include "stream_executor/stream.h"
 
@@ -59,7 +60,8 @@ struct DlpackLayout {
 
 // Another library's tensor. Its views are tracked as a Buffer's are, so it may be destroyed with
 // work pending. Its producer's deleter runs once that work has finished, within a later call on the
-// device such as an allocation or Executor::Synchronize, on any thread.
+// device such as an allocation or Executor::Synchronize, on any thread. Sluice may hold a lock
+// then, so the deleter may drop Buffers but must make no other call on the device.
 class DlpackTensor {
  public:
   // Takes `tensor` over, unless it fails. The producer has ordered its work before `stream`'s, as
@@ -102,11 +104,12 @@ struct DlpackSource {
   DeviceMemory<std::byte> memory;
   DlpackType type;
   DlpackLayout layout;
+  bool is_read_only = false;
 };
 
 template <typename Managed>
 absl::StatusOr<Managed*> ExportDlpack(DlpackSource source, Stream& producer,
-                                      std::shared_ptr<Stream> consumer);
+                                      std::shared_ptr<Stream> consumer, SourceLocation location);
 
 }  // namespace internal
 
@@ -119,15 +122,23 @@ absl::StatusOr<Managed*> ExportDlpack(DlpackSource source, Stream& producer,
 // the deleter's call. If it is null, as for a library that works on the host, this call waits for
 // `producer`, and the deleter must follow the library's last use.
 //
+// The tensor is read-only if the pointer is to a const Buffer. Otherwise the race checker takes the
+// export for a write by the consumer. The deleter must be called before the Platform is destroyed,
+// and until then `consumer`'s native stream must stay alive and out of other libraries' captures.
+//
 // OutOfRange if the layout passes the buffer's end. Neither stream may be capturing.
-template <typename Managed = DLManagedTensorVersioned, typename T>
-absl::StatusOr<Managed*> ExportDlpack(std::shared_ptr<Buffer<T>> buffer, DlpackLayout layout,
-                                      Stream& producer, std::shared_ptr<Stream> consumer) {
+template <typename Managed = DLManagedTensorVersioned, typename AnyBuffer>
+absl::StatusOr<Managed*> ExportDlpack(std::shared_ptr<AnyBuffer> buffer, DlpackLayout layout,
+                                      Stream& producer, std::shared_ptr<Stream> consumer,
+                                      SourceLocation location = SourceLocation::Current()) {
+  using Element = std::remove_pointer_t<decltype(buffer->data())>;
+  static_assert(std::is_same_v<std::remove_const_t<AnyBuffer>, Buffer<Element>>,
+                "only a Buffer can be exported, since a view does not keep its memory");
   if (buffer == nullptr) return absl::InvalidArgumentError("ExportDlpack: the buffer is null");
   const DeviceMemory<std::byte> memory = buffer->AsBytes();
-  return internal::ExportDlpack<Managed>(
-      {std::move(buffer), memory, DlpackType::Of<T>(), std::move(layout)}, producer,
-      std::move(consumer));
+  return internal::ExportDlpack<Managed>({std::move(buffer), memory, DlpackType::Of<Element>(),
+                                          std::move(layout), std::is_const_v<AnyBuffer>},
+                                         producer, std::move(consumer), location);
 }
 
 template <typename T>

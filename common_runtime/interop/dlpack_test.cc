@@ -123,6 +123,41 @@ TEST_F(DlpackTest, AnImportedTensorGoesBackAfterTheWorkThatUsesIt) {
   EXPECT_TRUE(watched.expired());
 }
 
+TEST_F(DlpackTest, AnyStreamThatUsesAnImportFollowsItsProducer) {
+  const auto buffer = Counting(4);
+  ASSERT_OK_AND_ASSIGN(auto* const given, ExportDlpack(buffer, {{4}}, *stream_, nullptr));
+  // The race checker cannot know of another library's order.
+  StopCheckingRaces();
+  test::Gate gate(*stream_);
+  ASSERT_OK_AND_ASSIGN(const auto tensor, DlpackTensor::Import(given, *stream_));
+  ASSERT_OK(other_stream_->Fill(tensor.View<float>().value(), 1.0F));
+  test::ExpectStalled(*other_stream_);
+}
+
+// These two matter under the race checker.
+TEST_F(DlpackTest, AnExportIsAWriteUnlessItIsConst) {
+  auto fresh = std::make_shared<Buffer<float>>(executor_->Allocate<float>(4).value());
+  ASSERT_OK_AND_ASSIGN(auto* const output, ExportDlpack(fresh, {{4}}, *stream_, nullptr));
+  EXPECT_EQ(Inside(output).flags, 0);
+  Inside(output).deleter(&Inside(output));
+  ASSERT_OK_AND_ASSIGN(const auto copy, executor_->Allocate<float>(4));
+  ASSERT_OK(other_stream_->Copy(*fresh, copy));
+  ASSERT_OK_AND_ASSIGN(auto* const input, ExportDlpack(std::shared_ptr<const Buffer<float>>(fresh),
+                                                       {{4}}, *stream_, nullptr));
+  EXPECT_EQ(Inside(input).flags, dlpack::kReadOnlyFlag);
+  Inside(input).deleter(&Inside(input));
+}
+
+TEST_F(DlpackTest, AProducerMayReuseTheAddressOfATensorThatHasGoneBack) {
+  const auto buffer = Counting(4);
+  for (Stream* stream : {stream_.get(), other_stream_.get()}) {
+    ASSERT_OK_AND_ASSIGN(auto* const given, ExportDlpack(buffer, {{4}}, *stream, nullptr));
+    ASSERT_OK(stream->Fill(DlpackTensor::Import(given, *stream)->View<float>().value(), 1.0F));
+    while (buffer.use_count() > 1) ASSERT_OK(executor_->Allocate<char>(1));
+  }
+  EXPECT_THAT(Download(buffer->view()), Each(1));
+}
+
 TEST_F(DlpackTest, WhatCannotBePassedIsNamedAndStaysTheCallers) {
   const auto buffer = Counting(12);
   EXPECT_ERROR(ExportDlpack(buffer, {{3, 4}, {}, 1}, *stream_, nullptr), kOutOfRange, "");

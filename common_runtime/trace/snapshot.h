@@ -40,8 +40,8 @@ struct Snapshot {
     uint16_t owner = 0;
     // The allocator's out-of-memory message.
     std::string message;
-    // How many of the events came after it. A file has none.
-    uint64_t later_events = 0;
+    // Set only for one that a replayed log records: how many of the events came after it.
+    std::optional<uint64_t> later_events;
   };
 
   // A description, such as "the paged allocator on CUDA device 0".

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -65,7 +66,8 @@ TEST_F(SnapshotAllocatorTest, ARefusalWritesTheLiveBlocksAndTheLatestCalls) {
                   FieldsAre(_, 100, 0, 2)));
   EXPECT_THAT(snapshot.events, ElementsAre(FieldsAre(FieldsAre(_, 100, 0, 2), 6 * kMiB, true),
                                            FieldsAre(FieldsAre(_, 7, 0, 3), 6 * kMiB, false)));
-  EXPECT_THAT(snapshot.refusal, Optional(FieldsAre(6 * kMiB, _, 4, HasSubstr("verdict"), 0)));
+  EXPECT_THAT(snapshot.refusal,
+              Optional(FieldsAre(6 * kMiB, _, 4, HasSubstr("verdict"), testing::Eq(std::nullopt))));
   EXPECT_THAT(snapshot.pools, testing::IsEmpty());
 }
 

@@ -1,5 +1,6 @@
 #include "common_runtime/trace/snapshot_reader.h"
 
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -38,9 +39,10 @@ TEST(SnapshotReader, FormatVersion1ReadsTheSameInEveryRelease) {
               ElementsAre(FieldsAre(second, 6 << 20, false),
                           FieldsAre(FieldsAre(0x7f0000600000, 1000, 0, 3), 8 << 20, false),
                           FieldsAre(second, 8 << 20, true)));
-  EXPECT_THAT(snapshot.refusal,
-              Optional(FieldsAre(6 << 20, 8 << 20, 2,
-                                 testing::EndsWith("\n  verdict:           limit."), 0)));
+  EXPECT_THAT(
+      snapshot.refusal,
+      Optional(FieldsAre(6 << 20, 8 << 20, 2, testing::EndsWith("\n  verdict:           limit."),
+                         testing::Eq(std::nullopt))));
   EXPECT_EQ(FormatSnapshot(snapshot), test::ReadFile(kSample));
 }
 

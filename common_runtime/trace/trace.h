@@ -20,6 +20,7 @@ struct TraceEvent {
 
 // A request that the recorded program's allocator could not serve. It is not an event.
 struct FailedRequest {
+  // Zero if the log's figure cannot be read, as when a spreadsheet has rounded it.
   uint64_t bytes = 0;
   // How many events came before it.
   uint64_t earlier_events = 0;

@@ -327,8 +327,7 @@ absl::Status AddRmmRow(const CsvRow& row, const TraceHeader& header, uint32_t li
   const bool is_free = absl::EqualsIgnoreCase(action, "free");
   if (!is_free && !absl::EqualsIgnoreCase(action, "allocate")) {
     if (absl::EqualsIgnoreCase(action, "allocate failure")) {
-      SLUICE_ASSIGN_OR_RETURN(const uint64_t bytes, ReadDecimal(row, header, header.bytes));
-      builder.Fail(bytes);
+      builder.Fail(ReadDecimal(row, header, header.bytes).value_or(0));
       return absl::OkStatus();
     }
     return absl::InvalidArgumentError(

@@ -153,6 +153,9 @@ TEST(TraceReader, ReadsRmmLogs) {
   EXPECT_EQ(trace.skipped_frees, 1);
   EXPECT_THAT(trace.failed_requests, testing::ElementsAre(testing::FieldsAre(99999999999, 1)));
   EXPECT_EQ(trace.peak_live_bytes, 520);
+  ASSERT_OK_AND_ASSIGN(const Trace rounded,
+                       ReadRmmRows("1,0,allocate failure,(nil),1.84467E+19,0"));
+  EXPECT_THAT(rounded.failed_requests, testing::ElementsAre(testing::FieldsAre(0, 0)));
   EXPECT_EQ(Describe(ReadText("Thread,Time,Action,Pointer,Size,Stream,Free Memory,Location\n"
                               "1,0,allocate,0x10,8,0,0,a.cu:3\n")),
             "+0:8@0");

@@ -51,6 +51,10 @@ class _Device:
     segments: list[_Record]
     history: list[_Record]
 
+    @property
+    def refusals(self) -> list[_Record]:
+        return [entry for entry in self.history if entry["action"] == "oom"]
+
 
 class _DataUnpickler(pickle.Unpickler):
     """A pickle can call only what it gets from `find_class`, and a snapshot needs nothing."""
@@ -63,7 +67,8 @@ class _DataUnpickler(pickle.Unpickler):
 
 
 def _load(path: Path) -> Any:
-    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+    with path.open("rb") as raw:
+        file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
         try:
             return _DataUnpickler(file).load()
         # A damaged pickle can raise nearly anything.
@@ -93,7 +98,9 @@ def _choose(devices: list[_Device], ordinal: int | None) -> _Device:
     if not devices:
         raise _BadSnapshotError("it has no memory and no history")
     if ordinal is None:
-        return max(devices, key=lambda each: (len(each.history), len(each.segments)))
+        return max(
+            devices, key=lambda each: (bool(each.refusals), len(each.history), len(each.segments))
+        )
     for device in devices:
         if device.ordinal == ordinal:
             return device
@@ -127,6 +134,8 @@ def _events(device: _Device) -> list[tuple[str, _Block]]:
     actions = {entry["action"] for entry in device.history}
     # Memory is in use until the streams that were recorded for it have finished.
     frees = ("free_completed",) if "free_completed" in actions else ("free_requested", "free")
+    # The program caught any earlier ones, as a search for a batch size does.
+    last_refusal = next(reversed(device.refusals), None)
     older: list[_Block] = []
     events: list[tuple[str, _Block]] = []
     # None for an address whose block has been freed.
@@ -154,7 +163,7 @@ def _events(device: _Device) -> list[tuple[str, _Block]]:
                 older.append(block_of(entry, address, ""))
                 latest[address] = older[-1]
             free(address)
-        elif entry["action"] == "oom":
+        elif entry is last_refusal:
             allocate(block_of(entry, None, _REFUSED))
             free(None)
     for block in _live_at_end(device):
@@ -192,6 +201,7 @@ def _describe_pytorch(device: _Device) -> tuple[str, int | None]:
 def _write(events: list[tuple[str, _Block]], path: Path) -> None:
     """Replaces the file only once the trace is whole."""
     is_special = path.exists() and not path.is_file()
+    path = path if is_special else path.resolve()
     part = path if is_special else path.with_name(f"{path.name}.{os.getpid()}.part")
     streams: dict[int, int] = {}
     ids: dict[int | None, int] = {}
@@ -218,9 +228,11 @@ def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m sluice.convert", description=__doc__)
     parser.add_argument("snapshot", type=Path, help="from torch.cuda.memory._dump_snapshot")
     parser.add_argument(
-        "--output", type=Path, help="by default the snapshot's name with .csv, in this folder"
+        "--output", type=Path, help="by default the snapshot's name with .trace.csv, in this folder"
     )
-    parser.add_argument("--device", type=int, help="by default the one with the longest history")
+    parser.add_argument(
+        "--device", type=int, help="by default one that ran out of memory, or the busiest"
+    )
     options = parser.parse_args(arguments)
     try:
         devices = _devices(_load(options.snapshot))
@@ -232,17 +244,21 @@ def main(arguments: list[str] | None = None) -> int:
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         parser.exit(2, f"{options.snapshot}: it is not a PyTorch memory snapshot: {error!r}\n")
 
-    output = options.output or Path(Path(options.snapshot.name.removesuffix(".gz")).stem + ".csv")
+    output = options.output or Path(
+        Path(options.snapshot.name.removesuffix(".gz")).stem + ".trace.csv"
+    )
     if output.exists() and output.samefile(options.snapshot):
         parser.error("the trace would replace the snapshot: give another --output")
     try:
-        _write(events, output.resolve())
+        _write(events, output)
     except OSError as error:
         parser.exit(1, f"{output}: {error.strerror}\n")
 
     print(f"Wrote {len(events):,} events of device {device.ordinal} to {output}.")
     if others := [each.ordinal for each in devices if each is not device]:
         print(f"The snapshot also has devices {others}: choose one with --device.")
+    if len(device.refusals) > 1:
+        print(f"Of {len(device.refusals):,} requests that ran out of memory, it has only the last.")
     if not device.history:
         print(
             "It has no history, so these are only the blocks that were live. For a whole run, "

@@ -55,7 +55,7 @@ class ConvertTest(unittest.TestCase):
         return self.run_here(sys.executable, "-B", "-m", "sluice.convert", "oom.pickle", *flags)
 
     def rows(self):
-        with (self.folder / "oom.csv").open(encoding="utf-8", newline="") as file:
+        with (self.folder / "oom.trace.csv").open(encoding="utf-8", newline="") as file:
             return [" ".join(row).strip() for row in csv.reader(file)][1:]
 
     def sluice(self, *arguments):
@@ -86,7 +86,7 @@ class ConvertTest(unittest.TestCase):
         self.convert(
             {"segments": [segment(1, (31, "active_allocated"))], "device_traces": [history]}
         )
-        replay = self.sluice("replay", "oom.csv")
+        replay = self.sluice("replay", "oom.trace.csv")
         self.assertEqual((replay["events"], replay["peak_live_bytes"]), (5, 30))
 
     def test_the_refused_request_is_replayed_in_the_room_that_pytorch_had(self):
@@ -98,12 +98,20 @@ class ConvertTest(unittest.TestCase):
         end = segment(1 << 30, (6 * MIB, "active_allocated"))
         printed = self.convert({"segments": [end], "device_traces": [history]}).stdout
         self.assertIn("held up to 26.0 MiB. It ran out of memory for 8.0 MiB", printed)
-        self.assertIn(f"sluice replay --limit={28 * MIB} -- oom.csv", printed)
-        self.assertEqual(self.sluice("replay", "oom.csv")["peak_live_bytes"], 14 * MIB - 1)
+        self.assertIn(f"sluice replay --limit={28 * MIB} -- oom.trace.csv", printed)
+        self.assertEqual(self.sluice("replay", "oom.trace.csv")["peak_live_bytes"], 14 * MIB - 1)
         # A snapshot does not say what a memory fraction allowed.
         history[1]["device_free"] = 9000 * MIB
         printed = self.convert({"segments": [end], "device_traces": [history]}).stdout
         self.assertRegex(printed, r"(?s)memory fraction.*sluice replay --compare")
+
+    def test_the_device_that_ran_out_is_chosen_and_only_its_last_refusal_counts(self):
+        refusals = [{"action": "oom", "size": size, "stream": 0} for size in (9000, 70)]
+        busy = [entry("alloc", address, 1) for address in range(9)]
+        snapshot = gzip.compress(pickle.dumps({"segments": [], "device_traces": [busy, refusals]}))
+        self.assertRegex(self.convert(snapshot).stdout, "(?s)device 1.*Of 2 requests")
+        self.assertEqual(self.sluice("replay", "oom.trace.csv")["peak_live_bytes"], 70)
+        self.assertIn("alloc,0,70,0", self.convert(snapshot, "--output=/dev/stdout").stdout)
 
     def test_a_device_is_chosen_and_bare_segments_are_enough(self):
         segments = [segment(0, (size, "active_allocated"), device=size) for size in (2, 5)]
@@ -118,12 +126,12 @@ class ConvertTest(unittest.TestCase):
             {"segments": [], "device_traces": [[entry("alloc", 1, 1, frames=frames(file))]]}
         )
         self.assertEqual(self.rows(), ['alloc 0 1 0 \'=HYPERLINK("x"), .py:7 in step 1'])
-        owner = self.sluice("report", "oom.csv")["top_owners"][0]["name"]
+        owner = self.sluice("report", "oom.trace.csv")["top_owners"][0]["name"]
         self.assertTrue(owner.startswith('=HYPERLINK("x"), .py:7 in step'), owner)
 
     def test_bad_input_is_named_and_changes_nothing(self):
         good = pickle.dumps([segment(0, (512, "active_allocated"))])
-        (self.folder / "oom.csv").write_text("older")
+        (self.folder / "oom.trace.csv").write_text("older")
         for snapshot, message in [
             ({"segments": [RunsCode()]}, "names the code 'posix.mkdir'"),
             (good[:-9], "cut off"),
@@ -138,8 +146,8 @@ class ConvertTest(unittest.TestCase):
             self.assertIn(message, result.stderr)
         self.assertIn("would replace", self.convert(good, "--output=oom.pickle").stderr)
         self.assertIn("No such file", self.convert(good, "--output=absent/a.csv").stderr)
-        self.assertEqual({p.name for p in self.folder.iterdir()}, {"oom.csv", "oom.pickle"})
-        self.assertEqual((self.folder / "oom.csv").read_text(), "older")
+        self.assertEqual({p.name for p in self.folder.iterdir()}, {"oom.trace.csv", "oom.pickle"})
+        self.assertEqual((self.folder / "oom.trace.csv").read_text(), "older")
 
     def test_the_sluice_command_names_this_one(self):
         self.convert([segment(0, (512, "active_allocated"))], "--output=a.csv.gz")

@@ -13,6 +13,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "common_runtime/trace/trace.h"
+#include "stream_executor/base/messages.h"
 #include "tools/cli/progress.h"
 
 namespace sluice::cli {
@@ -53,6 +56,16 @@ struct Outcome {
 template <typename... Pieces>
 void AddRow(std::string& table, absl::string_view label, const Pieces&... value) {
   absl::StrAppendFormat(&table, "%-14s %s\n", label, absl::StrCat(value...));
+}
+
+// Tells of the requests that a log records as failed, if there are any.
+inline void AddFailedRequestsRow(std::string& table, absl::Span<const FailedRequest> failed) {
+  if (failed.empty()) return;
+  const auto [bytes, earlier_events] = failed.back();
+  AddRow(table, "failed in log", failed.size(),
+         failed.size() == 1 ? " request: " : " requests. The last: ",
+         bytes != 0 ? internal::FormatBytes(bytes) : "an unknown size", ", after event ",
+         earlier_events, " (not replayed)");
 }
 
 }  // namespace sluice::cli

@@ -193,13 +193,15 @@ std::string ComparisonJson(const ReplaySetting& setting, absl::Span<const Conten
   return Dump(json);
 }
 
-std::string ReportJson(absl::string_view input, absl::string_view output, const Summary& summary) {
+std::string ReportJson(absl::string_view input, absl::string_view output, const Summary& summary,
+                       absl::Span<const FailedRequest> failed) {
   return Dump({{"input", input},
                {"output", output},
                {"events", summary.events},
                {"peak_live_bytes", summary.peak.live_bytes},
                {"peak_reserved_bytes", summary.peak_held_bytes},
                {"out_of_memory", summary.refusal.has_value()},
+               {"failed_requests", ArrayOf(failed, FailedRequestJson)},
                {"top_owners", ArrayOf(summary.peak.owners, OwnerJson)}});
 }
 

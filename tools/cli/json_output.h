@@ -10,6 +10,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "common_runtime/trace/replay.h"
+#include "common_runtime/trace/trace.h"
 #include "tools/cli/comparison.h"
 #include "tools/cli/doctor/checkup.h"
 #include "tools/cli/doctor/machine.h"
@@ -23,7 +24,8 @@ std::string CheckupJson(const Machine& machine, const Checkup& checkup);
 std::string ReplayJson(const ReplaySetting& setting, absl::string_view allocator,
                        const ReplayResult& result);
 std::string ComparisonJson(const ReplaySetting& setting, absl::Span<const Contender> contenders);
-std::string ReportJson(absl::string_view input, absl::string_view output, const Summary& summary);
+std::string ReportJson(absl::string_view input, absl::string_view output, const Summary& summary,
+                       absl::Span<const FailedRequest> failed);
 
 // Returns the data of a report's page, which is not public. report/types.d.ts describes it.
 std::string PageJson(absl::string_view title, const Summary& summary);

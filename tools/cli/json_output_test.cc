@@ -19,7 +19,7 @@ namespace {
 using ::testing::HasSubstr;
 
 void ExpectWrittenAs(absl::string_view text, absl::string_view written) {
-  EXPECT_THAT(ReportJson(text, "", Summary()),
+  EXPECT_THAT(ReportJson(text, "", Summary(), {}),
               HasSubstr(absl::StrCat("\"input\": \"", written, "\",\n")));
 }
 
@@ -71,7 +71,7 @@ TEST(JsonOutput, KeepsTheOrderOfKeysEveryDigitAndWhatIsAbsentOrEmpty) {
   ]
 }
 )");
-  EXPECT_THAT(ReportJson("", "", Summary()), HasSubstr("\"top_owners\": []\n"));
+  EXPECT_THAT(ReportJson("", "", Summary(), {}), HasSubstr("\"top_owners\": []\n"));
 }
 
 }  // namespace

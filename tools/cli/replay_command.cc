@@ -40,12 +40,7 @@ std::string SettingRows(const ReplaySetting& setting) {
     AddRow(table, "skipped frees", setting.trace.skipped_frees,
            " (allocated before logging began)");
   }
-  if (const auto& failed = setting.trace.failed_requests; !failed.empty()) {
-    AddRow(table, "failed in log", failed.size(),
-           failed.size() == 1 ? " request: " : " requests. The last: ",
-           FormatBytes(failed.back().bytes), ", after event ", failed.back().earlier_events,
-           " (not replayed)");
-  }
+  AddFailedRequestsRow(table, setting.trace.failed_requests);
   AddRow(table, "platform", setting.platform, " (", setting.device, ")");
   AddRow(table, "limit", FormatBytes(setting.limit_bytes));
   return table;

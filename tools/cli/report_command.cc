@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "absl/strings/strip.h"
+#include "absl/types/span.h"
 #include "common_runtime/trace/progress_callback.h"
 #include "common_runtime/trace/replace_file.h"
 #include "common_runtime/trace/replay.h"
@@ -92,13 +93,15 @@ absl::StatusOr<Snapshot> SnapshotOfReplay(const Trace& trace, const AllocatorCho
   return snapshot;
 }
 
-std::string SummaryTable(const ReportRequest& request, const Summary& summary) {
+std::string SummaryTable(const ReportRequest& request, const Summary& summary,
+                         absl::Span<const FailedRequest> failed) {
   std::string table;
   AddRow(table, "page", ShowPath(request.output));
   AddRow(table, "events", summary.events);
   AddRow(table, "peak live", FormatBytes(summary.peak.live_bytes));
   AddRow(table, "peak reserved", FormatBytes(summary.peak_held_bytes));
-  if (summary.refusal.has_value()) {
+  AddFailedRequestsRow(table, failed);
+  if (summary.refusal.has_value() && !summary.refusal->is_from_log) {
     AddRow(table, "out of memory", "at event ", summary.refusal->moment.event, ", for ",
            FormatBytes(summary.refusal->bytes));
   }
@@ -106,14 +109,14 @@ std::string SummaryTable(const ReportRequest& request, const Summary& summary) {
 }
 
 Outcome WritePage(const ReportRequest& request, const Snapshot& snapshot,
-                  const Invocation& invocation) {
+                  absl::Span<const FailedRequest> failed, const Invocation& invocation) {
   const Summary summary = Summarize(snapshot, {}, invocation.progress.For("Drawing"));
   std::string page = FormatPage(PageJson(BaseName(request.input), summary));
   if (request.output == kStandardOutput) return {.out = std::move(page)};
   const absl::Status written = internal::ReplaceFile(invocation.Resolve(request.output), page);
   if (!written.ok()) return Outcome::Failure(written);
-  return {.out = request.wants_json ? ReportJson(request.input, request.output, summary)
-                                    : SummaryTable(request, summary)};
+  return {.out = request.wants_json ? ReportJson(request.input, request.output, summary, failed)
+                                    : SummaryTable(request, summary, failed)};
 }
 
 Outcome ReportOnSnapshot(const ReportRequest& request, const Invocation& invocation) {
@@ -124,7 +127,7 @@ Outcome ReportOnSnapshot(const ReportRequest& request, const Invocation& invocat
   const absl::StatusOr<Snapshot> snapshot =
       ReadSnapshot(invocation.Resolve(request.input), {}, invocation.progress.For("Reading"));
   if (!snapshot.ok()) return Outcome::BadFile(snapshot.status());
-  return WritePage(request, *snapshot, invocation);
+  return WritePage(request, *snapshot, {}, invocation);
 }
 
 Outcome ReportOnTrace(const ReportRequest& request, const Invocation& invocation) {
@@ -137,7 +140,7 @@ Outcome ReportOnTrace(const ReportRequest& request, const Invocation& invocation
       SnapshotOfReplay(*trace, request.testbed.allocator, testbed->executor, testbed->limit_bytes,
                        invocation.progress.For("Replaying"));
   if (!snapshot.ok()) return Outcome::Failure(snapshot.status());
-  return WritePage(request, *snapshot, invocation);
+  return WritePage(request, *snapshot, trace->failed_requests, invocation);
 }
 
 }  // namespace

@@ -53,9 +53,12 @@ TEST(Report, AReplayThatRunsOutOfMemoryStillHasAPage) {
 TEST(Report, ALogsFailedRequestShowsHereAndInAReplay) {
   const std::string log = test::WriteScratchFile(
       "rmm.csv",
-      "Action,Pointer,Size,Stream\nallocate,0x10,8,0\nallocate failure,(nil),3221225472,0\n");
-  EXPECT_THAT(Sluice({"report", "--output=/dev/null", log}).out,
-              HasSubstr("at event 2, for 3.00 GiB"));
+      "Action,Pointer,Size,Stream\nallocate,0x10,3145728,0\nallocate failure,(nil),3221225472,0\n");
+  EXPECT_THAT(
+      Sluice({"report", "--output=/dev/null", log}).out,
+      AllOf(HasSubstr("3.00 GiB, after event 1"), testing::Not(HasSubstr("out of memory"))));
+  EXPECT_THAT(Sluice({"report", "--output=/dev/null", "--limit=2MiB", log}).out,
+              AllOf(HasSubstr("3.00 GiB, after event 1"), HasSubstr("at event 1, for 3.00 MiB")));
   EXPECT_THAT(Sluice({"replay", log}).out, HasSubstr("1 request: 3.00 GiB, after event 1"));
   EXPECT_THAT(Sluice({"replay", "--json", log}).out, HasSubstr("\"bytes\": 3221225472"));
 }

@@ -14,6 +14,7 @@
 #include "stream_executor/core/executor_core.h"
 #include "stream_executor/core/graph/capture.h"
 #include "stream_executor/core/memory/slot_table.h"
+#include "stream_executor/core/order/timeline.h"
 #include "stream_executor/core/stream_core.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/memory_kind.h"
@@ -47,14 +48,20 @@ std::optional<absl::string_view> OtherDeviceOf(const DeviceMemory<std::byte>& vi
 Buffer<std::byte> TrackForeignMemory(Stream& stream, absl::Span<std::byte> memory, MemoryKind kind,
                                      absl::AnyInvocable<void() &&> release) {
   ExecutorCore& parts = CoreOf(stream.executor());
-  auto release_later = [&parts, release = std::move(release)](
+  Timeline& timeline = CoreOf(stream).timeline();
+  auto release_later = [&parts, memory, release = std::move(release)](
                            void* /*address*/, const StreamPoints& last_uses) mutable {
-    parts.reclaimer.RunAfter(last_uses, /*bytes=*/0, std::move(release));
+    parts.reclaimer.RunAfter(
+        last_uses, /*bytes=*/0, [&parts, memory, release = std::move(release)]() mutable {
+          parts.device.observers().NotifyOfRelease(memory.data(), memory.size());
+          std::move(release)();
+        });
   };
   return parts.slots.NewBuffer({.description = {memory.data(), memory.size(), kind},
+                                .ready = PointOn(&timeline, timeline.Now()),
                                 .release = std::move(release_later),
                                 .is_observed = false},
-                               &CoreOf(stream).timeline());
+                               &timeline);
 }
 
 }  // namespace sluice::internal

@@ -30,9 +30,9 @@ absl::StatusOr<std::shared_ptr<void>*> StateInCapture(Stream& stream, const void
 // memory was adopted. `view` is not stale.
 std::optional<absl::string_view> OtherDeviceOf(const DeviceMemory<std::byte>& view, Stream& stream);
 
-// A Buffer over memory that another library has allocated, of which `stream` counts as a user.
-// `release` runs within some later call on the device, once the Buffer is gone and its uses have
-// passed.
+// A Buffer over memory that another library has allocated, which is ready after `stream`'s present
+// work. `release` runs within some later call on the device, once the Buffer is gone and its uses
+// have passed.
 Buffer<std::byte> TrackForeignMemory(Stream& stream, absl::Span<std::byte> memory, MemoryKind kind,
                                      absl::AnyInvocable<void() &&> release);
 

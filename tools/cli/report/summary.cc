@@ -195,13 +195,17 @@ Summary Summarize(const Snapshot& snapshot, const SummaryLimits& limits,
   summary.peak =
       MomentAfter(snapshot, summary.peak.event - snapshot.earlier_events, limits, progress);
   if (const auto& refusal = snapshot.refusal) {
-    Summary::Moment moment =
-        MomentAfter(snapshot, snapshot.events.size() - refusal->later_events, limits, progress);
+    Summary::Moment moment = MomentAfter(
+        snapshot, snapshot.events.size() - refusal->later_events.value_or(0), limits, progress);
     ++moment.event;
     moment.held_bytes = refusal->held_bytes;
     summary.peak_held_bytes = std::max(summary.peak_held_bytes, refusal->held_bytes);
-    summary.refusal = {refusal->bytes, snapshot.owners[refusal->owner],
-                       WithoutOwners(refusal->message), std::move(moment), snapshot.pools};
+    summary.refusal = {refusal->bytes,
+                       snapshot.owners[refusal->owner],
+                       WithoutOwners(refusal->message),
+                       std::move(moment),
+                       snapshot.pools,
+                       refusal->later_events.has_value()};
   }
   return summary;
 }

@@ -65,6 +65,8 @@ struct Summary {
     Moment moment;
     // As in Snapshot.
     std::vector<OutOfMemoryReport::Pool> pools;
+    // Whether the recorded program met it, and not the replay.
+    bool is_from_log = false;
   };
 
   std::string allocator;

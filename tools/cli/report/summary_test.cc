@@ -32,7 +32,7 @@ TEST(Summary, HasTheBlocksAndOwnersOfThePeakAndOfTheRefusal) {
               testing::Optional(
                   FieldsAre(900, "batch", "full",
                             FieldsAre(14, 120, 800, ElementsAre(FieldsAre("weights", 120, 2)), _),
-                            testing::IsEmpty())));
+                            testing::IsEmpty(), false)));
   EXPECT_EQ(summary.peak_held_bytes, 800);
 }
 
