@@ -129,6 +129,8 @@ class StreamBackend {
     void* destination = nullptr;
     const void* source = nullptr;
     uint64_t bytes = 0;
+    // Whether either address is only the caller's word, and may be out of a kernel's reach.
+    bool is_adopted = false;
   };
   struct StridedCopy {
     // `count` repeats, each some bytes on from the last.

@@ -85,12 +85,15 @@ class WithViews {
   WithViews& Set(Pointer Owner::* member, internal::ArgumentForPointer<Pointer> view) {
     return Set(value_.*member, view);
   }
-  // The same for a pointer that is deeper inside: `list.Set(list->inputs[i], view)`.
+  // The same for a pointer that is deeper inside: `list.Set(list->inputs[i], view)`. Given one that
+  // is not, such as the original struct's, it changes nothing and each launch is InvalidArgument.
   template <typename Pointer>
   WithViews& Set(Pointer& member, internal::ArgumentForPointer<Pointer> view) {
-    member = view.pointer;
     const uintptr_t offset =
         reinterpret_cast<uintptr_t>(&member) - reinterpret_cast<uintptr_t>(&value_);
+    has_stray_member_ |= offset >= sizeof(Struct);
+    if (offset >= sizeof(Struct)) return *this;
+    member = view.pointer;
     auto known = std::find_if(views_.begin(), views_.end(),
                               [&](const View& each) { return each.offset == offset; });
     (known != views_.end() ? *known : views_.emplace_back()) = {view.operand, offset};
@@ -98,7 +101,7 @@ class WithViews {
   }
 
   // Adds a view whose address the struct has in some other form, as a TMA descriptor does. The
-  // kernel only reads a const view.
+  // kernel only reads a const view. It stays for good, so make a new WithViews for another.
   template <typename T>
   WithViews& Add(const DeviceMemory<T>& view) {
     views_.push_back({internal::PointerArgument<T>(view).operand, std::nullopt});
@@ -116,6 +119,7 @@ class WithViews {
 
   Struct value_;
   absl::InlinedVector<View, 8> views_;
+  bool has_stray_member_ = false;
 };
 
 namespace internal {
@@ -128,11 +132,14 @@ struct StructArgument {
   template <typename Same, typename = std::enable_if_t<std::is_same_v<Same, Struct>>>
   StructArgument(const Same& plain) : value(&plain) {}
   StructArgument(const WithViews<Struct>& with_views)
-      : value(&with_views.value_), views(with_views.views_) {}
+      : value(&with_views.value_),
+        views(with_views.views_),
+        has_stray_member(with_views.has_stray_member_) {}
   // NOLINTEND(google-explicit-constructor)
 
   const Struct* value;
   absl::Span<const typename WithViews<Struct>::View> views;
+  bool has_stray_member = false;
 };
 
 template <typename Param>
@@ -166,13 +173,17 @@ Operand OperandOf(const PointerArgument<T>& argument) {
 
 using OperandList = absl::InlinedVector<Operand, 16>;
 
+// These return false for a WithViews that has been misused.
 template <typename T>
-void AppendInnerOperands(const T& /*value*/, OperandList& /*operands*/) {}
+bool AppendInnerOperands(const T& /*value*/, OperandList& /*operands*/) {
+  return true;
+}
 template <typename Struct>
-void AppendInnerOperands(const StructArgument<Struct>& argument, OperandList& operands) {
+bool AppendInnerOperands(const StructArgument<Struct>& argument, OperandList& operands) {
   for (const auto& view : argument.views) {
     operands.emplace_back(view.operand).name = "a view in a struct argument";
   }
+  return !argument.has_stray_member;
 }
 
 }  // namespace internal

@@ -96,8 +96,7 @@ class Stream {
         sizeof(To), location);
   }
 
-  // Makes many copies, in no particular order, so none may write what another reads or writes. A
-  // kernel may make them: an adopted view must be memory that the device can address.
+  // Makes many copies, in no particular order, so none may write what another reads or writes.
   absl::Status CopyBatch(absl::Span<const CopyPart> parts,
                          SourceLocation location = SourceLocation::Current());
 
@@ -170,7 +169,11 @@ class Stream {
                       internal::ArgumentWithViews<Params>... arguments) {
     std::array<void*, sizeof...(Params) + 1> values{internal::AddressOfValue(arguments)...};
     internal::OperandList operands{internal::OperandOf(arguments)...};
-    (internal::AppendInnerOperands(arguments, operands), ...);
+    if (!(internal::AppendInnerOperands(arguments, operands) && ...)) {
+      return absl::InvalidArgumentError(
+          "Launch: WithViews::Set was given a pointer that is not in its own copy of the struct. "
+          "Write terms.Set(terms->member, view).");
+    }
     return LaunchUntyped(kernel.loaded_, config, values.data(), operands);
   }
 

@@ -6,8 +6,8 @@ load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 
 _CHECK = """\
-if ! grep -m1 'error:' {log} | grep -qF -- '{message}' || [ "$(grep -c 'error:' {log})" != 1 ]; then
-  echo 'With {macro}, the only error should say: {message}'
+if ! grep -m1 'error:' {log} | grep -qF -- '{message}' || [ "$(grep -c 'error:' {log})" -gt {most} ]; then
+  echo 'With {macro}, the first of at most {most} errors should say: {message}'
   cat {log}
   status=1
 fi
@@ -43,7 +43,7 @@ def _errors_test_impl(ctx):
             use_default_shell_env = True,
         )
         logs.append(log)
-        script += _CHECK.format(log = log.short_path, macro = macro, message = message.replace("'", "'\\''"))
+        script += _CHECK.format(log = log.short_path, macro = macro, most = ctx.attr.most_errors, message = message.replace("'", "'\\''"))
     ctx.actions.write(ctx.outputs.executable, script + "exit $status\n", is_executable = True)
     return [DefaultInfo(runfiles = ctx.runfiles(logs))]
 
@@ -52,6 +52,7 @@ _errors_test = rule(
     attrs = {
         "errors": attr.string_dict(),
         "library": attr.label(providers = [CcInfo]),
+        "most_errors": attr.int(),
         "src": attr.label(allow_single_file = [".cc"]),
     },
     fragments = ["cpp"],
@@ -59,14 +60,15 @@ _errors_test = rule(
     toolchains = use_cc_toolchain(),
 )
 
-def compile_error_test(name, src, errors, deps):
-    """Checks that each mistake in a source file gives one error, which explains it.
+def compile_error_test(name, src, errors, deps, most_errors = 1):
+    """Checks that each mistake in a source file gives an error which explains it.
 
     Args:
       name: The test's name.
       src: A file that compiles as it is, and has each mistake under an `#ifdef`.
       errors: For each of those macros, a part of the error's line.
       deps: The libraries that the file uses.
+      most_errors: How many lines of errors a mistake may give, of which that is the first.
     """
     cc_library(name = name + "_without_mistakes", testonly = True, srcs = [src], deps = deps)
-    _errors_test(name = name, size = "small", src = src, errors = errors, library = name + "_without_mistakes")
+    _errors_test(name = name, size = "small", src = src, errors = errors, most_errors = most_errors, library = name + "_without_mistakes")

@@ -263,6 +263,10 @@ TEST_F(KernelConformance, AStructsViewsAreCheckedAsArgumentsAre) {
   ASSERT_OK(stream_->Launch(kernel, {1, 2}, scale, terms));
   EXPECT_THAT(Download(sum), ElementsAre(22, 44));
 
+  Terms plain{};
+  EXPECT_ERROR(stream_->Launch(kernel, {1, 2}, scale, WithViews(plain).Set(plain.inputs[0], x)),
+               kInvalidArgument, "its own copy");
+
   y.Reset();
   EXPECT_ERROR(stream_->Launch(kernel, {1, 2}, scale, terms), kFailedPrecondition,
                "a view in a struct argument: the view is stale");

@@ -319,7 +319,8 @@ absl::Status Stream::CopyBatch(absl::Span<const CopyPart> parts, SourceLocation 
     }
     if (part.source.empty()) continue;
     if (CanAddress(core, operands[0]) && CanAddress(core, operands[1])) {
-      pieces.push_back(PieceOf(operands[0], operands[1]));
+      pieces.emplace_back(PieceOf(operands[0], operands[1])).is_adopted =
+          operands[0].origin.slot == nullptr || operands[1].origin.slot == nullptr;
     } else {
       distant.push_back(&part);
     }

@@ -33,7 +33,9 @@ absl::Status Timer::End::Record(const char* name, Stream& stream, SourceLocation
   if (capture == nullptr) {
     SLUICE_RETURN_IF_ERROR(stream.Record(*fresh, location));
   } else {
-    SLUICE_RETURN_IF_ERROR(core.Explain(name, capture->AddTimestamp(core.timeline(), fresh)));
+    SLUICE_RETURN_IF_ERROR(
+        core.Explain(name, capture->AddTimestamp(core.timeline(), fresh, fresh->backend())));
+    fresh->NoteRecord({}, capture->id());
     core.Notify({.kind = OperationKind::kTimestamp,
                  .name = name,
                  .location = location,

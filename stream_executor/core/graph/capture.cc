@@ -19,7 +19,6 @@
 #include "stream_executor/base/unique_id.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/device/device_link.h"
-#include "stream_executor/core/event_core.h"
 #include "stream_executor/core/graph/graph_memory.h"
 #include "stream_executor/core/graph/hold.h"
 #include "stream_executor/core/memory/slot_table.h"
@@ -253,10 +252,10 @@ absl::Status Capture::AddHostTask(const Timeline& stream, HostTask task) {
   return absl::OkStatus();
 }
 
-absl::Status Capture::AddTimestamp(const Timeline& stream, std::shared_ptr<EventCore> event) {
+absl::Status Capture::AddTimestamp(const Timeline& stream, std::shared_ptr<EventCore> event,
+                                   EventBackend& backend) {
   const size_t index = IndexOf(stream);
-  SLUICE_RETURN_IF_ERROR(members_[index].backend->CaptureTimestamp(event->backend()));
-  event->NoteRecord({}, id());
+  SLUICE_RETURN_IF_ERROR(members_[index].backend->CaptureTimestamp(backend));
   contents_.timestamps.push_back(event.get());
   Keep(std::move(event));
   members_[index].last_work = Step(index);

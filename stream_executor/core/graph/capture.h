@@ -21,7 +21,6 @@
 #include "stream_executor/backend.h"
 #include "stream_executor/buffer.h"
 #include "stream_executor/core/device/device_link.h"
-#include "stream_executor/core/event_core.h"
 #include "stream_executor/core/graph/arena.h"
 #include "stream_executor/core/graph/graph_memory.h"
 #include "stream_executor/core/memory/slot_table.h"
@@ -34,6 +33,8 @@
 #include "stream_executor/stream_point.h"
 
 namespace sluice::internal {
+
+class EventCore;
 
 using HostTask = absl::AnyInvocable<void()>;
 
@@ -111,7 +112,8 @@ class Capture final : private GraphMemory::Order {
   void ExtendUses(const Slot& slot);
   absl::Status AddHostTask(const Timeline& stream, HostTask task);
   // Has each launch record `event` at this place.
-  absl::Status AddTimestamp(const Timeline& stream, std::shared_ptr<EventCore> event);
+  absl::Status AddTimestamp(const Timeline& stream, std::shared_ptr<EventCore> event,
+                            EventBackend& backend);
   // A block from the graph's pool, which `source` adds to as need be.
   absl::StatusOr<Buffer<std::byte>> Lend(Timeline& stream, const GraphMemory::Request& request,
                                          Arena::Source source);

@@ -37,6 +37,19 @@ TEST_F(CudaBackendTest, ALaunchIsOneDriverCallBesideActivation) {
                "no more parameters");
 }
 
+TEST_F(CudaBackendTest, ABatchGivesAKernelOnlyTheAdoptedMemoryThatItCanReach) {
+  ASSERT_OK_AND_ASSIGN(const auto buffer, first_->Allocate<int>(4));
+  std::vector<int> ordinary(2);
+  for (int* const source : {buffer.data(), ordinary.data()}) {
+    auto adopt = [&](int index) { return DeviceMemory<int>::Adopt(source + index, 1); };
+    fake_->ResetCallCounts();
+    ASSERT_OK(
+        stream_->CopyBatch({{adopt(0), *buffer.Slice(3, 1)}, {adopt(1), *buffer.Slice(2, 1)}}));
+    EXPECT_EQ(fake_->CallCount("cuLaunchKernel"), source == buffer.data() ? 1 : 0);
+  }
+  ASSERT_OK(stream_->Synchronize());
+}
+
 TEST_F(CudaBackendTest, AWideFillABlockAndABatchAreOneCallEach) {
   ASSERT_OK_AND_ASSIGN(const auto source, first_->Allocate<double>(1000));
   ASSERT_OK_AND_ASSIGN(const auto target, first_->Allocate<double>(1000));

@@ -14,6 +14,7 @@
 #include "cuda.h"
 #include "stream_executor/backend.h"
 #include "stream_executor/base/address_range.h"
+#include "stream_executor/base/messages.h"
 #include "stream_executor/cuda/backend/cuda_kernel.h"
 #include "stream_executor/cuda/backend/cuda_module.h"
 #include "stream_executor/cuda/backend/transfer_arguments.h"
@@ -100,13 +101,17 @@ absl::Status FillByColumns(const Context& context, CUstream stream, CUdeviceptr 
   return absl::OkStatus();
 }
 
-// A memset gives an error for an address that is not the device's, where a kernel would fault.
+// The driver's own calls cope with an address that is not the device's, where a kernel would fault.
 bool HasMemoryAt(const Context& context, CUdeviceptr address) {
   CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
   CUdeviceptr on_device = 0;
   void* value = &on_device;
   return Call(context, &Driver::PointerGetAttributes, 1, &attribute, &value, address).ok() &&
          on_device == address;
+}
+
+bool HasMemoryIn(const Context& context, CUdeviceptr start, uint64_t bytes) {
+  return HasMemoryAt(context, start) && HasMemoryAt(context, start + bytes - 1);
 }
 
 FillArguments ArgumentsOfFill(void* destination, absl::Span<const std::byte> pattern,
@@ -170,6 +175,11 @@ std::unique_ptr<const TransferKernels> TransferKernels::Load(const Context& cont
                             kernels->module->GetKernel(kCopyManyKernel, {}, nullptr));
     return absl::OkStatus();
   }();
+  // That code means that the build has no code which this card and driver can run.
+  if (!absl::IsFailedPrecondition(status)) {
+    internal::LogIfError("Loading the kernels that make wide fills and batches of copies quick",
+                         status);
+  }
   return status.ok() ? std::move(kernels) : nullptr;
 }
 
@@ -210,7 +220,12 @@ absl::Status Transfers::CopyStrided(StridedCopy copy) const {
 absl::Status Transfers::CopyBatch(absl::Span<const CopyPiece> pieces) const {
   while (!pieces.empty()) {
     auto is_batched = [&](size_t i) {
-      return kernels != nullptr && i < pieces.size() && pieces[i].bytes <= kLargestBatchedPiece;
+      if (kernels == nullptr || i == pieces.size()) return false;
+      const CopyPiece& piece = pieces[i];
+      return piece.bytes <= kLargestBatchedPiece &&
+             (!piece.is_adopted ||
+              (HasMemoryIn(context, ToAddress(piece.source), piece.bytes) &&
+               HasMemoryIn(context, ToAddress(piece.destination), piece.bytes)));
     };
     size_t count = 0;
     while (count < kManyPieces && is_batched(count)) ++count;
@@ -241,8 +256,7 @@ absl::Status Transfers::Fill(void* destination, absl::Span<const std::byte> patt
     default:
       break;
   }
-  if (kernels == nullptr ||
-      !(is_known || (HasMemoryAt(context, address) && HasMemoryAt(context, address + bytes - 1)))) {
+  if (kernels == nullptr || !(is_known || HasMemoryIn(context, address, bytes))) {
     return FillByColumns(context, stream, address, pattern, count);
   }
   FillArguments fill = ArgumentsOfFill(destination, pattern, bytes);
