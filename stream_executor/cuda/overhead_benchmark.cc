@@ -335,8 +335,10 @@ void CopyStrided(benchmark::State& state, MemoryKind source_kind) {
     copy.Height = rows;
     return copy;
   };
+  // NOLINTBEGIN(bugprone-invalid-enum-default-initialization): `describe` sets them.
   const CUDA_MEMCPY2D plane = describe(CUDA_MEMCPY2D{});
   CUDA_MEMCPY3D block = describe(CUDA_MEMCPY3D{});
+  // NOLINTEND(bugprone-invalid-enum-default-initialization)
   block.srcHeight = 2 * rows;
   block.dstHeight = rows;
   block.Depth = planes;
