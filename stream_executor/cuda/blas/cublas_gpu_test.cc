@@ -159,6 +159,10 @@ TEST_F(CublasGpuTest, FullSizeRepairsAgreeWithTheDirectCall) {
 // Several waves of jobs, with every kind of schedule. The sums are exact, as above.
 TEST_F(CublasGpuTest, RealignedProductsOfManyWavesAgreeWithTheDirectCall) {
   if (RealigningClustersOf(*executor_) == 0) GTEST_SKIP() << "the card is not a Hopper";
+  // Without its kernel, the route would pass by falling back to cuBLAS.
+  HelperKernels kernels(*executor_);
+  ASSERT_OK(kernels.Load());
+  ASSERT_TRUE(kernels.can_realign());
   ASSERT_OK_AND_ASSIGN(const auto blas, Blas::Create(*executor_));
   std::mt19937 random(1);
   // A prime number of values, over and over.

@@ -123,7 +123,12 @@ class GemmRunner {
     GemmCall fused = call;
     fused.bias = wide->data();
     fused.bias_type = call.c.type;
-    return RunFused(fused);
+    RoutingPolicy with_the_rest = policy_;
+    with_the_rest.scratch_limit_bytes -= bytes;
+    GemmRunner runner(kit_, with_the_rest);
+    absl::Status status = runner.RunFused(fused);
+    has_written_ |= runner.has_written();
+    return status;
   }
 
   // One batched call, unless the matrices are large enough to be worth repairing one by one.
@@ -162,7 +167,7 @@ class GemmRunner {
       return ForEachPiece(call, route.piece,
                           [&](const GemmCall& piece) { return RunRouted(piece, policy); });
     }
-    const std::optional<library::WorkArea> scratch = kit_.TryScratch(route.scratch_bytes);
+    std::optional<library::WorkArea> scratch = kit_.TryScratch(route.scratch_bytes);
     if (scratch.has_value()) {
       if (!IsRealigned(route.strategy)) return RunStaged(call, route, *scratch);
       if (kit_.kernels.can_realign()) return RunRealigned(call, route, *scratch);
@@ -173,6 +178,7 @@ class GemmRunner {
       policy.scratch_limit_bytes = 0;
     }
     policy.forced.reset();
+    scratch.reset();
     return RunRouted(call, policy);
   }
 

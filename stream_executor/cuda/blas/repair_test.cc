@@ -128,6 +128,10 @@ class RealigningTest : public StagingTest {
     StagingTest::SetUp();
     if (IsSkipped() || HasFailure()) return;
     if (RealigningClustersOf(*executor_) == 0) GTEST_SKIP() << "the card is not a Hopper";
+    // Without its kernel, the route would pass by falling back to cuBLAS.
+    HelperKernels kernels(*executor_);
+    ASSERT_OK(kernels.Load());
+    ASSERT_TRUE(kernels.can_realign());
   }
 
   // With 16-bit inputs, and a bias only where it can be fused.

@@ -138,6 +138,7 @@ Summary RaceRandom(Rig& rig, const char* title, Problem (*draw)(std::mt19937&),
 
 void RaceAll(Rig& rig, std::mt19937& random) {
   const Summary aligned = RaceAll(rig, "Aligned", AlignedProblems(), 60);
+  const Summary misaligned = RaceAll(rig, "Misaligned", MisalignedProblems(), 20);
   const Summary layers = RaceAll(rig, "Layers", LayerProblems(), 10);
   const Summary held_out = RaceAll(rig, "Held-out layers", HeldOutLayerProblems(), 10);
   const Summary other = RaceAll(rig, "Other", OtherProblems(), 20);
@@ -150,6 +151,7 @@ void RaceAll(Rig& rig, std::mt19937& random) {
                  target, (at_most ? test::JudgeAtMost : test::JudgeAtLeast)(value, target));
   };
   absl::PrintF("\n");
+  check("Misaligned, geometric mean", misaligned.mean_speed(), 3);
   check("Layers, geometric mean", layers.mean_speed(), kLayerSpeed);
   check("Layers, least", layers.least_speed, kLeastSpeed);
   check("Held-out layers, geometric mean", held_out.mean_speed(), kLayerSpeed);

@@ -93,6 +93,11 @@ std::vector<Problem> AlignedProblems() {
           {8192, 8192, 8192}};
 }
 
+std::vector<Problem> MisalignedProblems() {
+  return {{50257, 512, 768},  {50257, 4096, 768}, {30522, 2048, 768}, {32001, 1024, 4096},
+          {4096, 4096, 4095}, {2047, 2047, 2047}, {1001, 256, 2048}};
+}
+
 std::vector<Problem> LayerProblems() {
   return ProductsOf({{2048, 768, 50257},   // GPT-2's vocabulary
                      {4096, 768, 30522},   // BERT's

@@ -32,6 +32,7 @@ inline constexpr int64_t kLargestOperandBytes = int64_t{1} << 30;
 
 // The shapes that the targets are stated for.
 std::vector<Problem> AlignedProblems();
+std::vector<Problem> MisalignedProblems();
 // The forward and both backward products of real layers with an awkward size. The second list is
 // kept out of calibration.
 std::vector<Problem> LayerProblems();
