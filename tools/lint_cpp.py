@@ -139,8 +139,9 @@ def compiler_flags() -> list[str]:
     generated = bazel("query", 'kind("_(embed|cc_proto)_sources", //...)').split()
     bazel("build", "--show_result=0", *generated)
     prefix = output_of("tools/environments/install", "build")
-    toolkit = f"{bazel('info', 'output_base')}/external/sluice_cuda/include"
-    folders = ["bazel-bin", "bazel-bin/tools/consumer_headers", f"{prefix}/include", toolkit]
+    toolkit = f"{bazel('info', 'output_base')}/external/sluice_cuda"
+    folders = ["bazel-bin", "bazel-bin/tools/consumer_headers", f"{prefix}/include"]
+    folders += [f"{toolkit}/include", f"{toolkit}/cccl"]
     return [
         "-std=c++17",
         "--target=x86_64-conda-linux-gnu",

@@ -180,7 +180,7 @@ absl::Status ParseJson(std::string json, pb::Message& message) {
 
 // The paths of the keys that only TensorFlow has, in a file of either syntax that has parsed.
 std::vector<std::string> ListIgnoredKeys(absl::string_view text) {
-  static const LazyRE2 kCapital = {"[A-Z]"};
+  const RE2 capital("[A-Z]");
   pb::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
   FirstError ignored;
   pb::io::Tokenizer tokens(&input, &ignored);
@@ -196,7 +196,7 @@ std::vector<std::string> ListIgnoredKeys(absl::string_view text) {
     if ((opens || token == ":" || token == "[") && (before == pb::io::Tokenizer::TYPE_IDENTIFIER ||
                                                     before == pb::io::Tokenizer::TYPE_STRING)) {
       std::string key = absl::StrReplaceAll(tokens.previous().text, {{"\"", ""}});
-      RE2::GlobalReplace(&key, *kCapital, "_\\0");
+      RE2::GlobalReplace(&key, capital, "_\\0");
       path = prefixes.back() + absl::AsciiStrToLower(key);
       if (IsOnlyTensorFlows(path) && !absl::c_linear_search(found, path)) found.push_back(path);
     }

@@ -68,6 +68,7 @@ absl::Status AddNode(const Driver& driver, CUgraphNode node, Addresses& addresse
     SLUICE_RETURN_IF_ERROR(driver.Call(&Driver::GraphKernelNodeGetParams, node, &launch));
     AddArguments(driver, launch, addresses);
   } else if (type == CU_GRAPH_NODE_TYPE_MEMCPY) {
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): only its addresses are read.
     CUDA_MEMCPY3D copy{};
     SLUICE_RETURN_IF_ERROR(driver.Call(&Driver::GraphMemcpyNodeGetParams, node, &copy));
     addresses.insert({copy.srcDevice, copy.dstDevice});

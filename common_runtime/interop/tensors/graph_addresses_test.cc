@@ -83,6 +83,7 @@ TEST(GraphAddressesTest, FindsThoseOfEachKindOfNode) {
   std::array<void*, 5> extra = {CU_LAUNCH_PARAM_BUFFER_POINTER, &buffer,
                                 CU_LAUNCH_PARAM_BUFFER_SIZE, &buffer_bytes, CU_LAUNCH_PARAM_END};
   CUDA_KERNEL_NODE_PARAMS packed{.extra = extra.data()};
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): only its addresses are read.
   CUDA_MEMCPY3D copy{.srcDevice = 5, .dstDevice = 6};
   CUDA_MEMSET_NODE_PARAMS fill{.dst = 7};
 

@@ -11,12 +11,11 @@ cc_library(
 
 cuda_toolkit(
     name = "toolkit",
-    compiler = glob([
+    compiler = [
         "bin/cudafe++",
         "bin/fatbinary",
         "bin/nvcc",
         "bin/ptxas",
-        "nvvm/**",
-    ]),
+    ] + glob(["nvvm/**"]),
     headers = [":headers"],
 )
