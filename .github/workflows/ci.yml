@@ -46,4 +46,6 @@ jobs:
         run: |
           tools/wheel "$RUNNER_TEMP/wheel"
           python3 -m pip install --no-index --target "$RUNNER_TEMP/site" "$RUNNER_TEMP"/wheel/*.whl
-          PYTHONPATH=$RUNNER_TEMP/site python3 python/tests/torch_gpu_test.py
+          for test in python/tests/{torch,process,pool}_gpu_test.py; do
+            PYTHONPATH=$RUNNER_TEMP/site python3 "$test"
+          done

@@ -11,11 +11,19 @@ _LIBRARY_OR_GENERATED = re.compile(
 )
 
 
-def users_line(frames: list[dict[str, Any]]) -> str:
-    """The innermost Python frame that is not PyTorch's own, nor if possible any library's."""
+def users_line(frames: list[dict[str, Any]], pytorch_folder: str = "\0") -> str:
+    """The innermost Python frame that is not PyTorch's own, nor if possible any library's.
+
+    `pytorch_folder` ends in a slash. It helps where PyTorch is installed in an unusual place.
+    """
     compiled = os.environ.get("TORCHINDUCTOR_CACHE_DIR") or "\0"
     python = [frame for frame in frames if frame["filename"].endswith((".py", ">"))]
-    outside = [frame for frame in python if not _PYTORCH.search(frame["filename"])]
+    outside = [
+        frame
+        for frame in python
+        if not _PYTORCH.search(frame["filename"])
+        and not frame["filename"].startswith(pytorch_folder)
+    ]
     own = [
         frame
         for frame in outside

@@ -132,12 +132,14 @@ def _find_owners(device: int, owners: int, add: Any) -> None:
 
     from sluice import _frames
 
+    pytorch_folder = f"{Path(torch.__file__).parent}/"
     sizes: Counter[str] = Counter()
     counts: Counter[str] = Counter()
     for segment in torch.cuda.memory_snapshot(include_traces=False):
         for block in segment["blocks"] if segment["device"] == device else []:
             if block["state"] != "inactive":
-                line = _frames.users_line(block.get("frames", [])) or "tensors with no Python stack"
+                line = _frames.users_line(block.get("frames", []), pytorch_folder)
+                line = line or "tensors with no Python stack"
                 sizes[line] += block["size"]
                 counts[line] += 1
     for line, size in sizes.items():

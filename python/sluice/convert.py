@@ -6,6 +6,7 @@ It needs neither PyTorch nor a GPU, and runs no code that the snapshot holds.
 import argparse
 import csv
 import dataclasses
+import functools
 import gzip
 import os
 import pickle
@@ -51,7 +52,7 @@ class _Device:
     segments: list[_Record]
     history: list[_Record]
 
-    @property
+    @functools.cached_property
     def refusals(self) -> list[_Record]:
         return [entry for entry in self.history if entry["action"] == "oom"]
 

@@ -33,6 +33,12 @@ class CupyTest(unittest.TestCase):
         self.assertEqual(cupy.get_default_memory_pool().total_bytes(), 0)
         self.assertEqual(cupy.empty(0).size, 0)
 
+    def test_an_array_stays_awake_because_nothing_could_guard_it(self):
+        with sluice.torch.Pool("weights") as pool:
+            array = cupy.full(MIB, 7, cupy.uint8)
+        pool.sleep("discard")
+        self.assertEqual(torch.from_dlpack(array).min().item(), 7)
+
     def test_a_freed_array_goes_to_no_other_stream_while_its_own_uses_it(self):
         stream = cupy.cuda.Stream(non_blocking=True)
         with stream:

@@ -4,6 +4,7 @@ import concurrent.futures
 import copy
 import ctypes
 import gc
+import io
 import os
 import tempfile
 import threading
@@ -122,6 +123,40 @@ class PoolTest(unittest.TestCase):
         self.assertEqual(
             (model.weight.tolist(), view.unique().tolist(), doomed), (weight, [7], None)
         )
+
+    def test_a_tensor_that_pythons_collector_cannot_see_is_guarded_too(self):
+        outside = torch.ones(64, 64, device="cuda", requires_grad=True)
+        scripted = io.BytesIO()
+        torch.jit.save(torch.jit.script(torch.nn.Linear(64, 64)), scripted)
+        scripted.seek(0)
+        with self.pool:
+            activations = outside.exp().sin().sum()
+            sparse = torch.eye(64, device="cuda").to_sparse()
+            compressed = torch.eye(64, device="cuda").to_sparse_csr()
+            module = torch.jit.load(scripted).cuda()
+            frozen, grown = filled(MIB, 7), filled(0).resize_(MIB).fill_(3)
+        one = torch.ones_like(activations)
+        gc.freeze()
+        self.addCleanup(gc.unfreeze)
+        uses = {
+            "saved": lambda: torch.autograd.grad(activations, outside, one, retain_graph=True)[0],
+            "sparse": lambda: sparse @ outside,
+            "compressed": lambda: compressed @ outside,
+            "scripted": lambda: module(outside),
+            "frozen": frozen.cpu,
+            "grown": grown.cpu,
+        }
+        expected = {name: use() for name, use in uses.items()}
+        for _ in range(2):
+            self.pool.sleep()
+            for name, use in uses.items():
+                with self.subTest(name):
+                    self.assertRaisesRegex(RuntimeError, "'weights' is asleep", use)
+            self.pool.wake()
+            for name, use in uses.items():
+                self.assertTrue(torch.equal(use(), expected[name]), name)
+            with self.pool:
+                filled(1)
 
     def test_a_refused_sleep_leaves_tensors_usable_and_a_refused_wake_does_not(self):
         with self.pool:

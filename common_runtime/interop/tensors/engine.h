@@ -123,6 +123,8 @@ struct Change {
   uint64_t reserved_bytes = 0;
   // Whether the device has taken memory from the driver since the last change.
   bool has_grown = false;
+  // Whether a new tensor is in a pool that can sleep.
+  bool may_sleep = false;
 };
 
 struct LiveTensor {
@@ -190,9 +192,9 @@ class Framework {
   virtual void OnEvent(const Event& event) = 0;
   // The rest are called with no lock held. This one precedes the last attempt at a request.
   virtual void FreeUnusedTensors() = 0;
-  // Whether the thread's present request is for something that a library keeps and then uses for
-  // any caller, such as a cuBLAS workspace. It is asked only in a pool that can sleep.
-  virtual bool IsLibraryState(uint64_t bytes) = 0;
+  // Whether the thread's present request must stay out of the pool that the thread has entered, as
+  // a cuBLAS workspace must, which then serves every caller. It is asked only in such a pool.
+  virtual bool StaysAwake(uint64_t bytes) = 0;
   // A card's fraction, until SetFraction.
   virtual double FirstFraction() = 0;
   // Nothing if origins are not being recorded.

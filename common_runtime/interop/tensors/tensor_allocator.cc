@@ -122,10 +122,9 @@ absl::StatusOr<Change> TensorAllocator::TryAllocate(const Request& request) {
   bool is_outgrown = false;
   {
     const MutexLock lock(mutex_);
-    const auto [named_pool, is_library_state] = request.destination;
-    NamedPool& named = ABSL_PREDICT_TRUE(named_pool == 0) || is_library_state
-                           ? default_
-                           : named_pools_.at(named_pool);
+    const auto [named_pool, stays_awake] = request.destination;
+    NamedPool& named =
+        ABSL_PREDICT_TRUE(named_pool == 0) || stays_awake ? default_ : named_pools_.at(named_pool);
     std::optional<PoolId> route;
     if (ABSL_PREDICT_FALSE(!routes_.empty())) {
       RefreshCaptures();

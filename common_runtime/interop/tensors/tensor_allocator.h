@@ -48,8 +48,8 @@ namespace sluice::tensors {
 // What a thread has said about a request.
 struct Destination {
   NamedPoolId named_pool = 0;
-  // As in Framework::IsLibraryState. Such a tensor never sleeps.
-  bool is_library_state = false;
+  // As in Framework::StaysAwake.
+  bool stays_awake = false;
 };
 
 // The methods are as in Engine. Thread-safe.

@@ -29,7 +29,7 @@ inline constexpr PoolId kPool{1, 0};
 struct RecordingFramework final : Framework {
   void OnEvent(const Event& event) override { events.push_back(event); }
   void FreeUnusedTensors() override {}
-  bool IsLibraryState(uint64_t /*bytes*/) override { return false; }
+  bool StaysAwake(uint64_t /*bytes*/) override { return false; }
   double FirstFraction() override { return first_fraction; }
   std::vector<Owner> FindOwners(int /*device*/) override { return owners; }
   [[noreturn]] void Raise(const Failure& /*failure*/) override { std::abort(); }

@@ -134,7 +134,7 @@ absl::StatusOr<PrivatePool*> TensorAllocator::ChoosePool(PoolId route, Destinati
   if (pool.named->pages->is_asleep()) {
     return absl::FailedPreconditionError(absl::StrCat(pool.named->pages->name(), " is asleep"));
   }
-  if (!destination.is_library_state || pool.named == &default_) return &pool;
+  if (!destination.stays_awake || pool.named == &default_) return &pool;
   // PyTorch's ids count up from one.
   if (pool.companion == nullptr) pool.companion = &Retain({~route.first, route.second}, default_);
   return pool.companion;

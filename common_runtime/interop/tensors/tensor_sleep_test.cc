@@ -32,9 +32,9 @@ class TensorSleepTest : public TensorTest {
   absl::StatusOr<Change> Request(uint64_t bytes, CUstream stream, Destination destination) {
     return allocator_->Allocate(bytes, stream, nullptr, 0, destination);
   }
-  char* InPool(uint64_t bytes = kPage, CUstream stream = nullptr, bool is_library_state = false) {
+  char* InPool(uint64_t bytes = kPage, CUstream stream = nullptr, bool stays_awake = false) {
     return static_cast<char*>(
-        Request(bytes, stream != nullptr ? stream : main_, {named_, is_library_state})->address);
+        Request(bytes, stream != nullptr ? stream : main_, {named_, stays_awake})->address);
   }
   void BeginGraphInPool() {
     allocator_->BeginRoute(
@@ -115,10 +115,10 @@ TEST_F(TensorSleepTest, AReleasedPoolGoesWithItsLastTensor) {
 }
 
 TEST_F(TensorSleepTest, AGraphSleepsButWhatALibraryKeepsDoesNot) {
-  char* const eager_workspace = InPool(kPage, main_, /*is_library_state=*/true);
+  char* const eager_workspace = InPool(kPage, main_, /*stays_awake=*/true);
   BeginGraphInPool();
   char* const output = InPool(kPage, side_);
-  char* const workspace = InPool(kPage, side_, /*is_library_state=*/true);
+  char* const workspace = InPool(kPage, side_, /*stays_awake=*/true);
   EXPECT_ERROR(Sleep(), kFailedPrecondition, "being captured");
   EndGraph();
   output[0] = 5;

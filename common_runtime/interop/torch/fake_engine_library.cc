@@ -6,7 +6,9 @@
 
 #include "absl/base/no_destructor.h"
 #include "common_runtime/interop/tensors/engine.h"
+#include "common_runtime/interop/tensors/named_pool.h"
 #include "common_runtime/interop/tensors/process_engine.h"
+#include "common_runtime/interop/tensors/tensor_allocator.h"
 #include "stream_executor/cuda/fake/fake_cuda.h"
 #include "stream_executor/device_memory.h"
 #include "stream_executor/executor.h"
@@ -22,6 +24,11 @@ cuda::FakeCuda& Fake() {
 }
 
 Platform& FakePlatform() { return Fake().platform(); }
+
+ProcessEngine& TheEngine() {
+  static absl::NoDestructor<ProcessEngine> engine(FakePlatform);
+  return *engine;
+}
 
 std::unique_ptr<Stream> NewStream(int device) {
   return FakePlatform().GetExecutor(device).value()->CreateStream().value();
@@ -41,9 +48,17 @@ Stall& TheStall() {
 
 extern "C" {
 
-Engine* sluice_torch_engine() {
-  static absl::NoDestructor<ProcessEngine> engine(FakePlatform);
-  return engine.get();
+Engine* sluice_torch_engine() { return &TheEngine(); }
+
+// Calls `block` as Python's `with Pool(...)` would, on the first card.
+bool sluice_fake_in_new_pool(void (*block)()) {
+  TensorAllocator& allocator = *TheEngine().EnsureAllocator(0).value();
+  const NamedPoolId pool = allocator.CreateNamedPool("weights").value();
+  ProcessEngine::Enter(0, pool);
+  block();
+  const bool has_left = ProcessEngine::Leave(0, pool).ok();
+  allocator.ReleaseNamedPool(pool);
+  return has_left;
 }
 
 // Whether work on `device` may write the byte at `address`.

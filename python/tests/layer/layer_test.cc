@@ -9,6 +9,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "c10/core/CachingDeviceAllocator.h"
@@ -183,7 +184,34 @@ TEST_F(LayerTest, AHandleOpensUntilItsTensorIsFreed) {
 }
 
 // These need the fake.
+using SleepingPoolTest = LayerTest;
 using TwoCardTest = LayerTest;
+
+// libc10 makes it, so that the release's own compiler has decided what is on the stack.
+c10::intrusive_ptr<c10::StorageImpl> NewStorage(int64_t bytes) {
+  return c10::make_storage_impl({}, bytes, {}, c10::GetAllocator(c10::kCUDA), true,
+                                c10::Device(c10::kCUDA, 0));
+}
+
+std::vector<c10::StorageImpl*> FindNewStorages() {
+  static std::vector<c10::StorageImpl*> found;
+  sluice::torch::sluice_torch_visit_new_storages(
+      [](c10::StorageImpl* storage) { found.push_back(storage); });
+  return std::exchange(found, {});
+}
+
+TEST_F(SleepingPoolTest, EachLiveStorageIsFoundOnce) {
+  const auto outside = NewStorage(kMiB);
+  EXPECT_TRUE(Find<bool(void (*)())>("sluice_fake_in_new_pool")([] {
+    NewStorage(kMiB);
+    const auto large = NewStorage(8 * kMiB);
+    const auto small = NewStorage(1);
+    const c10::DataPtr without_storage = Allocate(1);
+    EXPECT_THAT(FindNewStorages(), testing::UnorderedElementsAre(large.get(), small.get()));
+    EXPECT_THAT(FindNewStorages(), testing::IsEmpty());
+    EXPECT_TRUE(large.is_uniquely_owned());
+  }));
+}
 
 TEST_F(TwoCardTest, PeerAccessCoversPresentAndLaterPagesInOneDirection) {
   const auto can_write = Find<bool(int, void*)>("sluice_fake_can_write");

@@ -90,6 +90,7 @@ gpu_test(
         "//stream_executor/testing",
         "//third_party/cuda:headers",
         "@abseil-cpp//absl/container:flat_hash_set",
+        "@abseil-cpp//absl/status",
         "@googletest//:gtest",
         "@googletest//:gtest_main",
     ],

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
 #include "cublas_v2.h"
 #include "cuda.h"
 #include "gmock/gmock.h"
@@ -25,6 +26,7 @@
 #include "stream_executor/cuda/driver.h"
 #include "stream_executor/graph.h"
 #include "stream_executor/testing/status_matchers.h"
+#include "stream_executor/virtual_memory.h"
 
 namespace sluice::cuda {
 namespace {
@@ -156,53 +158,122 @@ TEST_F(CublasGpuTest, FullSizeRepairsAgreeWithTheDirectCall) {
   }
 }
 
-// Several waves of jobs, with every kind of schedule. The sums are exact, as above.
-TEST_F(CublasGpuTest, RealignedProductsOfManyWavesAgreeWithTheDirectCall) {
-  if (RealigningClustersOf(*executor_) == 0) GTEST_SKIP() << "the card is not a Hopper";
-  // Without its kernel, the route would pass by falling back to cuBLAS.
-  HelperKernels kernels(*executor_);
-  ASSERT_OK(kernels.Load());
-  ASSERT_TRUE(kernels.can_realign());
-  ASSERT_OK_AND_ASSIGN(const auto blas, Blas::Create(*executor_));
-  std::mt19937 random(1);
-  // A prime number of values, over and over.
-  std::vector<Half> values(100'003);
-  for (Half& value : values) value = Half(static_cast<float>(random() % 3) - 1);
-  ASSERT_OK_AND_ASSIGN(const auto input, executor_->Allocate<Half>(320 * values.size()));
-  for (uint64_t start = 0; start < input.size(); start += values.size()) {
-    ASSERT_OK(stream_->CopyToDevice(values, *input.Slice(start, values.size())));
+// Its sums are exact, as above.
+class RealignedGpuTest : public test::DeviceTest {
+ protected:
+  void SetUp() override {
+    DeviceTest::SetUp();
+    if (IsSkipped() || HasFailure()) return;
+    if (RealigningClustersOf(*executor_) == 0) GTEST_SKIP() << "the card is not a Hopper";
+    // Without its kernel, the route would pass by falling back to cuBLAS.
+    HelperKernels kernels(*executor_);
+    ASSERT_OK(kernels.Load());
+    ASSERT_TRUE(kernels.can_realign());
+    ASSERT_OK_AND_ASSIGN(blas_, Blas::Create(*executor_));
   }
-  ASSERT_OK_AND_ASSIGN(const auto output, executor_->Allocate<Half>(input.size()));
-  std::vector<uint16_t> direct(output.size());
-  std::vector<uint16_t> realigned(output.size());
-  auto input_view = [&](int64_t rows, int64_t columns, bool is_row_major) {
-    const DeviceMemory<Half> memory = *input.Slice(random() % 8, rows * columns);
+
+  // A prime number of small integers, over and over.
+  void FillWithIntegers(const DeviceMemory<Half>& memory) {
+    std::vector<Half> values(100'003);
+    for (Half& value : values) value = Half(static_cast<float>(random_() % 3) - 1);
+    for (uint64_t start = 0; start < memory.size(); start += values.size()) {
+      values.resize(std::min<uint64_t>(values.size(), memory.size() - start));
+      ASSERT_OK(stream_->CopyToDevice(values, *memory.Slice(start, values.size())));
+    }
+  }
+
+  // It leaves elements around c, which must stay as they are.
+  template <typename Output>
+  void ExpectAgreement(const Matrix& a, const Matrix& b, int64_t m, int64_t n,
+                       const GemmOptions& options = {}) {
+    ASSERT_OK_AND_ASSIGN(const auto around, executor_->Allocate<Output>(m * n + 16));
+    const Matrix c = ColumnMajor(*around.Slice(random_() % 8, m * n), m, n);
+    std::vector<uint16_t> direct;
+    for (const Strategy strategy :
+         {Strategy::kDirect, Strategy::kRealignedA, Strategy::kRealignedB}) {
+      CublasPlugin::From(blas_->backend())->policy().forced = strategy;
+      ASSERT_OK(stream_->Fill(around, Output(2.0F)));
+      ASSERT_OK(blas_->Gemm(*stream_, a, b, c, options));
+      const std::vector<uint16_t> bits = Download(*around.template As<uint16_t>());
+      if (direct.empty()) direct = bits;
+      EXPECT_EQ(std::memcmp(bits.data(), direct.data(), around.size_bytes()), 0)
+          << m << " x " << n << ", strategy " << static_cast<int>(strategy);
+    }
+  }
+
+  static Matrix View(const DeviceMemory<Half>& memory, int64_t rows, int64_t columns,
+                     bool is_row_major) {
     return is_row_major ? RowMajor(memory, rows, columns) : ColumnMajor(memory, rows, columns);
+  }
+
+  std::unique_ptr<Blas> blas_;
+  std::mt19937 random_{1};
+};
+
+TEST_F(RealignedGpuTest, ManyWavesAgreeWithTheDirectCallUnderEverySchedule) {
+  ASSERT_OK_AND_ASSIGN(const auto input, executor_->Allocate<Half>(32'000'000));
+  FillWithIntegers(input);
+  auto input_view = [&](int64_t rows, int64_t columns, bool is_row_major) {
+    return View(*input.Slice(random_() % 8, rows * columns), rows, columns, is_row_major);
   };
-  for (int i = 0; i < 32; ++i) {
+  for (int i = 0; i < 40; ++i) {
     std::array<int64_t, 3> size{300, 1000, i % 8 < 4 ? 4000 : 12000};
-    for (int64_t& each : size) each += static_cast<int64_t>(random() % each);
+    for (int64_t& each : size) each += static_cast<int64_t>(random_() % each);
     if (size[2] > 8000) size[1] = std::min<int64_t>(size[1], 1300);
-    std::shuffle(size.begin(), size.end(), random);
+    std::shuffle(size.begin(), size.end(), random_);
     const auto [m, n, k] = size;
     const Matrix a = input_view(m, k, (i & 1) != 0);
     const Matrix b = input_view(k, n, (i & 2) != 0);
-    // It leaves elements around c, which must stay as they are.
-    const DeviceMemory<Half> around = *output.Slice(0, m * n + 16);
-    const Matrix c = ColumnMajor(*around.Slice(random() % 8, m * n), m, n);
     GemmOptions options;
     if (i % 3 == 0) options.bias = input_view(m, 1, false);
-    for (const Strategy strategy :
-         {Strategy::kDirect, Strategy::kRealignedA, Strategy::kRealignedB}) {
-      CublasPlugin::From(blas->backend())->policy().forced = strategy;
-      ASSERT_OK(stream_->Fill(around, Half(0.5F)));
-      ASSERT_OK(blas->Gemm(*stream_, a, b, c, options));
-      uint16_t* const result = (strategy == Strategy::kDirect ? direct : realigned).data();
-      ASSERT_OK(stream_->CopyToHost(*around.As<uint16_t>(), {result, around.size()}));
-      EXPECT_EQ(std::memcmp(result, direct.data(), around.size_bytes()), 0)
-          << m << " x " << n << " x " << k << ", strategy " << static_cast<int>(strategy);
+    if (i % 5 < 2) options.beta = 1;
+    if (i % 5 == 1 || i % 5 == 2) {
+      ExpectAgreement<float>(a, b, m, n, options);
+    } else {
+      ExpectAgreement<Half>(a, b, m, n, options);
     }
   }
+}
+
+// The kernel reads in aligned words, so one too many would fault here.
+TEST_F(RealignedGpuTest, InputsMayTouchUnmappedAddresses) {
+  ASSERT_OK_AND_ASSIGN(VirtualMemory* const memory, executor_->GetVirtualMemory());
+  const uint64_t bytes = memory->granularity();
+  ASSERT_OK_AND_ASSIGN(void* const reserved, memory->Reserve(3 * bytes));
+  ASSERT_OK_AND_ASSIGN(const PhysicalPage page, memory->CreatePage(bytes));
+  const uint64_t size = bytes / sizeof(Half);
+  const auto input = DeviceMemory<Half>::Adopt(static_cast<Half*>(reserved) + size, size);
+  ASSERT_OK(memory->Map(input.data(), {page}));
+  FillWithIntegers(input);
+  for (int i = 0; i < 64; ++i) {
+    std::array<int64_t, 3> extents{};
+    for (int64_t& each : extents) each = 8 + static_cast<int64_t>(random_() % 300);
+    const auto [m, n, k] = extents;
+    auto at_an_edge = [&](int64_t count, bool is_last) {
+      return *input.Slice(is_last ? size - count : 0, count);
+    };
+    ExpectAgreement<Half>(View(at_an_edge(m * k, (i & 4) != 0), m, k, (i & 1) != 0),
+                          View(at_an_edge(k * n, (i & 8) != 0), k, n, (i & 2) != 0), m, n);
+  }
+  ASSERT_OK(memory->Unmap(input.data(), bytes));
+  EXPECT_OK(memory->ReleasePage(page));
+  EXPECT_OK(memory->Unreserve(reserved, 3 * bytes));
+}
+
+TEST_F(RealignedGpuTest, TheLongestStrideWorks) {
+  constexpr int64_t kStride = (int64_t{1} << 30) - 1;
+  constexpr int64_t kLines = 9;
+  constexpr int64_t kLength = 301;
+  const auto spread = executor_->Allocate<Half>((kLines - 1) * kStride + kLength);
+  if (absl::IsResourceExhausted(spread.status())) GTEST_SKIP() << "it needs 16 GiB of the card";
+  ASSERT_OK(spread);
+  for (int64_t line = 0; line < kLines; ++line)
+    FillWithIntegers(*spread->Slice(line * kStride, kLength));
+  ASSERT_OK_AND_ASSIGN(const auto packed, executor_->Allocate<Half>(kLength * kLength));
+  FillWithIntegers(packed);
+  const Matrix a = RowMajor(*spread, kLines, kLength, kStride);
+  ExpectAgreement<Half>(a, RowMajor(packed, kLength, kLength), kLines, kLength);
+  ExpectAgreement<Half>(a.Transposed(), RowMajor(packed, kLines, kLength), kLength, kLength);
 }
 
 // Long sums, which cuBLAS splits through the workspace, on streams that overlap.

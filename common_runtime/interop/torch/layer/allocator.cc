@@ -30,11 +30,13 @@
 #include "c10/cuda/CUDAStream.h"
 #include "c10/util/Exception.h"
 #include "c10/util/env.h"
+#include "c10/util/intrusive_ptr.h"
 #include "common_runtime/interop/tensors/engine.h"
 #include "common_runtime/interop/torch/layer/callers.h"
 #include "common_runtime/interop/torch/layer/history.h"
 #include "common_runtime/interop/torch/layer/install.h"
 #include "common_runtime/interop/torch/layer/storage_error.h"
+#include "common_runtime/interop/torch/layer/storage_finder.h"
 #include "common_runtime/interop/torch/layer/translation.h"
 
 namespace sluice::torch {
@@ -53,6 +55,8 @@ thread_local std::string user_metadata;
 thread_local std::vector<std::string> compile_contexts;
 // The stack of the thread's present call of the engine, if history wants it.
 thread_local const History::Context* present_context = nullptr;
+// Whether its latest request is for a bare address, which has no storage to guard while it sleeps.
+thread_local bool is_raw_request = false;
 // The engine cannot pass on an exception from a function that it calls, so that waits here.
 thread_local std::exception_ptr deferred_exception;
 
@@ -152,6 +156,8 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
     engine_.Attach(*this);
   }
 
+  static StorageFinder& storages() { return instance_->storages_; }
+
   std::string name() override { return "sluice"; }
   void init(int device_count) override {
     previous_.init(device_count);
@@ -166,20 +172,25 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
   c10::DataPtr allocate(size_t bytes) override {
     if (!IsCaching()) return previous_.allocate(bytes);
     const DeviceIndex device = c10::cuda::current_device();
-    return Own(
-        bytes != 0 ? Allocate(device, bytes, c10::cuda::getCurrentCUDAStream(device)) : nullptr,
-        device);
+    if (bytes == 0) return Own(nullptr, device);
+    const Change change =
+        Allocate(device, bytes, c10::cuda::getCurrentCUDAStream(device), /*is_raw=*/false);
+    c10::DataPtr tensor = Own(change.address, device);
+    if (change.may_sleep) storages_.Note(change.address, __builtin_frame_address(0));
+    return tensor;
   }
   void* raw_alloc(size_t bytes) override {
     return raw_alloc_with_stream(bytes, c10::cuda::getCurrentCUDAStream());
   }
   void* raw_alloc_with_stream(size_t bytes, cudaStream_t stream) override {
     if (!IsCaching()) return previous_.raw_alloc_with_stream(bytes, stream);
-    return bytes != 0 ? Allocate(c10::cuda::current_device(), bytes, stream) : nullptr;
+    if (bytes == 0) return nullptr;
+    return Allocate(c10::cuda::current_device(), bytes, stream, /*is_raw=*/true).address;
   }
   c10::DeleterFnPtr raw_deleter() const override { return Delete; }
   void raw_delete(void* address) override {
     if (address == nullptr) return;
+    storages_.Forget(address);
     const ContextScope scope(history_.Gather(RecordContext::ALL));
     const std::optional<Change> change = engine_.Free(address);
     if (!change.has_value()) return previous_.raw_delete(address);
@@ -447,8 +458,9 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
     return device;
   }
 
-  void* Allocate(DeviceIndex device, size_t bytes, cudaStream_t stream) {
+  Change Allocate(DeviceIndex device, size_t bytes, cudaStream_t stream, bool is_raw) {
     const ContextScope scope(history_.Gather(RecordContext::STATE));
+    is_raw_request = is_raw;
     const Change change =
         engine_.Allocate(Checked(device), bytes, ConfiguredPadding(bytes), stream, scope.context());
     TellProfiler(change, 1);
@@ -459,7 +471,8 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
     c10::DataPtr tensor = Own(change.address, device);
     if (change.has_grown) RunFreeMemoryCallbacks();
     ThrowDeferred();
-    return tensor.release_context();
+    tensor.release_context();
+    return change;
   }
 
   tensors::LiveTensor FindTensor(const void* address) {
@@ -496,7 +509,9 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
 
   void FreeUnusedTensors() override { DeferException(RunFreeMemoryCallbacks); }
 
-  bool IsLibraryState(uint64_t bytes) override { return callers_.IncludeLibrary(bytes); }
+  bool StaysAwake(uint64_t bytes) override {
+    return is_raw_request || callers_.IncludeLibrary(bytes);
+  }
 
   double FirstFraction() override { return Settings::per_process_memory_fraction(); }
 
@@ -550,6 +565,7 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
   std::atomic<int> device_count_{0};
   History history_;
   Callers callers_;
+  StorageFinder storages_;
   std::mutex observers_mutex_;
   std::vector<caching::OutOfMemoryObserver> observers_;
 };
@@ -595,6 +611,12 @@ const char* sluice_torch_install(tensors::Engine* engine, OwnerFinder find_owner
 } catch (const std::exception& error) {
   static std::string message;
   return (message = error.what()).c_str();
+}
+
+void sluice_torch_visit_new_storages(void (*visit)(c10::StorageImpl* weak_pointer)) {
+  for (const auto& storage : SluiceAllocator::storages().TakeStorages()) {
+    visit(c10::weak_intrusive_ptr<c10::StorageImpl>(storage)._unsafe_get_target());
+  }
 }
 
 const void* sluice_torch_storage_address(const c10::StorageImpl* storage) try {

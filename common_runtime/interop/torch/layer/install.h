@@ -19,6 +19,11 @@ using OwnerFinder = void (*)(int device, void* owners, AddOwner add);
 extern "C" __attribute__((visibility("default"))) const char* sluice_torch_install(
     tensors::Engine* engine, OwnerFinder find_owners);
 
+// Visits the live storages that have been given memory in a pool that can sleep, since the last
+// call.
+extern "C" __attribute__((visibility("default"))) void sluice_torch_visit_new_storages(
+    void (*visit)(c10::StorageImpl* weak_pointer));
+
 // Null if the storage has an error. Unlike Python's data_ptr(), it never copies a lazy clone.
 extern "C" __attribute__((visibility("default"))) const void* sluice_torch_storage_address(
     const c10::StorageImpl* storage);
