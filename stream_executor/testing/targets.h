@@ -33,6 +33,11 @@ inline const char* JudgeAtMost(double figure, double target) {
   return RecordVerdict(figure <= target, figure <= target * kRegression);
 }
 
+// For a target that Sluice is known to miss by far. A regression is then from the `usual` figure.
+inline const char* JudgeKnownMiss(double figure, double target, double usual) {
+  return RecordVerdict(figure <= target, figure <= usual * kRegression);
+}
+
 // For a result that is wrong, whatever its speed. Returns `is_right`.
 inline bool Require(bool is_right) {
   RecordVerdict(is_right, /*is_near=*/false);
