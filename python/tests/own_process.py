@@ -8,7 +8,9 @@ import textwrap
 from pathlib import Path
 
 
-def run_alone(program, imports="torch, sluice.torch", **variables):
+def run_alone(
+    program: str, imports: str = "torch, sluice.torch", **variables: str
+) -> subprocess.CompletedProcess[str]:
     """Runs a script in a process that has not inherited Sluice."""
     inherited = {name: value for name, value in os.environ.items() if "SLUICE" not in name}
     with tempfile.TemporaryDirectory() as folder:
