@@ -10,7 +10,6 @@ import ctypes
 import dataclasses
 import functools
 import gc
-import threading
 import weakref
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
@@ -37,9 +36,6 @@ _graphs: weakref.WeakKeyDictionary[object, _GraphsPools] = weakref.WeakKeyDictio
 # outputs new storages on each run.
 _replayed: set[_PoolKey] = set()
 _devices_with_pools: set[int] = set()
-# The storages that any pool has allocated for, as of the last search.
-_allocated: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
-_search_lock = threading.Lock()
 
 
 class SleepGuard:
@@ -62,9 +58,7 @@ class SleepGuard:
         _library.call("count_tensors_so_far", device, ctypes.c_uint64(pool), ctypes.byref(count))
         is_current = count.value == self._tensors_at_search and self._key not in _replayed
         _replayed.discard(self._key)
-        storages = set(self._found)
-        if not is_current:
-            storages.update(_allocated_storages(), _pythons_storages())
+        storages = {*self._found, *(() if is_current else _storages())}
         self._found = weakref.WeakSet(self._own(storages))
         self._tensors_at_search = count.value
         self._set_errors(True)
@@ -84,9 +78,12 @@ class SleepGuard:
     def _set_errors(self, are_set: bool) -> None:
         message = f"Sluice: the tensor's pool {self._name!r} is asleep. Call its wake() first."
         arguments = (message.encode(errors="replace"), ctypes.c_bool(are_set))
-        set_error = _installation.load_layer().sluice_torch_set_storage_error
+        layer = _installation.load_layer()
         for storage in self._found:
-            set_error(ctypes.c_void_p(storage._cdata), *arguments)
+            layer.sluice_torch_set_storage_error(ctypes.c_void_p(storage._cdata), *arguments)
+        # The layer knows the storages that Python cannot see, but cannot give them a message.
+        device, pool = self._key
+        layer.sluice_torch_mark_hidden_storages(device, ctypes.c_uint64(pool), arguments[1])
 
 
 def _pools_at(device: int, addresses: list[int]) -> list[int]:
@@ -95,18 +92,8 @@ def _pools_at(device: int, addresses: list[int]) -> list[int]:
     return list(pools)
 
 
-def _allocated_storages() -> list[torch.UntypedStorage]:
-    """Those that a pool has given memory to, whether Python or only C++ holds them."""
-    visit = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(
-        lambda pointer: _allocated.add(torch.UntypedStorage._new_with_weak_ptr(pointer))
-    )
-    with _search_lock:
-        _installation.load_layer().sluice_torch_visit_new_storages(visit)
-        return list(_allocated)
-
-
-def _pythons_storages() -> Iterator[torch.UntypedStorage]:
-    """Those that the garbage collector knows. Only here are the ones made from a bare address."""
+def _storages() -> Iterator[torch.UntypedStorage]:
+    """Those of all the tensors that Python's garbage collector knows, and of their gradients."""
     # An object refers to its class. A list of all objects would break other threads, by holding the
     # tuples that they are still building.
     referrers = gc.get_referrers(torch.UntypedStorage, *_with_subclasses(torch.Tensor).values())

@@ -135,6 +135,8 @@ class PoolTest(unittest.TestCase):
             compressed = torch.eye(64, device="cuda").to_sparse_csr()
             module = torch.jit.load(scripted).cuda()
             frozen, grown = filled(MIB, 7), filled(0).resize_(MIB).fill_(3)
+            with torch.cuda.use_mem_pool(_mem_pool := torch.cuda.MemPool()):
+                apart = filled(MIB, 5)
         one = torch.ones_like(activations)
         gc.freeze()
         self.addCleanup(gc.unfreeze)
@@ -151,7 +153,8 @@ class PoolTest(unittest.TestCase):
             self.pool.sleep()
             for name, use in uses.items():
                 with self.subTest(name):
-                    self.assertRaisesRegex(RuntimeError, "'weights' is asleep", use)
+                    self.assertRaisesRegex(RuntimeError, "Storage that is invalid", use)
+            self.assertEqual(apart.max().item(), 5)
             self.pool.wake()
             for name, use in uses.items():
                 self.assertTrue(torch.equal(use(), expected[name]), name)

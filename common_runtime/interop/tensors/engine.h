@@ -123,8 +123,8 @@ struct Change {
   uint64_t reserved_bytes = 0;
   // Whether the device has taken memory from the driver since the last change.
   bool has_grown = false;
-  // Whether a new tensor is in a pool that can sleep.
-  bool may_sleep = false;
+  // For a new tensor in a pool that can sleep, the device's number for that pool. Otherwise zero.
+  uint64_t named_pool = 0;
 };
 
 struct LiveTensor {

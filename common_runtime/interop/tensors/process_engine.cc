@@ -105,9 +105,8 @@ Change ProcessEngine::Allocate(int device, uint64_t bytes, uint64_t padding_byte
                                NativeStream stream, Origin origin) {
   TensorAllocator& allocator = Allocator(device);
   const NamedPoolId pool = EnteredPool(device);
-  const bool stays_awake = pool != 0 && framework_->StaysAwake(bytes);
-  absl::StatusOr<Change> change =
-      allocator.Allocate(bytes, stream, origin, padding_bytes, {pool, stays_awake});
+  const absl::StatusOr<Change> change = allocator.Allocate(
+      bytes, stream, origin, padding_bytes, {pool, pool != 0 && framework_->StaysAwake(bytes)});
   if (ABSL_PREDICT_FALSE(!change.ok())) {
     Failure failure{std::string(change.status().message())};
     if (const std::optional<OutOfMemoryReport> report = GetOutOfMemoryReport(change.status())) {
@@ -116,7 +115,6 @@ Change ProcessEngine::Allocate(int device, uint64_t bytes, uint64_t padding_byte
     }
     framework_->Raise(failure);
   }
-  change->may_sleep = pool != 0 && !stays_awake;
   const SpinLockHolder lock(owners_lock_);
   owners_[change->address] = &allocator;
   return *change;

@@ -237,19 +237,20 @@ void TensorAllocator::CountActive(const Tensor& tensor, CounterChange change) {
 }
 
 Change TensorAllocator::Admit(void* address, Tensor tensor) {
-  const uint64_t bytes = tensor.bytes;
   ++tensor.named->holders;
   ++tensor.named->tensors_so_far;
   CountAllocated(tensor, Increase);
   CountActive(tensor, Increase);
-  largest_tensor_bytes_ = std::max(largest_tensor_bytes_, bytes);
+  largest_tensor_bytes_ = std::max(largest_tensor_bytes_, tensor.bytes);
   Tell(Event::Action::kAllocate, address, tensor);
   if (trace_sink_.active()) {
     trace_sink_.NoteAllocation({.address = address, .bytes = tensor.requested_bytes},
                                TimelineFor(tensor.stream));
   }
+  Change change = ChangeOf(address, tensor.bytes);
+  change.named_pool = tensor.named->id;
   tensors_.emplace(address, std::move(tensor));
-  return ChangeOf(address, bytes);
+  return change;
 }
 
 std::optional<Change> TensorAllocator::Free(void* address) {

@@ -51,11 +51,11 @@ extern "C" {
 Engine* sluice_torch_engine() { return &TheEngine(); }
 
 // Calls `block` as Python's `with Pool(...)` would, on the first card.
-bool sluice_fake_in_new_pool(void (*block)()) {
+bool sluice_fake_in_new_pool(void (*block)(NamedPoolId)) {
   TensorAllocator& allocator = *TheEngine().EnsureAllocator(0).value();
   const NamedPoolId pool = allocator.CreateNamedPool("weights").value();
   ProcessEngine::Enter(0, pool);
-  block();
+  block(pool);
   const bool has_left = ProcessEngine::Leave(0, pool).ok();
   allocator.ReleaseNamedPool(pool);
   return has_left;

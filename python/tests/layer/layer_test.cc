@@ -5,11 +5,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <future>
 #include <iostream>
 #include <memory>
 #include <stdexcept>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "c10/core/CachingDeviceAllocator.h"
@@ -32,6 +32,7 @@ namespace {
 
 namespace caching = c10::cuda::CUDACachingAllocator;
 using caching::TraceEntry;
+using sluice::torch::sluice_torch_mark_hidden_storages;
 using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
@@ -193,24 +194,46 @@ c10::intrusive_ptr<c10::StorageImpl> NewStorage(int64_t bytes) {
                                 c10::Device(c10::kCUDA, 0));
 }
 
-std::vector<c10::StorageImpl*> FindNewStorages() {
-  static std::vector<c10::StorageImpl*> found;
-  sluice::torch::sluice_torch_visit_new_storages(
-      [](c10::StorageImpl* storage) { found.push_back(storage); });
-  return std::exchange(found, {});
+void InNewPool(void (*block)(uint64_t pool)) {
+  EXPECT_TRUE(Find<bool(decltype(block))>("sluice_fake_in_new_pool")(block));
 }
 
-TEST_F(SleepingPoolTest, EachLiveStorageIsFoundOnce) {
-  const auto outside = NewStorage(kMiB);
-  EXPECT_TRUE(Find<bool(void (*)())>("sluice_fake_in_new_pool")([] {
+bool IsUsable(const c10::intrusive_ptr<c10::StorageImpl>& storage) {
+  return sluice::torch::sluice_torch_storage_address(storage.get()) != nullptr;
+}
+
+TEST_F(SleepingPoolTest, OnlyItsOwnStoragesAreMarkedAndOthersMarksStay) {
+  InNewPool([](uint64_t pool) {
+    static c10::intrusive_ptr<c10::StorageImpl> of_another_pool;
+    InNewPool([](uint64_t) { of_another_pool = NewStorage(kMiB); });
     NewStorage(kMiB);
     const auto large = NewStorage(8 * kMiB);
     const auto small = NewStorage(1);
+    const auto stale = NewStorage(1);
     const c10::DataPtr without_storage = Allocate(1);
-    EXPECT_THAT(FindNewStorages(), testing::UnorderedElementsAre(large.get(), small.get()));
-    EXPECT_THAT(FindNewStorages(), testing::IsEmpty());
-    EXPECT_TRUE(large.is_uniquely_owned());
-  }));
+    sluice::torch::sluice_torch_set_storage_error(stale.get(), "overwritten", true);
+    for (const bool is_asleep : {true, false, true, false}) {
+      sluice_torch_mark_hidden_storages(0, pool, is_asleep);
+      EXPECT_NE(IsUsable(large), is_asleep);
+      EXPECT_NE(IsUsable(small), is_asleep);
+      EXPECT_FALSE(IsUsable(stale));
+      EXPECT_TRUE(IsUsable(of_another_pool));
+    }
+    of_another_pool.reset();
+  });
+}
+
+TEST_F(SleepingPoolTest, AnotherThreadMayFreeStoragesWhileTheyAreMarked) {
+  InNewPool([](uint64_t pool) {
+    for (int round = 0; round < 2000; ++round) {
+      std::vector<c10::intrusive_ptr<c10::StorageImpl>> doomed(16);
+      for (auto& storage : doomed) storage = NewStorage(1);
+      const auto freeing = std::async(std::launch::async, [&] { doomed.clear(); });
+      for (const bool is_asleep : {true, false})
+        sluice_torch_mark_hidden_storages(0, pool, is_asleep);
+    }
+    EXPECT_EQ(caching::getDeviceStats(0).allocated_bytes[0].current, 0);
+  });
 }
 
 TEST_F(TwoCardTest, PeerAccessCoversPresentAndLaterPagesInOneDirection) {

@@ -30,13 +30,12 @@
 #include "c10/cuda/CUDAStream.h"
 #include "c10/util/Exception.h"
 #include "c10/util/env.h"
-#include "c10/util/intrusive_ptr.h"
 #include "common_runtime/interop/tensors/engine.h"
 #include "common_runtime/interop/torch/layer/callers.h"
+#include "common_runtime/interop/torch/layer/hidden_storages.h"
 #include "common_runtime/interop/torch/layer/history.h"
 #include "common_runtime/interop/torch/layer/install.h"
 #include "common_runtime/interop/torch/layer/storage_error.h"
-#include "common_runtime/interop/torch/layer/storage_finder.h"
 #include "common_runtime/interop/torch/layer/translation.h"
 
 namespace sluice::torch {
@@ -156,7 +155,7 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
     engine_.Attach(*this);
   }
 
-  static StorageFinder& storages() { return instance_->storages_; }
+  static HiddenStorages& storages() { return instance_->storages_; }
 
   std::string name() override { return "sluice"; }
   void init(int device_count) override {
@@ -176,7 +175,9 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
     const Change change =
         Allocate(device, bytes, c10::cuda::getCurrentCUDAStream(device), /*is_raw=*/false);
     c10::DataPtr tensor = Own(change.address, device);
-    if (change.may_sleep) storages_.Note(change.address, __builtin_frame_address(0));
+    if (change.named_pool != 0) {
+      storages_.Note(change.address, {device, change.named_pool}, __builtin_frame_address(0));
+    }
     return tensor;
   }
   void* raw_alloc(size_t bytes) override {
@@ -364,6 +365,7 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
     const auto* const saved = dynamic_cast<const SavedPool*>(state.get());
     if (saved == nullptr) Raise({"the checkpoint is another allocator's"});
     tensors::Restoration restoration = engine_.RestorePool(Checked(device), *saved->checkpoint);
+    for (const void* address : restoration.freed) storages_.Forget(address);
     caching::CheckpointDelta delta{std::move(restoration.freed)};
     for (void* address : restoration.revived) delta.dataptrs_allocd.push_back(Own(address, device));
     return delta;
@@ -565,7 +567,7 @@ class SluiceAllocator final : public CUDAAllocator, private tensors::Framework {
   std::atomic<int> device_count_{0};
   History history_;
   Callers callers_;
-  StorageFinder storages_;
+  HiddenStorages storages_{Delete};
   std::mutex observers_mutex_;
   std::vector<caching::OutOfMemoryObserver> observers_;
 };
@@ -613,10 +615,8 @@ const char* sluice_torch_install(tensors::Engine* engine, OwnerFinder find_owner
   return (message = error.what()).c_str();
 }
 
-void sluice_torch_visit_new_storages(void (*visit)(c10::StorageImpl* weak_pointer)) {
-  for (const auto& storage : SluiceAllocator::storages().TakeStorages()) {
-    visit(c10::weak_intrusive_ptr<c10::StorageImpl>(storage)._unsafe_get_target());
-  }
+void sluice_torch_mark_hidden_storages(int device, uint64_t pool, bool are_set) {
+  SluiceAllocator::storages().SetMarks({device, pool}, are_set);
 }
 
 const void* sluice_torch_storage_address(const c10::StorageImpl* storage) try {

@@ -19,10 +19,10 @@ using OwnerFinder = void (*)(int device, void* owners, AddOwner add);
 extern "C" __attribute__((visibility("default"))) const char* sluice_torch_install(
     tensors::Engine* engine, OwnerFinder find_owners);
 
-// Visits the live storages that have been given memory in a pool that can sleep, since the last
-// call.
-extern "C" __attribute__((visibility("default"))) void sluice_torch_visit_new_storages(
-    void (*visit)(c10::StorageImpl* weak_pointer));
+// Makes PyTorch raise an error of its own for each storage that the pool has allocated for and that
+// has none yet, or takes that back.
+extern "C" __attribute__((visibility("default"))) void sluice_torch_mark_hidden_storages(
+    int device, uint64_t pool, bool are_set);
 
 // Null if the storage has an error. Unlike Python's data_ptr(), it never copies a lazy clone.
 extern "C" __attribute__((visibility("default"))) const void* sluice_torch_storage_address(

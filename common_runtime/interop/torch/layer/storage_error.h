@@ -5,35 +5,34 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "c10/core/StorageImpl.h"
-#include "common_runtime/interop/torch/layer/translation.h"
 
 namespace sluice::torch {
 
-#if SLUICE_TORCH_AT_LEAST(14)
-inline void Unmark(c10::StorageImpl& storage) { storage.clear_data_ptr_access_error_msg_(); }
-#else
-// These releases have no function that takes the mark off. An explicit instantiation may name a
-// private member.
-void Unmark(c10::StorageImpl& storage);
-template <bool c10::StorageImpl::* kIsMarked>
-struct Unmarker {
-  friend void Unmark(c10::StorageImpl& storage) {
-    storage.*kIsMarked = false;
-    storage.get_extra_meta().custom_data_ptr_error_msg_ = std::nullopt;
+// Returns whether it was marked before. This touches only flags, where PyTorch's own function also
+// writes a message, so it is safe on a storage whose destructor has begun.
+bool ExchangeMark(c10::StorageImpl& storage, bool is_marked);
+
+// An explicit instantiation may name private members.
+template <bool c10::StorageImpl::* kIsMarked, void (c10::StorageImpl::*kRefresh)()>
+struct MarkAccess {
+  friend bool ExchangeMark(c10::StorageImpl& storage, bool is_marked) {
+    const bool was_marked = std::exchange(storage.*kIsMarked, is_marked);
+    (storage.*kRefresh)();
+    return was_marked;
   }
 };
-template struct Unmarker<&c10::StorageImpl::throw_on_immutable_data_ptr_>;
-#endif
+template struct MarkAccess<&c10::StorageImpl::throw_on_immutable_data_ptr_,
+                           &c10::StorageImpl::refresh_has_data_ptr_check>;
 
+// The caller has a reference to the storage.
 inline void SetStorageError(c10::StorageImpl& storage, const std::string& message, bool is_set) {
-  if (is_set) {
-    // Despite its name, this releases nothing.
-    storage.release_data_and_set_meta_custom_data_ptr_error_msg_(message);
-  } else if (storage.get_extra_meta().custom_data_ptr_error_msg_ == message) {
-    Unmark(storage);
-  }
+  std::optional<std::string>& present = storage.get_extra_meta().custom_data_ptr_error_msg_;
+  if (!is_set && present != message) return;
+  present = is_set ? std::optional(message) : std::nullopt;
+  ExchangeMark(storage, is_set);
 }
 
 }  // namespace sluice::torch
