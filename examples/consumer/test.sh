@@ -119,8 +119,8 @@ EOF
   check_program
 }
 
-# Another toolkit changes every command line that has its headers, so this mode builds only a kernel
-# and the code that includes them.
+# Another toolkit changes every command line that has its headers, so this mode builds only a kernel,
+# the code that includes them, and a cuda_library.
 test_hermetic() {
   vendor
   cat >>WORKSPACE <<EOF
@@ -140,6 +140,19 @@ EOF
   bazel cquery "${choice[@]}" 'deps(//:layer)' >"$scratch/dependencies"
   grep -q '^@sluice//stream_executor/cuda/backend' "$scratch/dependencies" || die "CUDA is off"
   ! grep '^@sluice_cuda' "$scratch/dependencies" || die "these are the machine's"
+
+  cat >hermetic/BUILD <<'EOF'
+load("@sluice//third_party/cuda:defs.bzl", "cuda_library")
+cuda_library(name = "main", srcs = ["main.cu"])
+cc_binary(name = "version", deps = [":main"])
+EOF
+  cat >hermetic/main.cu <<'EOF'
+#include <cstdio>
+#include <cub/version.cuh>
+int main() { std::printf("%d %s\n", CUDART_VERSION, cudaGetErrorName(cudaSuccess)); }
+EOF
+  [[ $(bazel run "${choice[@]}" //hermetic:version) == '12040 cudaSuccess' ]] ||
+    die "a cuda_library does not get the toolkit's headers and runtime"
 }
 
 # Expects that building a target fails with a message.
