@@ -5,11 +5,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <future>
 #include <iostream>
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "c10/core/CachingDeviceAllocator.h"
@@ -228,9 +228,10 @@ TEST_F(SleepingPoolTest, AnotherThreadMayFreeStoragesWhileTheyAreMarked) {
     for (int round = 0; round < 2000; ++round) {
       std::vector<c10::intrusive_ptr<c10::StorageImpl>> doomed(16);
       for (auto& storage : doomed) storage = NewStorage(1);
-      const auto freeing = std::async(std::launch::async, [&] { doomed.clear(); });
+      std::thread freeing([&] { doomed.clear(); });
       for (const bool is_asleep : {true, false})
         sluice_torch_mark_hidden_storages(0, pool, is_asleep);
+      freeing.join();
     }
     EXPECT_EQ(caching::getDeviceStats(0).allocated_bytes[0].current, 0);
   });

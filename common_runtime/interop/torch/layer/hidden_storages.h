@@ -83,7 +83,7 @@ class HiddenStorages {
  private:
   struct Entry {
     Pool pool;
-    std::vector<c10::StorageImpl*> candidates{};
+    std::vector<c10::StorageImpl*> candidates;
     bool has_marked = false;
   };
 
