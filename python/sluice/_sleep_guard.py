@@ -7,7 +7,6 @@ Tensors that are awake pay nothing.
 
 import contextlib
 import ctypes
-import dataclasses
 import functools
 import gc
 import weakref
@@ -21,20 +20,12 @@ from sluice import _installation, _library
 # A device's ordinal, and the engine's number for one of its pools.
 _PoolKey = tuple[int, int]
 
-
-@dataclasses.dataclass
-class _GraphsPools:
-    # The pool in whose block it was captured, which has its outputs. Number zero is none.
-    home: _PoolKey
-    used: set[_PoolKey]
-
-
 # The names of the pools that sleep. One that was dropped asleep stays, as its graphs may.
 _sleepers: dict[_PoolKey, str] = {}
-_graphs: weakref.WeakKeyDictionary[object, _GraphsPools] = weakref.WeakKeyDictionary()
-# The homes of the graphs that have run since their pool's last search. torch.compile gives their
-# outputs new storages on each run.
-_replayed: set[_PoolKey] = set()
+# The pools that each graph uses. Number zero is none.
+_graphs: weakref.WeakKeyDictionary[object, set[_PoolKey]] = weakref.WeakKeyDictionary()
+# Storages that may come to be hidden both from Python's garbage collector and from the layer.
+_remembered: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 _devices_with_pools: set[int] = set()
 
 
@@ -44,23 +35,17 @@ class SleepGuard:
     def __init__(self, name: str, device: int, pool: int) -> None:
         self._name = name
         self._key = (device, pool)
-        # A search takes tens of milliseconds, so it stands until the pool has a new tensor.
-        self._found: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
-        self._tensors_at_search = 0
+        self._marked: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
         _devices_with_pools.add(device)
         _watch_graphs()
+        _watch_for_hiding()
 
     def forbid_use(self) -> None:
         if self._key in _sleepers:
             return
-        device, pool = self._key
-        count = ctypes.c_uint64()
-        _library.call("count_tensors_so_far", device, ctypes.c_uint64(pool), ctypes.byref(count))
-        is_current = count.value == self._tensors_at_search and self._key not in _replayed
-        _replayed.discard(self._key)
-        storages = {*self._found, *(() if is_current else _storages())}
-        self._found = weakref.WeakSet(self._own(storages))
-        self._tensors_at_search = count.value
+        # Any program can make a new storage over a block's address, and no allocator hears of it.
+        # So every sleep needs its own search.
+        self._marked = weakref.WeakSet(self._own({*_storages(), *_remembered}))
         self._set_errors(True)
         _sleepers[self._key] = self._name
 
@@ -79,7 +64,7 @@ class SleepGuard:
         message = f"Sluice: the tensor's pool {self._name!r} is asleep. Call its wake() first."
         arguments = (message.encode(errors="replace"), ctypes.c_bool(are_set))
         layer = _installation.load_layer()
-        for storage in self._found:
+        for storage in self._marked:
             layer.sluice_torch_set_storage_error(ctypes.c_void_p(storage._cdata), *arguments)
         # The layer knows the storages that Python cannot see, but cannot give them a message.
         device, pool = self._key
@@ -94,14 +79,13 @@ def _pools_at(device: int, addresses: list[int]) -> list[int]:
 
 def _storages() -> Iterator[torch.UntypedStorage]:
     """Those of all the tensors that Python's garbage collector knows, and of their gradients."""
-    # An object refers to its class. A list of all objects would break other threads, by holding the
-    # tuples that they are still building.
-    referrers = gc.get_referrers(torch.UntypedStorage, *_with_subclasses(torch.Tensor).values())
+    list_instances = _installation.load_layer().sluice_torch_list_instances
+    list_instances.argtypes, list_instances.restype = [ctypes.py_object] * 3, ctypes.py_object
     with torch._C.DisableTorchFunction():
-        for found in referrers:
+        for found in list_instances(gc.get_objects, torch.Tensor, torch.UntypedStorage):
             if issubclass(type(found), torch.UntypedStorage):
                 yield found
-            elif issubclass(type(found), torch.Tensor):
+            else:
                 # A sparse or a transformed tensor has no storage of its own.
                 with contextlib.suppress(RuntimeError):
                     yield found.untyped_storage()
@@ -109,11 +93,29 @@ def _storages() -> Iterator[torch.UntypedStorage]:
                         yield found.grad.untyped_storage()
 
 
-def _with_subclasses(kind: type) -> dict[int, type]:
-    kinds = {id(kind): kind}
-    for subclass in type.__subclasses__(kind):
-        kinds |= _with_subclasses(subclass)
-    return kinds
+@functools.cache
+def _watch_for_hiding() -> torch.library.Library:
+    """The layer knows only a block's first storage, and loses that to a lazy clone.
+
+    Returns what must stay alive.
+    """
+    freeze = gc.freeze
+    clone_lazily = torch.library.get_kernel("aten::_lazy_clone", "CUDA")
+
+    @functools.wraps(freeze)
+    def remember_and_freeze() -> None:
+        _remembered.update(_storages())
+        freeze()
+
+    def clone_and_remember(keys: torch.DispatchKeySet, original: torch.Tensor) -> torch.Tensor:
+        clone: torch.Tensor = clone_lazily.call_boxed(keys, original)
+        _remembered.update([original.untyped_storage(), clone.untyped_storage()])
+        return clone
+
+    gc.freeze = remember_and_freeze
+    library = torch.library.Library("aten", "IMPL")
+    library.impl("_lazy_clone", clone_and_remember, "CUDA", with_keyset=True)
+    return library
 
 
 def _clear_autograds_stack() -> None:
@@ -144,28 +146,25 @@ def _begin_capture(begin: Callable[..., Any], graph: object, *rest: Any, **optio
     begin(graph, *rest, **options)
     device, pool = torch.cuda.current_device(), ctypes.c_uint64()
     _library.call("entered_pool", device, ctypes.byref(pool))
-    home = (device, pool.value)
-    _graphs[graph] = _GraphsPools(home, {home})
+    # The pool in whose block it is captured has its outputs.
+    _graphs[graph] = {(device, pool.value)}
     _library.call("clear_stale_addresses")
 
 
 def _end_capture(end: Callable[..., Any], graph: object, *rest: Any, **options: Any) -> None:
     try:
         if (pools := _graphs.get(graph)) is not None:
-            pools.used |= _pools_in_capture()
+            pools |= _pools_in_capture()
     finally:
         end(graph, *rest, **options)
 
 
 def _replay(replay: Callable[..., Any], graph: object) -> None:
-    if (pools := _graphs.get(graph)) is not None:
-        for pool in pools.used if _sleepers else ():
-            if (name := _sleepers.get(pool)) is not None:
-                raise RuntimeError(
-                    f"Sluice: the graph uses the pool {name!r}, which is asleep. "
-                    "Call its wake() first."
-                )
-        _replayed.add(pools.home)
+    for pool in _graphs.get(graph, ()) if _sleepers else ():
+        if (name := _sleepers.get(pool)) is not None:
+            raise RuntimeError(
+                f"Sluice: the graph uses the pool {name!r}, which is asleep. Call its wake() first."
+            )
     replay(graph)
 
 

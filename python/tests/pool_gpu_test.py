@@ -8,7 +8,9 @@ import io
 import os
 import tempfile
 import threading
+import types
 import unittest
+from gc import freeze
 from pathlib import Path
 
 import safetensors.torch
@@ -138,7 +140,8 @@ class PoolTest(unittest.TestCase):
             with torch.cuda.use_mem_pool(_mem_pool := torch.cuda.MemPool()):
                 apart = filled(MIB, 5)
         one = torch.ones_like(activations)
-        gc.freeze()
+        # Sluice does not hear of this call.
+        freeze()
         self.addCleanup(gc.unfreeze)
         uses = {
             "saved": lambda: torch.autograd.grad(activations, outside, one, retain_graph=True)[0],
@@ -158,8 +161,54 @@ class PoolTest(unittest.TestCase):
             self.pool.wake()
             for name, use in uses.items():
                 self.assertTrue(torch.equal(use(), expected[name]), name)
-            with self.pool:
-                filled(1)
+
+    def test_a_tensor_that_got_its_memory_second_hand_is_guarded_too(self):
+        outside = torch.ones(64, device="cuda", requires_grad=True)
+        with self.pool:
+            first, values = filled(MIB, 7), torch.ones(64, device="cuda")
+            activation = outside.exp()
+            loss = activation.sum()
+        indices, one = torch.arange(64, device="cuda")[None], torch.ones_like(loss)
+        # The rest are made after a sleep, and take no new block from the pool.
+        self.pool.sleep()
+        self.pool.wake(keep_host_copy=True)
+        frozen = torch.from_dlpack(first)
+        gc.freeze()
+        self.addCleanup(gc.unfreeze)
+        interface = types.SimpleNamespace(__cuda_array_interface__=first.__cuda_array_interface__)
+        lent = torch.as_tensor(interface, device="cuda")
+        self.assertEqual(lent.data_ptr(), first.data_ptr())
+        sparse = torch.sparse_coo_tensor(indices, values._lazy_clone(), [64], is_coalesced=True)
+        activation._lazy_clone()
+        del activation
+        uses = {
+            "frozen import": frozen.cpu,
+            "import": torch.from_dlpack(first).cpu,
+            "array interface": lent.cpu,
+            "lazy clone": first._lazy_clone().cpu,
+            "lazy clone that C++ holds": sparse.to_dense,
+            "original that C++ holds": lambda: torch.autograd.grad(
+                loss, outside, one, retain_graph=True
+            )[0],
+        }
+        for contents in ["unchanged", "keep"]:
+            self.pool.sleep(contents)
+            for name, use in uses.items():
+                with self.subTest(name):
+                    self.assertRaisesRegex(RuntimeError, "Sluice.*'weights' is asleep", use)
+            self.pool.wake()
+        maxima = [round(use().max().item()) for use in uses.values()]
+        self.assertEqual(maxima, [7, 7, 7, 7, 1, 3])
+
+    def test_a_quantized_tensor_stays_awake(self):
+        source = torch.full((MIB,), 3.0, device="cuda")
+        with self.pool:
+            quantized = torch.quantize_per_tensor(source, 0.5, 0, torch.qint8)
+            copied = quantized.clone()
+        self.pool.sleep()
+        self.assertEqual(sleeping_bytes(), 0)
+        for each in [quantized, copied]:
+            self.assertTrue(torch.equal(each.dequantize(), source))
 
     def test_a_refused_sleep_leaves_tensors_usable_and_a_refused_wake_does_not(self):
         with self.pool:
@@ -245,9 +294,7 @@ class PoolTest(unittest.TestCase):
         with concurrent.futures.ThreadPoolExecutor() as threads:
             building = threads.submit(build_tuples)
             try:
-                for _ in range(3):
-                    with self.pool:
-                        filled(1)
+                for _ in range(20):
                     self.pool.sleep()
                     self.pool.wake()
             finally:

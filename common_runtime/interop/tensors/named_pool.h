@@ -19,7 +19,6 @@ struct NamedPool {
   TensorOffers offers;
   // Its creator, its tensors and its private pools.
   int64_t holders = 1;
-  uint64_t tensors_so_far = 0;
 };
 
 }  // namespace sluice::tensors

@@ -238,7 +238,6 @@ void TensorAllocator::CountActive(const Tensor& tensor, CounterChange change) {
 
 Change TensorAllocator::Admit(void* address, Tensor tensor) {
   ++tensor.named->holders;
-  ++tensor.named->tensors_so_far;
   CountAllocated(tensor, Increase);
   CountActive(tensor, Increase);
   largest_tensor_bytes_ = std::max(largest_tensor_bytes_, tensor.bytes);

@@ -114,8 +114,6 @@ class TensorAllocator {
   absl::Status Sleep(NamedPoolId id, Contents contents);
   absl::Status Wake(NamedPoolId id, bool keeps_host_copy);
   bool IsAsleep(NamedPoolId id);
-  // How many tensors the pool has ever had.
-  uint64_t CountTensorsSoFar(NamedPoolId id);
   // Zero for any other memory.
   NamedPoolId NamedPoolAt(uint64_t address);
 

@@ -107,11 +107,6 @@ bool TensorAllocator::IsAsleep(NamedPoolId id) {
   return segments_.IsAsleep(id);
 }
 
-uint64_t TensorAllocator::CountTensorsSoFar(NamedPoolId id) {
-  const MutexLock lock(mutex_);
-  return named_pools_.at(id).tensors_so_far;
-}
-
 NamedPoolId TensorAllocator::NamedPoolAt(uint64_t address) {
   const MutexLock lock(mutex_);
   return segments_.NamedPoolAt(address);

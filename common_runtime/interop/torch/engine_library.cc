@@ -117,13 +117,6 @@ int sluice_torch_is_asleep(int device, NamedPoolId pool, bool* is_asleep) {
   });
 }
 
-int sluice_torch_count_tensors_so_far(int device, NamedPoolId pool, uint64_t* count) {
-  return WithAllocator(device, [&](TensorAllocator& allocator) {
-    *count = allocator.CountTensorsSoFar(pool);
-    return absl::OkStatus();
-  });
-}
-
 // Replaces each address by its named pool, or by zero.
 int sluice_torch_find_pools(int device, uint64_t* addresses, uint64_t count) {
   return WithAllocator(device, [&](TensorAllocator& allocator) {

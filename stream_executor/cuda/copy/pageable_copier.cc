@@ -58,9 +58,7 @@ uint64_t DivideUp(uint64_t dividend, uint64_t divisor) {
 absl::Status PageableCopier::ToDevice(StreamBackend& stream, void* destination, const void* source,
                                       uint64_t bytes) {
   // Earlier work may write the source, and the driver too may read that as soon as it is called.
-  // Asking an idle stream takes half as long as waiting for it.
-  SLUICE_ASSIGN_OR_RETURN(const bool is_idle, stream.IsIdle());
-  if (!is_idle) SLUICE_RETURN_IF_ERROR(stream.Synchronize());
+  SLUICE_RETURN_IF_ERROR(stream.Synchronize());
   SLUICE_ASSIGN_OR_RETURN(const bool stage, IsWorthStaging(source, destination, bytes));
   if (!stage) return stream.Copy(destination, source, bytes);
   return CopyLarge(stream, Direction::kToDevice, /*file=*/-1,

@@ -35,6 +35,7 @@
 #include "common_runtime/interop/torch/layer/hidden_storages.h"
 #include "common_runtime/interop/torch/layer/history.h"
 #include "common_runtime/interop/torch/layer/install.h"
+#include "common_runtime/interop/torch/layer/python_objects.h"
 #include "common_runtime/interop/torch/layer/storage_error.h"
 #include "common_runtime/interop/torch/layer/translation.h"
 
@@ -617,6 +618,11 @@ const char* sluice_torch_install(tensors::Engine* engine, OwnerFinder find_owner
 
 void sluice_torch_mark_hidden_storages(int device, uint64_t pool, bool are_set) {
   SluiceAllocator::storages().SetMarks({device, pool}, are_set);
+}
+
+PyObject* sluice_torch_list_instances(PyObject* list_all, PyObject* one_class,
+                                      PyObject* other_class) {
+  return ListInstances(list_all, one_class, other_class);
 }
 
 const void* sluice_torch_storage_address(const c10::StorageImpl* storage) try {

@@ -1,7 +1,8 @@
 // PyTorch allocates a few things on first use and then keeps them for every later caller: cuBLAS's
 // workspaces, cuDNN's dropout state, and the generator's state for graphs. If those slept with the
 // pool that happened to come first, other models would fault. Only the stack tells such a request
-// from a tensor's.
+// from a tensor's. It also tells a quantized tensor's, whose storage is made after its block, and
+// so could not be guarded in its sleep.
 
 #pragma once
 
@@ -40,7 +41,7 @@ class Callers {
     Dl_info found{};
     if (dladdr(frame, &found) == 0 || found.dli_sname == nullptr) return false;
     constexpr std::array kNames = {"CUDABlas", "CUDAGeneratorState", "CUDAGraph13capture_begin",
-                                   "cudnn_init_dropout_state"};
+                                   "cudnn_init_dropout_state", "new_qtensor"};
     return std::any_of(kNames.begin(), kNames.end(), [&](const char* name) {
       return std::strstr(found.dli_sname, name) != nullptr;
     });

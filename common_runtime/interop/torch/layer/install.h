@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "c10/util/python_stub.h"
 #include "common_runtime/interop/tensors/engine.h"
 
 namespace c10 {
@@ -23,6 +24,10 @@ extern "C" __attribute__((visibility("default"))) const char* sluice_torch_insta
 // has none yet, or takes that back.
 extern "C" __attribute__((visibility("default"))) void sluice_torch_mark_hidden_storages(
     int device, uint64_t pool, bool are_set);
+
+// See python_objects.h.
+extern "C" __attribute__((visibility("default"))) PyObject* sluice_torch_list_instances(
+    PyObject* list_all, PyObject* one_class, PyObject* other_class);
 
 // Null if the storage has an error. Unlike Python's data_ptr(), it never copies a lazy clone.
 extern "C" __attribute__((visibility("default"))) const void* sluice_torch_storage_address(
