@@ -21,4 +21,7 @@ python/tests/layer/build.sh "$scratch/site" "$scratch/layers"
 for test in "$scratch"/layers/*/layer_test; do
   echo "PyTorch $(basename "$(dirname "$test")")"
   LD_LIBRARY_PATH=$scratch/layers/fake "$test" --gtest_brief=1 "$scratch/layers/fake/libsluice_torch_fake.so"
+  folder=$(dirname "$test")
+  LD_LIBRARY_PATH=$scratch/layers/fake:$folder "$python" -B python/tests/layer/search_test.py \
+    "$folder"/libsluice_layer_*.so
 done

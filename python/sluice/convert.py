@@ -11,6 +11,7 @@ import gzip
 import os
 import pickle
 import shlex
+import signal
 import sys
 import zlib
 from collections.abc import Iterator
@@ -273,4 +274,6 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    # It ends quietly if its reader has gone, as other commands do.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     sys.exit(main())

@@ -620,9 +620,9 @@ void sluice_torch_mark_hidden_storages(int device, uint64_t pool, bool are_set) 
   SluiceAllocator::storages().SetMarks({device, pool}, are_set);
 }
 
-PyObject* sluice_torch_list_instances(PyObject* list_all, PyObject* one_class,
+PyObject* sluice_torch_list_instances(PyObject* get_objects, PyObject* one_class,
                                       PyObject* other_class) {
-  return ListInstances(list_all, one_class, other_class);
+  return ListInstances(get_objects, one_class, other_class);
 }
 
 const void* sluice_torch_storage_address(const c10::StorageImpl* storage) try {

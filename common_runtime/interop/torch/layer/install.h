@@ -27,7 +27,7 @@ extern "C" __attribute__((visibility("default"))) void sluice_torch_mark_hidden_
 
 // See python_objects.h.
 extern "C" __attribute__((visibility("default"))) PyObject* sluice_torch_list_instances(
-    PyObject* list_all, PyObject* one_class, PyObject* other_class);
+    PyObject* get_objects, PyObject* one_class, PyObject* other_class);
 
 // Null if the storage has an error. Unlike Python's data_ptr(), it never copies a lazy clone.
 extern "C" __attribute__((visibility("default"))) const void* sluice_torch_storage_address(
