@@ -10,7 +10,8 @@ python=$(tools/environments/install python)/bin/python
 tools/wheel "$scratch" --noshow_progress --show_result=0
 "$python" -m pip install --quiet --root-user-action=ignore --no-index --target "$scratch/site" \
   "$scratch"/*.whl
-compiler=$(tools/environments/install build)/bin/x86_64-conda-linux-gnu-g++
+# The oldest that the manual names, for releases that the wheel was not built for.
+compiler=$(tools/environments/install oldest)/bin/x86_64-conda-linux-gnu-g++
 toolkit=$(tools/bazel info output_base)/external/sluice_cuda
 CXX=$compiler CUDA_HOME=$toolkit PYTHONPATH=$scratch/site:tools "$python" -B python/tests/wheel_test.py
 PYTHONPATH=$scratch/site "$python" -B python/tests/safetensors_test.py

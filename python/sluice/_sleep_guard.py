@@ -10,7 +10,7 @@ import ctypes
 import functools
 import gc
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -25,12 +25,16 @@ _sleepers: dict[_PoolKey, str] = {}
 # The pools that each graph uses. Number zero is none.
 _graphs: weakref.WeakKeyDictionary[object, set[_PoolKey]] = weakref.WeakKeyDictionary()
 # Storages that may come to be hidden both from Python's garbage collector and from the layer.
-_remembered: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+# By identity: unlike a WeakSet, this can be listed while another thread adds to it.
+_remembered: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()
 _devices_with_pools: set[int] = set()
 
 
 class SleepGuard:
-    """Guards one pool. The caller holds a lock over each method."""
+    """Guards one pool.
+
+    The caller holds a lock over each method. Either may follow an interrupted call of either.
+    """
 
     def __init__(self, name: str, device: int, pool: int) -> None:
         self._name = name
@@ -41,17 +45,18 @@ class SleepGuard:
         _watch_for_hiding()
 
     def forbid_use(self) -> None:
-        if self._key in _sleepers:
-            return
+        self.allow_use()
+        remembered = [each for ref in _remembered.valuerefs() if (each := ref()) is not None]
         # Any program can make a new storage over a block's address, and no allocator hears of it.
         # So every sleep needs its own search.
-        self._marked = weakref.WeakSet(self._own({*_storages(), *_remembered}))
-        self._set_errors(True)
+        self._marked = weakref.WeakSet(self._own({*_storages(), *remembered}))
         _sleepers[self._key] = self._name
+        self._set_errors(True)
 
     def allow_use(self) -> None:
-        if _sleepers.pop(self._key, None) is not None:
+        if self._key in _sleepers:
             self._set_errors(False)
+            del _sleepers[self._key]
 
     def _own(self, storages: Collection[torch.UntypedStorage]) -> list[torch.UntypedStorage]:
         device, pool = self._key
@@ -81,6 +86,9 @@ def _storages() -> Iterator[torch.UntypedStorage]:
     """Those of all the tensors that Python's garbage collector knows, and of their gradients."""
     list_instances = _installation.load_layer().sluice_torch_list_instances
     list_instances.argtypes, list_instances.restype = [ctypes.py_object] * 3, ctypes.py_object
+    # A subclass may have overridden these.
+    base: Any = torch._C.TensorBase
+    storage_of, gradient_of = base.untyped_storage, base.grad.__get__
     with torch._C.DisableTorchFunction():
         for found in list_instances(gc.get_objects, torch.Tensor, torch.UntypedStorage):
             if issubclass(type(found), torch.UntypedStorage):
@@ -88,9 +96,14 @@ def _storages() -> Iterator[torch.UntypedStorage]:
             else:
                 # A sparse or a transformed tensor has no storage of its own.
                 with contextlib.suppress(RuntimeError):
-                    yield found.untyped_storage()
-                    if (found.is_leaf or found.retains_grad) and found.grad is not None:
-                        yield found.grad.untyped_storage()
+                    yield storage_of(found)
+                    keeps_gradient = base.is_leaf.__get__(found) or base.retains_grad.__get__(found)
+                    if keeps_gradient and (gradient := gradient_of(found)) is not None:
+                        yield storage_of(gradient)
+
+
+def _remember(storages: Iterable[torch.UntypedStorage]) -> None:
+    _remembered.update({id(storage): storage for storage in storages})
 
 
 @functools.cache
@@ -104,12 +117,12 @@ def _watch_for_hiding() -> torch.library.Library:
 
     @functools.wraps(freeze)
     def remember_and_freeze() -> None:
-        _remembered.update(_storages())
+        _remember(_storages())
         freeze()
 
     def clone_and_remember(keys: torch.DispatchKeySet, original: torch.Tensor) -> torch.Tensor:
         clone: torch.Tensor = clone_lazily.call_boxed(keys, original)
-        _remembered.update([original.untyped_storage(), clone.untyped_storage()])
+        _remember([original.untyped_storage(), clone.untyped_storage()])
         return clone
 
     gc.freeze = remember_and_freeze

@@ -175,7 +175,7 @@ class Pool:
         """The guard stands from before a sleep until the pool is awake again, whatever fails."""
         with self._lock:
             try:
-                if verb == "sleep":
+                if verb == "sleep" and not self.is_asleep:
                     self._guard.forbid_use()
                 _library.call(verb, *self._handle, option, shortage=MemoryError)
             finally:

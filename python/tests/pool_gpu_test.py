@@ -5,7 +5,9 @@ import copy
 import ctypes
 import gc
 import io
+import itertools
 import os
+import sys
 import tempfile
 import threading
 import types
@@ -202,6 +204,36 @@ class PoolTest(unittest.TestCase):
         maxima = [round(use().max().item()) for use in uses.values()]
         self.assertEqual(maxima, [7, 7, 7, 7, 1, 3])
 
+    def test_an_interrupted_sleep_or_wake_is_mended_by_the_next_call(self):
+        def interrupt(change, after):
+            """Raises as Ctrl-C would, at each of the guard's lines in turn."""
+            lines = itertools.count()
+
+            def trace(frame, event, _):
+                if event == "line" and next(lines) == after:
+                    raise KeyboardInterrupt
+                return trace if frame.f_code.co_name in ("_set_errors", "allow_use") else None
+
+            sys.settrace(trace)
+            try:
+                self.assertRaises(KeyboardInterrupt, change)
+            finally:
+                sys.settrace(None)
+
+        with self.pool:
+            tensors = [filled(1, 7) for _ in range(8)]
+        for after in range(16):
+            interrupt(self.pool.sleep, after)
+            self.assertEqual([each.item() for each in tensors], [7] * 8)
+            self.pool.sleep()
+            interrupt(self.pool.wake, after)
+            self.pool.sleep()
+            for each in tensors:
+                self.assertRaisesRegex(RuntimeError, "'weights' is asleep", each.item)
+            interrupt(self.pool.wake, after)
+            self.pool.wake()
+            self.assertEqual([each.item() for each in tensors], [7] * 8)
+
     def test_a_quantized_tensor_stays_awake(self):
         source = torch.full((MIB,), 3.0, device="cuda")
         with self.pool:
@@ -286,15 +318,20 @@ class PoolTest(unittest.TestCase):
         self.assertTrue(torch.equal(gradient, expected))
 
     def test_the_search_for_tensors_disturbs_nothing(self):
-        original, stop = filled(MIB), threading.Event()
-        clone = original._lazy_clone()
+        class Odd(torch.Tensor):
+            grad = property(lambda self: self.missing)
 
-        def build_tuples():
+        original, stop = filled(MIB), threading.Event()
+        clones = [original._lazy_clone() for _ in range(5000)]
+        _odd = original.as_subclass(Odd)
+
+        def build_and_clone():
             while not stop.is_set():
+                clones.append(original._lazy_clone())
                 tuple(each for each in range(100_000))
 
         with concurrent.futures.ThreadPoolExecutor() as threads:
-            building = threads.submit(build_tuples)
+            building = threads.submit(build_and_clone)
             try:
                 for _ in range(20):
                     self.pool.sleep()
@@ -302,7 +339,7 @@ class PoolTest(unittest.TestCase):
             finally:
                 stop.set()
             building.result()
-        self.assertTrue(torch._C._is_cow_tensor(clone))
+        self.assertTrue(torch._C._is_cow_tensor(clones[0]))
 
     def test_the_dropout_state_that_all_rnns_share_stays_awake(self):
         def run_an_rnn():

@@ -93,6 +93,13 @@ class LayerTest(unittest.TestCase):
         os.environ["CXX"] = "no-such-compiler"
         self.assertEqual(_layer.find(release), layer)
 
+    def test_the_newest_release_compiles_here_too(self):
+        release = torch_releases.fetch(list(torch_releases.RELEASES)[-1])
+        layer = _layer.compile_once(
+            release, [Path(os.environ["CUDA_HOME"], "include")], self.folder
+        )
+        self.assertIn(b"sluice_torch_install", layer.read_bytes())
+
     def test_each_obstacle_is_named_with_the_way_out(self):
         def expect(message, release):
             self.assertRaisesRegex(_layer.UnsupportedError, message, _layer.find, release)

@@ -82,12 +82,13 @@ TEST_F(LayerTest, AStorageRaisesItsErrorUntilThatIsTakenBack) {
       c10::StorageImpl::use_byte_size_t(), kMiB, c10::GetAllocator(c10::kCUDA), false);
   const void* const address = storage->data();
   sluice_torch_set_storage_error(storage.get(), "asleep", true);
-  sluice_torch_set_storage_error(storage.get(), "another error", false);
+  for (const bool is_set : {true, false}) {
+    sluice_torch_set_storage_error(storage.get(), "another error", is_set);
+  }
   EXPECT_THAT([&] { storage->data(); }, ThrowsMessage<c10::Error>(HasSubstr("asleep")));
   EXPECT_THAT([&] { storage->mutable_data(); }, ThrowsMessage<c10::Error>(HasSubstr("asleep")));
-  EXPECT_EQ(sluice::torch::sluice_torch_storage_address(storage.get()), nullptr);
-  sluice_torch_set_storage_error(storage.get(), "asleep", false);
   EXPECT_EQ(sluice::torch::sluice_torch_storage_address(storage.get()), address);
+  sluice_torch_set_storage_error(storage.get(), "asleep", false);
   EXPECT_EQ(storage->mutable_data(), address);
   EXPECT_EQ(caching::getDeviceStats(0).allocated_bytes[0].current, kMiB);
 }
@@ -198,8 +199,10 @@ void InNewPool(void (*block)(uint64_t pool)) {
   EXPECT_TRUE(Find<bool(decltype(block))>("sluice_fake_in_new_pool")(block));
 }
 
-bool IsUsable(const c10::intrusive_ptr<c10::StorageImpl>& storage) {
-  return sluice::torch::sluice_torch_storage_address(storage.get()) != nullptr;
+bool IsUsable(const c10::intrusive_ptr<c10::StorageImpl>& storage) try {
+  return storage->data() != nullptr;
+} catch (const c10::Error&) {
+  return false;
 }
 
 TEST_F(SleepingPoolTest, OnlyItsOwnStoragesAreMarkedAndOthersMarksStay) {

@@ -625,10 +625,8 @@ PyObject* sluice_torch_list_instances(PyObject* get_objects, PyObject* one_class
   return ListInstances(get_objects, one_class, other_class);
 }
 
-const void* sluice_torch_storage_address(const c10::StorageImpl* storage) try {
-  return storage->data();
-} catch (const std::exception&) {
-  return nullptr;
+const void* sluice_torch_storage_address(c10::StorageImpl* storage) {
+  return storage->_mutable_data_ptr_no_checks().get();
 }
 
 void sluice_torch_set_storage_error(c10::StorageImpl* storage, const char* message, bool is_set) {

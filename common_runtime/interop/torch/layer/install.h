@@ -29,12 +29,12 @@ extern "C" __attribute__((visibility("default"))) void sluice_torch_mark_hidden_
 extern "C" __attribute__((visibility("default"))) PyObject* sluice_torch_list_instances(
     PyObject* get_objects, PyObject* one_class, PyObject* other_class);
 
-// Null if the storage has an error. Unlike Python's data_ptr(), it never copies a lazy clone.
+// Unlike Python's data_ptr(), it raises no error and never copies a lazy clone.
 extern "C" __attribute__((visibility("default"))) const void* sluice_torch_storage_address(
-    const c10::StorageImpl* storage);
+    c10::StorageImpl* storage);
 
 // Makes PyTorch raise `message` whenever the storage's memory is asked for, or takes that back. A
-// storage that has been given another error in between keeps it.
+// storage that has another error keeps it.
 extern "C" __attribute__((visibility("default"))) void sluice_torch_set_storage_error(
     c10::StorageImpl* storage, const char* message, bool is_set);
 

@@ -18,10 +18,14 @@ bool ExchangeMark(c10::StorageImpl& storage, bool is_marked);
 // An explicit instantiation may name private members.
 template <bool c10::StorageImpl::* kIsMarked, void (c10::StorageImpl::*kRefresh)()>
 struct MarkAccess {
-  friend bool ExchangeMark(c10::StorageImpl& storage, bool is_marked) {
+  // GCC 12 rejects a local variable in the friend itself.
+  static bool Exchange(c10::StorageImpl& storage, bool is_marked) {
     const bool was_marked = std::exchange(storage.*kIsMarked, is_marked);
     (storage.*kRefresh)();
     return was_marked;
+  }
+  friend bool ExchangeMark(c10::StorageImpl& storage, bool is_marked) {
+    return Exchange(storage, is_marked);
   }
 };
 template struct MarkAccess<&c10::StorageImpl::throw_on_immutable_data_ptr_,
@@ -30,7 +34,7 @@ template struct MarkAccess<&c10::StorageImpl::throw_on_immutable_data_ptr_,
 // The caller has a reference to the storage.
 inline void SetStorageError(c10::StorageImpl& storage, const std::string& message, bool is_set) {
   std::optional<std::string>& present = storage.get_extra_meta().custom_data_ptr_error_msg_;
-  if (!is_set && present != message) return;
+  if (present.has_value() ? present != message : !is_set) return;
   present = is_set ? std::optional(message) : std::nullopt;
   ExchangeMark(storage, is_set);
 }
