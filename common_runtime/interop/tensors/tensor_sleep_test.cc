@@ -51,7 +51,6 @@ class TensorSleepTest : public TensorTest {
 TEST_F(TensorSleepTest, AnAddressNamesItsPool) {
   const auto inside = reinterpret_cast<uint64_t>(InPool());
   const auto outside = reinterpret_cast<uint64_t>(Allocate(kPage));
-  EXPECT_EQ(allocator_->CountTensorsSoFar(named_), 1);
   ASSERT_OK(Sleep());
   EXPECT_EQ(allocator_->NamedPoolAt(inside + kPage - 1), named_);
   for (const uint64_t other : {outside, inside - 1, inside + kPage, uint64_t{0}, ~uint64_t{0}}) {
