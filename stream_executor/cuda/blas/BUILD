@@ -133,6 +133,7 @@ sluice_library(
     name = "repair_cases",
     testonly = True,
     srcs = ["repair_test.cc"],
+    hdrs = ["realigning_requirement.h"],
     deps = [
         ":plugin",
         "//common_runtime/allocator:guard_allocator",

@@ -19,7 +19,7 @@
 #include "stream_executor/conformance/device_fixture.h"
 #include "stream_executor/cuda/blas/cublas.h"
 #include "stream_executor/cuda/blas/cublas_plugin.h"
-#include "stream_executor/cuda/blas/helper_kernels.h"
+#include "stream_executor/cuda/blas/realigning_requirement.h"
 #include "stream_executor/cuda/blas/routing/route.h"
 #include "stream_executor/cuda/call.h"
 #include "stream_executor/cuda/context.h"
@@ -164,11 +164,8 @@ class RealignedGpuTest : public test::DeviceTest {
   void SetUp() override {
     DeviceTest::SetUp();
     if (IsSkipped() || HasFailure()) return;
-    if (RealigningClustersOf(*executor_) == 0) GTEST_SKIP() << "the card is not a Hopper";
-    // Without its kernel, the route would pass by falling back to cuBLAS.
-    HelperKernels kernels(*executor_);
-    ASSERT_OK(kernels.Load());
-    ASSERT_TRUE(kernels.can_realign());
+    RequireRealigning(*executor_);
+    if (IsSkipped() || HasFailure()) return;
     ASSERT_OK_AND_ASSIGN(blas_, Blas::Create(*executor_));
   }
 

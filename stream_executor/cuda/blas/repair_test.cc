@@ -20,7 +20,7 @@
 #include "stream_executor/blas.h"
 #include "stream_executor/conformance/blas_fixture.h"
 #include "stream_executor/cuda/blas/cublas_plugin.h"
-#include "stream_executor/cuda/blas/helper_kernels.h"
+#include "stream_executor/cuda/blas/realigning_requirement.h"
 #include "stream_executor/cuda/blas/routing/route.h"
 #include "stream_executor/testing/status_matchers.h"
 
@@ -127,11 +127,7 @@ class RealigningTest : public StagingTest {
   void SetUp() override {
     StagingTest::SetUp();
     if (IsSkipped() || HasFailure()) return;
-    if (RealigningClustersOf(*executor_) == 0) GTEST_SKIP() << "the card is not a Hopper";
-    // Without its kernel, the route would pass by falling back to cuBLAS.
-    HelperKernels kernels(*executor_);
-    ASSERT_OK(kernels.Load());
-    ASSERT_TRUE(kernels.can_realign());
+    RequireRealigning(*executor_);
   }
 
   // With 16-bit inputs, and a bias only where it can be fused.
