@@ -20,6 +20,16 @@ from sluice import _installation, _library
 # A device's ordinal, and the engine's number for one of its pools.
 _PoolKey = tuple[int, int]
 
+# The search goes through this class, because a subclass may have overridden any attribute.
+_BASE: Any = torch._C.TensorBase
+_SPARSE_PARTS = {
+    torch.sparse_coo: (_BASE._indices, _BASE._values),
+    torch.sparse_csr: (_BASE.crow_indices, _BASE.col_indices, _BASE.values),
+    torch.sparse_bsr: (_BASE.crow_indices, _BASE.col_indices, _BASE.values),
+    torch.sparse_csc: (_BASE.ccol_indices, _BASE.row_indices, _BASE.values),
+    torch.sparse_bsc: (_BASE.ccol_indices, _BASE.row_indices, _BASE.values),
+}
+
 # The names of the pools that sleep. One that was dropped asleep stays, as its graphs may.
 _sleepers: dict[_PoolKey, str] = {}
 # The pools that each graph uses. Number zero is none.
@@ -86,20 +96,26 @@ def _storages() -> Iterator[torch.UntypedStorage]:
     """Those of all the tensors that Python's garbage collector knows, and of their gradients."""
     list_instances = _installation.load_layer().sluice_torch_list_instances
     list_instances.argtypes, list_instances.restype = [ctypes.py_object] * 3, ctypes.py_object
-    # A subclass may have overridden these.
-    base: Any = torch._C.TensorBase
-    storage_of, gradient_of = base.untyped_storage, base.grad.__get__
-    with torch._C.DisableTorchFunction():
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
         for found in list_instances(gc.get_objects, torch.Tensor, torch.UntypedStorage):
             if issubclass(type(found), torch.UntypedStorage):
                 yield found
-            else:
-                # A sparse or a transformed tensor has no storage of its own.
-                with contextlib.suppress(RuntimeError):
-                    yield storage_of(found)
-                    keeps_gradient = base.is_leaf.__get__(found) or base.retains_grad.__get__(found)
-                    if keeps_gradient and (gradient := gradient_of(found)) is not None:
-                        yield storage_of(gradient)
+                continue
+            # A transformed tensor has no storage of its own.
+            with contextlib.suppress(RuntimeError):
+                yield from _storages_of(found)
+                keeps_gradient = _BASE.is_leaf.__get__(found) or _BASE.retains_grad.__get__(found)
+                if keeps_gradient and (gradient := _BASE.grad.__get__(found)) is not None:
+                    yield from _storages_of(gradient)
+
+
+def _storages_of(tensor: torch.Tensor) -> Iterator[torch.UntypedStorage]:
+    """A generator, which torch.compile leaves alone if a compiled function starts the search."""
+    if (getters := _SPARSE_PARTS.get(_BASE.layout.__get__(tensor))) is None:
+        yield _BASE.untyped_storage(tensor)
+    else:
+        for get in getters:
+            yield _BASE.untyped_storage(get(tensor))
 
 
 def _remember(storages: Iterable[torch.UntypedStorage]) -> None:
@@ -112,7 +128,7 @@ def _watch_for_hiding() -> torch.library.Library:
 
     Returns what must stay alive.
     """
-    freeze = gc.freeze
+    freeze, from_dlpack = gc.freeze, torch._C._from_dlpack
     clone_lazily = torch.library.get_kernel("aten::_lazy_clone", "CUDA")
 
     @functools.wraps(freeze)
@@ -120,12 +136,18 @@ def _watch_for_hiding() -> torch.library.Library:
         _remember(_storages())
         freeze()
 
+    @functools.wraps(from_dlpack)
+    def import_and_remember(capsule: object) -> torch.Tensor:
+        imported: torch.Tensor = from_dlpack(capsule)
+        _remember([imported.untyped_storage()])
+        return imported
+
     def clone_and_remember(keys: torch.DispatchKeySet, original: torch.Tensor) -> torch.Tensor:
         clone: torch.Tensor = clone_lazily.call_boxed(keys, original)
         _remember([original.untyped_storage(), clone.untyped_storage()])
         return clone
 
-    gc.freeze = remember_and_freeze
+    gc.freeze, torch._C._from_dlpack = remember_and_freeze, import_and_remember
     library = torch.library.Library("aten", "IMPL")
     library.impl("_lazy_clone", clone_and_remember, "CUDA", with_keyset=True)
     return library

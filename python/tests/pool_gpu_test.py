@@ -204,6 +204,42 @@ class PoolTest(unittest.TestCase):
         maxima = [round(use().max().item()) for use in uses.values()]
         self.assertEqual(maxima, [7, 7, 7, 7, 1, 3])
 
+    def test_a_borrower_that_is_sparse_or_out_of_the_collectors_sight_is_guarded(self):
+        def borrow(tensor):
+            interface = tensor.__cuda_array_interface__
+            owner = types.SimpleNamespace(__cuda_array_interface__=interface)
+            return torch.as_tensor(owner, device="cuda")
+
+        with self.pool:
+            values = torch.full((4,), 7.0, device="cuda")
+        starts, places = torch.arange(5, device="cuda"), torch.arange(4, device="cuda")
+        parameter = torch.nn.Parameter(torch.zeros_like(values))
+        lent = borrow(values)
+        gc.freeze()
+        self.addCleanup(gc.unfreeze)
+        parameter.data = torch.from_dlpack(values)
+        imported = torch.from_dlpack(values)
+        # Sluice does not hear of this call.
+        freeze()
+        borrowers = {"lent": lent, "parameter": parameter, "imported": imported}
+        borrowers["coo"] = torch.sparse_coo_tensor(places[None], borrow(values), [4])
+        for layout, shape in [
+            (torch.sparse_csr, [4]),
+            (torch.sparse_csc, [4]),
+            (torch.sparse_bsr, [4, 1, 1]),
+            (torch.sparse_bsc, [4, 1, 1]),
+        ]:
+            borrowers[str(layout)] = torch.sparse_compressed_tensor(
+                starts, places, borrow(values.view(shape)), [4, 4], layout=layout, device="cuda"
+            )
+        self.pool.sleep()
+        for name, borrower in borrowers.items():
+            with self.subTest(name):
+                self.assertRaisesRegex(RuntimeError, "Sluice.*'weights' is asleep", borrower.cpu)
+        self.pool.wake()
+        for name, borrower in borrowers.items():
+            self.assertEqual(borrower.cpu().to_dense().sum().item(), 28, name)
+
     def test_an_interrupted_sleep_or_wake_is_mended_by_the_next_call(self):
         def interrupt(change, after):
             """Raises as Ctrl-C would, at each of the guard's lines in turn."""
@@ -340,6 +376,15 @@ class PoolTest(unittest.TestCase):
                 stop.set()
             building.result()
         self.assertTrue(torch._C._is_cow_tensor(clones[0]))
+
+    def test_a_compiled_function_may_freeze_and_import(self):
+        def function(tensor):
+            gc.freeze()
+            return torch.from_dlpack(tensor + 1) * 2
+
+        self.addCleanup(gc.unfreeze)
+        self.addCleanup(torch.compiler.reset)
+        self.assertEqual(torch.compile(function, backend="eager")(filled(1, 3)).item(), 8)
 
     def test_the_dropout_state_that_all_rnns_share_stays_awake(self):
         def run_an_rnn():
